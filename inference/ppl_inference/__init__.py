@@ -1,0 +1,1 @@
+"""Samplers and EM derived from NumPyro functions. Knows plates, tables and trees; nothing of text."""

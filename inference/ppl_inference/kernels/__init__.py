@@ -1,0 +1,1 @@
+"""Pure array functions. The caller jits them."""

@@ -1,0 +1,33 @@
+"""The `ppl-models` command.
+
+Each module in `COMMANDS` has `register(commands)`, which adds its subcommands and sets `run`. They import
+the library inside `run`, so that `--help` answers at once.
+"""
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+COMMANDS = ("data",)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="ppl-models", description="Topic models for threaded conversations.")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name in COMMANDS:
+        importlib.import_module(f"{__name__}.{name}").register(commands)
+    args = parser.parse_args(argv)
+    try:
+        args.run(args)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (ValueError, OSError, FloatingPointError, MemoryError) as error:
+        print(f"ppl-models: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("ppl-models: interrupted", file=sys.stderr)
+        return 130
+    return 0
