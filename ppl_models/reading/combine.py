@@ -1,0 +1,72 @@
+"""Joining the messages of several tables, whose ids may have been numbered apart."""
+
+from collections import Counter
+
+import polars as pl
+
+from ppl_models.errors import InputError
+from ppl_models.reading.ids import ID_COLUMNS, IS_REPLY, NO_TEXT, respell, without_reddit_prefixes
+
+TABLE = "__table__"
+OWN, PARENT, THREAD = map(pl.col, ID_COLUMNS)
+
+
+def combine(tables: list[tuple[str, pl.DataFrame]], counts: Counter[str]) -> pl.DataFrame:
+    frames = [frame.with_columns(pl.lit(number).alias(TABLE)) for number, (_, frame) in enumerate(tables)]
+    frame = respell(without_reddit_prefixes(pl.concat(frames, how="diagonal_relaxed")), counts)
+    if len(tables) > 1:
+        frame = _files_apart(_comments_apart(frame, counts), [name for name, _ in tables], counts)
+    return frame.drop(TABLE)
+
+
+def _clashing_tables(frame: pl.DataFrame) -> pl.Series:
+    """The tables in which the ids that an earlier table has mostly belong to other messages."""
+    shared = frame.select("id", "text", "created", TABLE).filter(OWN.is_not_null() & OWN.is_duplicated())
+    text, created, table = (pl.col(name).first().over("id") for name in ("text", "created", TABLE))
+    same = pl.col("created").eq(created).fill_null(False) | (pl.col("text") == text)
+    same |= pl.col("text").is_in(NO_TEXT) | text.is_in(NO_TEXT)
+    later = shared.with_columns(same=same).filter(pl.col(TABLE) != table)
+    return later.group_by(TABLE).agg(pl.col("same").mean()).filter(pl.col("same") < 0.5)[TABLE]
+
+
+def _comments_apart(frame: pl.DataFrame, counts: Counter[str]) -> pl.DataFrame:
+    """Comment 1 is not post 1: where a table of posts has the id too, the comment's becomes `comment-1`."""
+    in_posts = (PARENT.is_null() & THREAD.eq(OWN).fill_null(True) & ~pl.col(IS_REPLY)).all().over(TABLE)
+    frame = frame.with_columns(_post=in_posts)
+    post_ids = frame["id"].filter(frame["_post"]).implode()
+    refers = THREAD.is_in(post_ids).any().over(TABLE) & ~pl.col("_post")
+    if not frame.select(refers.any()).item():
+        return frame.drop("_post")
+    clashing = _clashing_tables(frame.sort("_post", descending=True, maintain_order=True)).implode()
+    renamed = OWN.is_in(post_ids) & refers & (pl.col(IS_REPLY) | pl.col(TABLE).is_in(clashing))
+    pairs = frame.filter(renamed).select(parent_id=OWN, thread_id=THREAD)
+    counts["ids_renamed"] += pairs.height
+    # In a table where every comment names a parent, a parent equal to the thread is the post.
+    may_be_comment = (PARENT != THREAD) | PARENT.is_null().any().over(TABLE)
+    to_comment = pl.struct(PARENT, THREAD).is_in(pairs.to_struct().implode()) & may_be_comment
+    return frame.with_columns(
+        id=pl.when(renamed).then("comment-" + OWN).otherwise(OWN),
+        parent_id=pl.when(to_comment).then("comment-" + PARENT).otherwise(PARENT),
+        thread_id=pl.when("_post").then(OWN).otherwise(THREAD),
+    ).drop("_post")
+
+
+def _files_apart(frame: pl.DataFrame, names: list[str], counts: Counter[str]) -> pl.DataFrame:
+    """Files of whole threads that each count from 1 get their position before their ids: `2:1`."""
+    clashing = pl.col(TABLE).is_in(_clashing_tables(frame).implode())
+    rows = frame.filter(clashing)
+    if rows.is_empty():
+        return frame
+    has_posts = (PARENT.is_null() & ~pl.col(IS_REPLY)).any().over(TABLE)
+    without_posts = rows.filter(~has_posts)
+    if without_posts.height and without_posts["thread_id"].has_nulls():
+        raise InputError(
+            f"{names[without_posts[TABLE][0]]} gives its replies ids that other messages have in another file. "
+            "Add a thread_id column, or read the files one at a time."
+        )
+    counts["ids_renamed"] += rows.height - without_posts.height
+    prefix = (pl.col(TABLE) + 1).cast(pl.String) + ":"
+    return frame.with_columns(
+        pl.when(clashing & has_posts).then(prefix + pl.col(name)).otherwise(name).alias(name)
+        for name in ID_COLUMNS
+    )

@@ -1,0 +1,142 @@
+"""Times, as epochs or in their common spellings, to UTC."""
+
+import re
+from collections import Counter
+from datetime import UTC, datetime
+
+import polars as pl
+from dateutil import parser
+
+from ppl_models.errors import InputError
+from ppl_models.reading.columns import SCHEMA
+
+TIME = SCHEMA["created"]
+DATE_ORDERS = ("day-first", "month-first")
+DAY_AND_MONTH = r"^(?:[A-Za-z]+,? |[0-9:]+(?: ?[AaPp][Mm])?,? )?([0-9]{1,2})([/. -]) ?([0-9]{1,2})[/. -] ?([0-9]{4}|[0-9]{2})\b"
+ISO_FORMATS = (
+    "%Y-%m-%d %H:%M:%S%.f%#z",
+    "%Y-%m-%d %H:%M:%S%.f",
+    "%Y-%m-%d %H:%M",
+    "%Y-%m-%d",
+    "%Y-%m-%d %I:%M:%S %p",
+    "%Y-%m-%d %I:%M %p",
+)
+ZONE_HOURS = {
+    **{
+        "UTC": 0,
+        "UT": 0,
+        "GMT": 0,
+        "Z": 0,
+        "BST": 1,
+        "CET": 1,
+        "CEST": 2,
+        "EET": 2,
+        "EEST": 3,
+        "MSK": 3,
+        "JST": 9,
+    },
+    **{"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7},
+}
+SPREADSHEET_DAYS = (25_569, 73_050)  # 1970 to 2099, as spreadsheets count days
+YEAR_10000 = 253_402_300_800 * 10**6
+
+
+def parse_times(name: str, values: pl.Series, date_order: str | None, counts: Counter[str]) -> pl.Series:
+    """A time without a zone is taken as UTC. A few unreadable ones become null; a column of them is an error."""
+    if isinstance(values.dtype, pl.Datetime) and values.dtype.time_zone:
+        return values.dt.convert_time_zone("UTC").dt.cast_time_unit("us")
+    if values.dtype in (pl.Datetime, pl.Date):
+        return values.cast(pl.Datetime("us")).dt.replace_time_zone("UTC")
+    texts = values.cast(pl.String)
+    times = _from_numbers(texts)
+    if times.null_count() > texts.null_count():
+        spelled = pl.select(pl.when(times.is_null()).then(texts)).to_series()
+        times = times.fill_null(_from_text(name, _year_first(name, spelled, date_order)))
+    unread = (times.is_null() & texts.is_not_null()).arg_true()
+    if 2 * len(unread) > texts.count():
+        raise InputError(
+            f"{name}, record {unread[0] + 1}: {texts[unread[0]][:60]!r} in column {values.name!r} is not a date. "
+            "Write dates as 2024-01-31 12:00, or pass --columns created= to read without them."
+        )
+    counts["unreadable_dates"] += len(unread)
+    return times
+
+
+def _from_numbers(texts: pl.Series) -> pl.Series:
+    digits = texts.str.replace(r"^([0-9]+),([0-9]+)$", "${1}.${2}")
+    numbers = digits.cast(pl.Float64, strict=False).fill_nan(None)
+    if numbers.count() and numbers.is_between(*SPREADSHEET_DAYS).all():
+        numbers = ((numbers - SPREADSHEET_DAYS[0]) * 86_400).round()
+    elif numbers.count() and texts.str.contains(r"^(19|20)[0-9]{2}[01][0-9][0-3][0-9]([0-9]{6})?$").all():
+        compact = texts.str.pad_end(14, "0").str.to_datetime("%Y%m%d%H%M%S", time_zone="UTC", strict=False)
+        return compact.cast(TIME)
+    # Seconds, milliseconds, microseconds and nanoseconds do not overlap between 1973 and 5138.
+    size = pl.lit(numbers).abs()
+    scale = (
+        pl.when(size < 1e11).then(1e6).when(size < 1e14).then(1e3).when(size < 1e17).then(1).otherwise(1e-3)
+    )
+    micros = (pl.lit(numbers) * scale).round()
+    return pl.select(
+        pl.when(micros.is_between(-3e15, YEAR_10000 - 1e6)).then(micros).cast(pl.Int64).cast(TIME)
+    ).to_series()
+
+
+def _year_first(name: str, texts: pl.Series, date_order: str | None) -> pl.Series:
+    """Rewrite `31/01/2024` and `01/31/24` as `2024-01-31`; the whole column settles which it is."""
+    parts = texts.str.extract_groups(DAY_AND_MONTH).struct.unnest()
+    if not parts["1"].count():
+        return texts
+    first, second, year = (parts[group].cast(pl.Int32) for group in "134")
+    if date_order is None:
+        day_first, month_first = ((first > 12) & (second <= 12)).any(), ((second > 12) & (first <= 12)).any()
+        if not day_first and not month_first:
+            day_first = (parts["2"] == ".").all()  # no country writes 01.31.2024
+        if day_first == month_first and (first != second).any():
+            row = (second > 12 if day_first else first != second).arg_true()[0]
+            cause = (
+                "has the month first, unlike others" if day_first else "may have the day or the month first"
+            )
+            raise InputError(
+                f"{name}, record {row + 1}: the date {texts[row][:60]!r} {cause}. "
+                "Pass --date-order day-first or --date-order month-first."
+            )
+        date_order = DATE_ORDERS[0 if day_first else 1]
+    day, month = (first, second) if date_order == "day-first" else (second, first)
+    century = pl.when(year >= 100).then(0).when(year < 70).then(2000).otherwise(1900)
+    date = pl.format(
+        "{}-{}-{}", century + year, month.cast(pl.String).str.zfill(2), day.cast(pl.String).str.zfill(2)
+    )
+    clock = texts.str.replace(DAY_AND_MONTH.replace("^", "^(?<lead>", 1).replace(")?(", ")?)(", 1), "${lead}")
+    rewritten = (date + " " + clock.str.strip_chars(", ")).str.strip_chars()
+    return pl.select(pl.coalesce(rewritten, texts)).to_series()
+
+
+def _from_text(name: str, texts: pl.Series) -> pl.Series:
+    times = pl.repeat(None, len(texts), dtype=TIME, eager=True)
+    iso = (
+        texts.str.extract(r"^([0-9]{4}-.*)").str.replace(r"^(.{10})T", "${1} ").str.replace(r" ?(Z|UTC)$", "")
+    )
+    for spelling in ISO_FORMATS:
+        if times.null_count() > iso.null_count():
+            times = times.fill_null(
+                iso.str.to_datetime(spelling, time_unit="us", time_zone="UTC", strict=False)
+            )
+    others = texts.filter(times.is_null()).drop_nulls().unique()
+    if others.is_empty():
+        return times
+    parsed = pl.Series([_parse_one(text) for text in others], dtype=TIME)
+    return times.fill_null(texts.replace_strict(others, parsed, default=None))
+
+
+def _offset(zone: str | None, seconds: int | None) -> int:
+    return seconds if seconds is not None else 3600 * ZONE_HOURS[zone or "UTC"]
+
+
+def _parse_one(text: str) -> datetime | None:
+    # JavaScript writes `GMT+0100 (Zone name)`, whose sign dateutil would reverse.
+    text = re.sub(r"(GMT|UTC)(?=[+-])| \(.*\)$", "", text[:100])
+    try:
+        time = parser.parse(text, default=datetime(1, 1, 1), tzinfos=_offset)
+        return time.astimezone(UTC) if time.year > 1 else None
+    except (ValueError, ArithmeticError, KeyError):
+        return None

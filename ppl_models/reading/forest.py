@@ -1,0 +1,146 @@
+"""Making a forest of whatever ids a table has: one post a thread, every parent present, no cycles."""
+
+from collections import Counter
+
+import numpy as np
+import polars as pl
+
+from ppl_models.reading.ids import IS_REPLY, parent_rows, unique_ids, unused
+
+NO_TIME = np.iinfo(np.int64).min
+
+
+def _climb(parent: np.ndarray, values: np.ndarray, combine: np.ufunc) -> tuple[np.ndarray, np.ndarray]:
+    """Combine each node's value with its ancestors', by pointer doubling: log(depth) passes.
+
+    Also returns, for each node that never reaches a root, a node on its cycle, and -1 for the others.
+    """
+    above, values = parent.astype(np.int64), values.copy()
+    active = np.flatnonzero(above >= 0)
+    for _ in range(len(parent).bit_length() + 1):
+        values[active] = combine(values[active], values[above[active]])
+        above[active] = above[above[active]]
+        active = active[above[active] >= 0]
+    return values, above
+
+
+def depths(parent: np.ndarray) -> np.ndarray:
+    """Each node's distance from its root; `parent` is -1 at a root."""
+    depth, above = _climb(parent, (parent >= 0).astype(np.int64), np.add)
+    if (above >= 0).any():
+        raise ValueError("the parents form a cycle")
+    return depth
+
+
+def _roots(parent: np.ndarray) -> np.ndarray:
+    return _climb(parent, np.where(parent < 0, np.arange(len(parent)), -1), np.maximum)[0]
+
+
+def _cycle_leaders(parent: np.ndarray, frame: pl.DataFrame) -> np.ndarray:
+    """One row of each cycle: the thread's namesake, or else the earliest."""
+    rank_order = frame.select(
+        pl.arg_sort_by(pl.col("id").ne_missing(pl.col("thread_id")), "created", "id", nulls_last=True)
+    )
+    order = rank_order.to_series().to_numpy()
+    best, above = _climb(parent, np.argsort(order), np.minimum)
+    return order[np.unique(best[above[above >= 0]])]
+
+
+def _links(frame: pl.DataFrame, counts: Counter[str]) -> tuple[pl.DataFrame, np.ndarray, np.ndarray]:
+    """Each row's parent and root, once the links that cannot stand are cut; `cut` marks those in a loop."""
+    frame, parent = parent_rows(frame, counts)
+    threads = frame["thread_id"]
+    crosses = (parent >= 0) & (threads != threads.gather(parent)).fill_null(False).to_numpy()
+    cut = parent == np.arange(len(parent))
+    counts.update(parents_in_other_threads=int(crosses.sum()), self_replies=int(cut.sum()))
+    parent[crosses | cut] = -1
+    root = _roots(parent)
+    if (root < 0).any():
+        leaders = _cycle_leaders(parent, frame)
+        counts["cycles"] += len(leaders)
+        parent[leaders], cut[leaders] = -1, True
+        root = _roots(parent)
+    return frame.with_columns(_cut=cut, _crosses=crosses, _root=root), parent, root
+
+
+def _trees(frame: pl.DataFrame, parent: np.ndarray) -> pl.DataFrame:
+    """A row for each tree: its thread, and its claim to be that thread's post (lowest first, null for none)."""
+    rows = frame.select("id", "parent_id", "thread_id", "created", IS_REPLY, "_cut", "_crosses", "_root")
+    trees = rows.filter(parent < 0)
+    stated = trees["thread_id"]
+    if stated.has_nulls():
+        members = rows.group_by("_root").agg(_stated=pl.col("thread_id").min())
+        stated = stated.fill_null(
+            trees.join(members, on="_root", how="left", maintain_order="left")["_stated"]
+        )
+    absent_parent = pl.when(~pl.col("_cut")).then("parent_id")
+    trees = trees.with_columns(thread_id=pl.coalesce(stated, absent_parent, "id"))
+    namesake = pl.col("id") == pl.col("thread_id")
+    parentless = pl.col("parent_id").is_null()
+    # Where threads and messages are numbered apart, equal numbers are chance.
+    named_after_posts = 2 * namesake.sum() >= pl.col("thread_id").filter(parentless | namesake).n_unique()
+    claim = pl.when(IS_REPLY).then(None).when(namesake & (named_after_posts | ~parentless)).then(0)
+    return trees.with_columns(_claim=claim.when(parentless).then(1).when("_cut").then(2))
+
+
+def _placeholders(frame: pl.DataFrame, threads: pl.Series) -> pl.DataFrame:
+    """Empty posts for the threads that have none, dated as their first reply."""
+    posts = (
+        frame.select("thread_id", "created")
+        .filter(pl.col("thread_id").is_in(threads.implode()))
+        .group_by("thread_id", maintain_order=True)
+        .agg(pl.col("created").min())
+    )
+    return posts.with_columns(id=unused(posts["thread_id"], frame["id"]), text=pl.lit(""))
+
+
+def _not_before_parents(created: pl.Series, parent: np.ndarray, counts: Counter[str]) -> pl.Series:
+    times = created.dt.epoch("us").fill_null(NO_TIME).to_numpy()
+    latest = _climb(parent, times, np.maximum)[0]
+    early = np.flatnonzero((times < latest) & (times != NO_TIME))
+    counts["replies_before_parents"] += len(early)
+    return created.clone().scatter(early, pl.Series(latest[early]).cast(created.dtype))
+
+
+def repair(frame: pl.DataFrame, counts: Counter[str]) -> pl.DataFrame:
+    """Only repeated rows are dropped. The others keep their order, and placeholder posts follow them."""
+    columns = frame.drop(IS_REPLY).columns
+    frame, parent, root = _links(unique_ids(frame, counts), counts)
+    trees = _trees(frame, parent)
+    posts = trees.drop_nulls("_claim").sort("_claim", "created", nulls_last=True, maintain_order=True)
+    posts = posts.unique("thread_id", keep="first").select("thread_id", _post="_root")
+    trees = trees.join(posts, on="thread_id", how="left", maintain_order="left")
+    frame = frame.with_columns(thread_id=trees["thread_id"].gather((np.cumsum(parent < 0) - 1)[root]))
+
+    is_post = pl.col("_post").eq_missing(pl.col("_root"))
+    lost = pl.col("parent_id").is_not_null() & ~pl.col("_cut") & ~pl.col("_crosses")
+    counts["orphans"] += trees.filter(lost & (pl.col("parent_id") != pl.col("thread_id"))).height
+    counts["replies_without_parent_id"] += trees.filter(
+        pl.col("parent_id").is_null() & ~is_post & ~pl.col(IS_REPLY)
+    ).height
+    if trees["_post"].has_nulls():
+        added = _placeholders(frame, trees.filter(pl.col("_post").is_null())["thread_id"])
+        counts["missing_posts"] += added.height
+        new_rows = pl.col("thread_id").replace_strict(
+            added["thread_id"], np.arange(added.height) + frame.height, default=None
+        )
+        trees = trees.with_columns(pl.col("_post").fill_null(new_rows))
+        frame = pl.concat([frame, added], how="diagonal")
+        parent = np.concatenate([parent, np.full(added.height, -1)])
+    loose = trees.filter(~is_post)
+    parent[loose["_root"].to_numpy()] = loose["_post"].to_numpy()
+    return frame.with_columns(
+        parent_id=frame["id"].gather(pl.Series(parent).replace(-1, None)),
+        created=_not_before_parents(frame["created"], parent, counts),
+    ).select(columns)
+
+
+def summary(messages: pl.DataFrame) -> dict[str, int]:
+    """The size of a repaired forest."""
+    _, parent = parent_rows(messages, Counter())
+    return {
+        "threads": int((parent < 0).sum()),
+        "replies": int((parent >= 0).sum()),
+        "authors": messages["author"].drop_nulls().n_unique(),
+        "max_depth": int(depths(parent).max(initial=0)),
+    }

@@ -1,0 +1,74 @@
+"""The records of an XML file, one at a time. A file that declares entities is refused."""
+
+import codecs
+from collections.abc import Iterator
+from typing import IO
+from xml.etree.ElementTree import Element, ParseError
+from xml.parsers.expat import ErrorString
+
+from defusedxml import DefusedXmlException
+from defusedxml.ElementTree import iterparse
+
+from ppl_models.errors import InputError
+from ppl_models.reading.limits import MAX_NESTING, MAX_RECORD, too_large
+from ppl_models.reading.sources import Source
+
+CHUNK_BYTES = 2**20
+# XML forbids these, but blogs export whatever was pasted into them.
+CONTROL_CHARACTERS = bytes(set(range(1, 32)) - set(b"\t\n\r"))
+
+
+class _Feed:
+    """What the parser reads: it watches how far a single element runs."""
+
+    def __init__(self, source: Source, stream: IO[bytes]) -> None:
+        self.source, self.stream, self.unparsed, self.started = source, stream, 0, False
+        self.is_bytewise = source.codec.startswith("utf-8")
+        self.decoder = codecs.getincrementaldecoder(source.encoding)() if source.encoding else None
+
+    def read(self, _: int) -> bytes | str:
+        chunk = self.stream.read(CHUNK_BYTES)
+        self.unparsed += len(chunk)
+        if self.unparsed > MAX_RECORD + CHUNK_BYTES:
+            raise InputError(too_large(str(self.source), "an element", MAX_RECORD))
+        if self.is_bytewise:
+            chunk = chunk.translate(None, CONTROL_CHARACTERS) or chunk
+        data = self.decoder.decode(chunk) if self.decoder else chunk
+        data, self.started = data if self.started else data.lstrip(), True
+        return data
+
+
+def elements(source: Source, depth: int) -> Iterator[Element]:
+    """Each element that lies `depth` below the root. Tags lose their namespaces, which vary by version."""
+    path: list[Element] = []
+    with source.binary() as stream:
+        feed = _Feed(source, stream)
+        try:
+            for event, element in iterparse(feed, ("start", "end")):
+                feed.unparsed = 0
+                if event == "start":
+                    path.append(element)
+                    if len(path) > MAX_NESTING:
+                        raise InputError(
+                            f"{source}: the XML is nested over {MAX_NESTING:,} deep. Export it again."
+                        )
+                    continue
+                path.pop()
+                if "excerpt" not in element.tag:  # WordPress has both content:encoded and excerpt:encoded
+                    element.tag = element.tag.rpartition("}")[2]
+                if len(path) == depth:
+                    yield element
+                    path[-1].remove(element)
+        except DefusedXmlException as error:
+            raise InputError(
+                f"{source}: the XML declares entities, which are not expanded. Remove its DOCTYPE."
+            ) from error
+        except ParseError as error:
+            raise InputError(
+                f"{source}, line {error.position[0]}: the XML is truncated or malformed ({ErrorString(error.code)}). "
+                "Export it again, or pass --encoding if it is not what the file declares."
+            ) from error
+        except (LookupError, ValueError) as error:
+            if isinstance(error, InputError):
+                raise
+            raise InputError(f"{source}: cannot decode the XML ({error}). Name its --encoding.") from error

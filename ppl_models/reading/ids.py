@@ -1,0 +1,120 @@
+"""Giving each message one id of its own, and finding the message that an id refers to."""
+
+from collections import Counter
+
+import numpy as np
+import polars as pl
+
+REDDIT_PREFIX = r"^(?:t[13]_)+"
+WHOLE_NUMBER = r"^(-?[0-9]+)[.,]0+$"
+# What tables write for "no parent"; each counts as such unless a message has that id.
+NO_ID = [
+    "0",
+    "-1",
+    "-",
+    "None",
+    "none",
+    "null",
+    "NULL",
+    "nan",
+    "NaN",
+    "NA",
+    "N/A",
+    "n/a",
+    "#N/A",
+    "<NA>",
+    r"\N",
+    "False",
+]
+ID_COLUMNS = ("id", "parent_id", "thread_id")
+IS_REPLY = "__is_reply__"  # a working column: the row comes from a table of comments, so it is no post
+NO_TEXT = ["", "[deleted]", "[removed]"]
+
+
+def unused(wanted: pl.Series, taken: pl.Series) -> pl.Series:
+    """The `wanted` ids, which differ from each other, with a suffix on any that is `taken`."""
+    clashes = wanted.is_in(taken.implode())
+    if not clashes.any():
+        return wanted
+    every = pl.concat([wanted, taken])
+    number = (every.str.extract(r"~([0-9]{1,18})$").cast(pl.Int64).max() or 0) + 1  # type: ignore[operator]
+    return pl.select(pl.when(clashes).then(wanted + f"~{number}").otherwise(wanted)).to_series()
+
+
+def without_reddit_prefixes(frame: pl.DataFrame) -> pl.DataFrame:
+    """Reddit writes `t1_` or `t3_` before the id that it refers to, but not before a message's own."""
+    prefixed = frame.select(pl.col("parent_id", "thread_id").str.contains(REDDIT_PREFIX).any())
+    if not any(prefixed.row(0)):
+        return frame
+    return frame.with_columns(pl.col(ID_COLUMNS).str.replace(REDDIT_PREFIX, ""))
+
+
+def unique_ids(frame: pl.DataFrame, counts: Counter[str]) -> pl.DataFrame:
+    """Number the rows that have no id, and drop repeats. An id that recurs in another thread is no repeat."""
+    if frame["id"].has_nulls():
+        rows = frame["id"].is_null().arg_true()
+        counts["missing_ids"] += len(rows)
+        numbered = unused("row-" + (rows + 1).cast(pl.String), frame["id"].drop_nulls())
+        frame = frame.with_columns(id=frame["id"].clone().scatter(rows, numbered))
+    if frame["id"].n_unique() == frame.height:
+        return frame
+    repeats = (
+        frame.select("id", "thread_id", "text").with_row_index("row").filter(pl.col("id").is_duplicated())
+    )
+    thread = pl.col("thread_id").fill_null(pl.col("thread_id").min().over("id"))
+    gone = pl.col("text").is_in(NO_TEXT)
+    repeats = repeats.with_columns(thread).sort(gone, maintain_order=True)
+    dropped = repeats.with_columns(kept=pl.col("text").first().over("id", "thread_id")).filter(
+        ~pl.struct("id", "thread_id").is_first_distinct()
+    )
+    counts["duplicates"] += dropped.height
+    counts["duplicates_with_other_text"] += dropped.filter(~gone, pl.col("text") != pl.col("kept")).height
+    return frame.filter(~pl.int_range(pl.len(), dtype=pl.UInt32).is_in(dropped["row"].implode()))
+
+
+def _find(frame: pl.DataFrame, on: dict[str, pl.Expr], wanted: dict[str, pl.Expr]) -> pl.Series:
+    index = frame.select(**on).with_row_index("row")
+    return frame.select(**wanted).join(index, on=list(on), how="left", maintain_order="left")["row"]
+
+
+def _respelled(references: pl.Series, ids: pl.Series, none: list[str], counts: Counter[str]) -> pl.Series:
+    """Undo what spreadsheets do to ids that match no message: `12.0` for 12, a word or 0 for nothing."""
+    odd = references.filter(references.is_in(none) | references.str.contains(WHOLE_NUMBER)).unique()
+    odd = odd.filter(~odd.is_in(ids.implode())) if len(odd) else odd
+    if odd.is_empty():
+        return references
+    plain = odd.str.replace(WHOLE_NUMBER, "${1}")
+    plain = pl.select(pl.when(~plain.is_in(none) | plain.is_in(ids.implode())).then(plain)).to_series()
+    counts["ids_written_as_decimals"] += int(
+        references.is_in(odd.filter(plain.is_not_null()).implode()).sum()
+    )
+    return references.replace(odd, plain)
+
+
+def respell(frame: pl.DataFrame, counts: Counter[str]) -> pl.DataFrame:
+    """Spell each reference as the message that it means spells its id."""
+    ids = frame["id"]
+    if ids.count() and ids.str.contains(WHOLE_NUMBER).all():
+        ids = ids.str.replace(WHOLE_NUMBER, "${1}")
+    threads = _respelled(frame["thread_id"], ids, NO_ID[2:], counts)
+    known = pl.concat([ids, threads.filter(threads == frame["parent_id"])])
+    return frame.with_columns(
+        id=ids, thread_id=threads, parent_id=_respelled(frame["parent_id"], known, NO_ID, counts)
+    )
+
+
+def parent_rows(frame: pl.DataFrame, counts: Counter[str]) -> tuple[pl.DataFrame, np.ndarray]:
+    """The row of each message's parent, or -1. Ids that several threads use become `thread/id`."""
+    own, parent, thread = pl.col("id"), pl.col("parent_id"), pl.col("thread_id")
+    rows = _find(frame, {"id": own}, {"id": parent}) if frame["id"].n_unique() == frame.height else None
+    if rows is None:
+        shared = frame["id"].is_duplicated()
+        rows = _find(frame, {"id": own, "thread": thread}, {"id": parent, "thread": thread})
+        rows = rows.fill_null(_find(frame, {"id": pl.when(~shared).then(own)}, {"id": parent}))
+        renamed = (shared & frame["id"].ne_missing(frame["thread_id"])).arg_true()
+        counts["ids_renamed"] += len(renamed)
+        names = (frame["thread_id"].fill_null("") + "/" + frame["id"]).gather(renamed)
+        if names.is_duplicated().any():
+            names = names + "/" + renamed.cast(pl.String)
+        frame = frame.with_columns(id=frame["id"].clone().scatter(renamed, unused(names, frame["id"])))
+    return frame, rows.cast(pl.Int64).fill_null(-1).to_numpy(writable=True)

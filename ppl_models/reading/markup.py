@@ -1,0 +1,132 @@
+"""From HTML and Markdown to plain text.
+
+`clean` repeats its steps until nothing changes, so cleaning its result again changes nothing. What an author
+wrote as code stays between backticks, where tags and Markdown are left alone.
+"""
+
+import html
+import re
+from collections import Counter
+from html.entities import html5
+
+import polars as pl
+from selectolax.lexbor import LexborHTMLParser
+
+from ppl_models.errors import InputError
+from ppl_models.reading.limits import MAX_TAGS
+from ppl_models.reading.privacy import ADDRESS
+
+BLOCKS = (
+    "p|br|hr|div|li|ul|ol|dl|dt|dd|table|tr|td|th|h1|h2|h3|h4|h5|h6|blockquote|pre|figure|figcaption|section"
+)
+INLINE = "a|b|i|u|s|em|strong|span|font|img|code|kbd|tt|sub|sup|del|ins|strike|small|center|tbody|thead|aside"
+HIDDEN = "script|style|head|iframe"
+# Only HTML's own names, with attributes that have values: `a <- b > c` and `x<b and c>d` are not tags.
+TAG = (
+    rf"</?(?i:{BLOCKS}|{INLINE}|{HIDDEN}|html|body)"
+    r"""(?:\s+[A-Za-z:-]+=(?:"[^"<]*"|'[^'<]*'|[^\s"'<>]+))*\s*/?>"""
+)
+CODE = r"```[^`]*```|`[^`\n]+`"
+ENTITY = r"&(?:amp;)*(#[0-9]{1,7}|#[xX][0-9A-Fa-f]{1,6}|[A-Za-z][A-Za-z0-9]{1,30});"
+TARGET = r"""\((?:[a-z]+:|www\.|[/#])(?:[^()\s]|\([^()\s]*\))*(?: "[^"\n]*")?\)"""
+EDGE = r"(?-u:\B)"
+MARKDOWN = (
+    rf"!?\[([^\[\]]*)\] ?{TARGET}",
+    rf"{EDGE}\*{{1,3}}([^\s*/.](?:[^*\n]*[^\s*])?)\*{{1,3}}{EDGE}",
+    r"~~([^~\n]+)~~",
+    r">!([^\n!]+)!<",
+    r"(?m:^#{1,6} +)",
+)
+SIGNS = r"\] ?\(|\*|~~|>!|# "
+MAX_PASSES = 10
+
+_code_or_tag = re.compile(f"({CODE})|((?:{TAG})+)")
+_code_tag_or_bracket = re.compile(f"({CODE})|({TAG})|[<]")
+_entity = re.compile(ENTITY)
+_blank_lines = re.compile(r"\n\s*\n")
+
+
+def _decode(entity: re.Match[str]) -> str:
+    name = entity[1]
+    text = html.unescape(f"&{name};") if name[0] == "#" else html5.get(f"{name};", f"&{name};")
+    return {"\u200b": "", "\xa0": " "}.get(text, text)
+
+
+def _quote_tags(text: str) -> str:
+    """Tags that were escaped are the author's words; as code they outlast further cleaning."""
+    return _code_or_tag.sub(lambda match: match[1] or f"`{match[2]}`", text) if "<" in text else text
+
+
+def html_to_text(markup: str, quotes: str = "aside.quote") -> str:
+    """`quotes` selects the copies of other messages; by default, those that Discourse makes."""
+    if markup.count("<") > MAX_TAGS:
+        raise InputError(
+            f"the message that starts {markup[:40]!r} has over {MAX_TAGS:,} HTML tags. Remove it."
+        )
+    tree = LexborHTMLParser(markup)
+    tree.strip_tags(HIDDEN.split("|"))
+    for node in reversed(tree.css(quotes)):
+        node.remove()
+    for selector, mark in (("pre", "```"), (":not(pre) > code", "`"), (BLOCKS.replace("|", ","), "\n")):
+        for node in tree.css(selector):
+            node.insert_before(mark)
+            if node.tag != "br":
+                node.insert_after(mark)
+    text = tree.body.text() if tree.body else ""
+    return _quote_tags(_blank_lines.sub("\n\n", text).replace("\xa0", " ").strip())
+
+
+def _without_html(text: str) -> str:
+    """Clean text that may be prose with a tag or an entity in it."""
+    if "<" in text and any(match[2] for match in _code_or_tag.finditer(text)):
+        escaped = _code_tag_or_bracket.sub(lambda match: match[2] or match[0].replace("<", "&lt;"), text)
+        return html_to_text(escaped.replace("&", "&amp;").replace("&amp;lt;", "&lt;"))
+    return _quote_tags(_entity.sub(_decode, text))
+
+
+def _without_markdown(texts: pl.Series) -> pl.Series:
+    return texts.str.replace_all("|".join([f"({CODE})", *MARKDOWN]), "${1}${2}${3}${4}${5}")
+
+
+def _without_addresses(texts: pl.Series) -> pl.Series:
+    return texts.str.replace_all(ADDRESS, "")
+
+
+def _each_without_html(texts: pl.Series) -> pl.Series:
+    return pl.Series([_without_html(text) for text in texts], dtype=pl.String)
+
+
+def _plain_line_ends(texts: pl.Series) -> pl.Series:
+    return texts.str.replace_all(r"\r+\n?", "\n")
+
+
+# What each step is counted as, how to find the texts that need it, and the step.
+STEPS = (
+    (None, r"\r", _plain_line_ends),
+    ("html_cleaned", f"{TAG}|{ENTITY}", _each_without_html),
+    ("markdown_cleaned", SIGNS, _without_markdown),
+    ("addresses_removed", "@", _without_addresses),
+)
+ANY_SIGN = r"[<&*@\r]|\] ?\(|~~|# "
+
+
+def clean(texts: pl.Series, counts: Counter[str]) -> pl.Series:
+    """Remove HTML, Markdown and mail addresses, and count the texts that had each."""
+    rows = texts.str.contains(ANY_SIGN).arg_true()
+    touched: dict[str | None, set[int]] = {count: set() for count, _, _ in STEPS}
+    for _ in range(MAX_PASSES):
+        if rows.is_empty():
+            break
+        before = texts.gather(rows)
+        after = before.clone()
+        for count, sign, step in STEPS:
+            marked = after.str.contains(sign).arg_true()
+            old = after.gather(marked)
+            new = step(old)
+            touched[count].update(rows.gather(marked).filter(new != old))
+            after.scatter(marked, new)
+        changed = after != before
+        rows = rows.filter(changed)
+        texts = texts.clone().scatter(rows, after.filter(changed))
+    counts.update({count: len(changed_rows) for count, changed_rows in touched.items() if count})
+    return texts

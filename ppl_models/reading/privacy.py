@@ -1,0 +1,51 @@
+"""Keeping mail addresses and IP addresses out of the message table."""
+
+import hashlib
+import re
+from collections import Counter
+
+import polars as pl
+
+# A closed list of long endings, so that code such as R's `model@data.frame` is not taken for an address.
+ENDINGS = "com|org|net|edu|gov|mil|int|info|biz|name|pro|dev|app|xyz|email|online|tech|example|test|invalid"
+DOMAIN = rf"(?:[A-Za-z0-9-]+\.)+(?i:{ENDINGS}|[a-z]{{2}})"
+ADDRESS = rf"<?(?:mailto:)?[\w.%+'=-]+@{DOMAIN}(?-u:\b)>?"
+ANY_ADDRESS = r"[^\s@<>(),;]+@[^\s@<>(),;]+\.[^\s@<>(),;]+"
+IP_ADDRESS = (
+    r"(?:[0-9]{1,3}\.){3}[0-9]{1,3}|(?i:(?:[0-9a-f]{1,4}:){7}[0-9a-f]{1,4}|[0-9a-f:]*[0-9a-f]::[0-9a-f:]*)"
+)
+PRIVATE_NAME = re.compile(r"(^|_)(e_?mails?|mail|ips?|ipv[46]|ip_?addr(ess)?|remote_addr)(_|$)|email")
+
+
+def digest(text: str) -> str:
+    return hashlib.blake2s(text.encode(errors="replace"), digest_size=8).hexdigest()
+
+
+def pseudonym(address: str) -> str:
+    """The same name for the same address, in every file and on every machine."""
+    return f"user-{digest(address.strip().casefold())}"
+
+
+def hide_authors(authors: pl.Series, counts: Counter[str]) -> pl.Series:
+    """Keep the name in `Name <address>`; give a pseudonym to those who have only an address."""
+    pattern = f"({ANY_ADDRESS}|^(?:{IP_ADDRESS})$)"
+    exposed = authors.filter(authors.str.contains_any(["@", ".", ":"]))
+    exposed = exposed.filter(exposed.str.contains(pattern))
+    if exposed.is_empty():
+        return authors
+    counts["addresses_as_authors"] += len(exposed)
+    exposed = exposed.unique()
+    names = exposed.str.replace_all(pattern, "").str.strip_chars(" \"'<>(),;@")
+    hidden = [name or pseudonym(address) for name, address in zip(names, exposed.str.extract(pattern))]
+    return authors.replace(exposed, pl.Series(hidden))
+
+
+def is_private(column: pl.Series) -> bool:
+    """Whether a column is a mail or IP field, by its name or by what it holds."""
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|\W+", "_", column.name).lower()
+    if PRIVATE_NAME.search(words):
+        return True
+    if column.dtype != pl.String or "version" in words:
+        return False
+    values = column.drop_nulls().head(1000)
+    return 2 * values.str.contains(rf"^\s*(?:{ANY_ADDRESS}|{IP_ADDRESS})\s*$").sum() > len(values)

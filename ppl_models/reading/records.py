@@ -1,0 +1,65 @@
+"""Packing a stream of records into frames of text, a batch at a time."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import batched
+from typing import Any
+
+import polars as pl
+
+from ppl_models.errors import InputError
+from ppl_models.reading.limits import MAX_COLUMNS
+
+type Record = dict[str, Any]
+
+BATCH_ROWS = 20_000
+DELETED = "[deleted]"
+SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows under the names that their file gives them."""
+
+    name: str
+    batches: Iterable[pl.DataFrame]
+    typed: bool = False  # the columns have types of their own, so text that looks like a number is text
+    html: bool = False
+    named: bool = True  # the caller named it; otherwise it may turn out to hold no messages
+    mapped: bool = False  # a format's reader has already named the columns
+
+
+def as_text(value: object) -> str | None:
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, float) and value.is_integer() and abs(value) <= 2**53:
+        return str(int(value))
+    return str(value)
+
+
+def text_column(name: str, values: Sequence[object], counts: Counter[str]) -> pl.Series:
+    texts = [value if type(value) is str else as_text(value) for value in values]
+    name = SURROGATE.sub("\ufffd", name)
+    try:
+        return pl.Series(name, texts, pl.String)
+    except UnicodeEncodeError:
+        mended = [text and SURROGATE.sub("\ufffd", text) for text in texts]
+        counts["broken_characters"] += sum(old != new for old, new in zip(texts, mended))
+        return pl.Series(name, mended, pl.String)
+
+
+def check_width(name: object, width: int) -> None:
+    if width > MAX_COLUMNS:
+        raise InputError(f"{name}: more than {MAX_COLUMNS:,} columns. Keep only those that you need.")
+
+
+def pack(name: str, records: Iterable[Record], counts: Counter[str]) -> Iterator[pl.DataFrame]:
+    """Every value stays text, so `007` is not 7, and a key may first appear in any record."""
+    keys: Record = {}
+    for batch in batched(records, BATCH_ROWS):
+        for record in batch:
+            keys.update(record)
+        check_width(name, len(keys))
+        yield pl.DataFrame([text_column(key, [record.get(key) for record in batch], counts) for key in keys])

@@ -1,0 +1,165 @@
+"""Finding the files behind the given paths, and opening them as bytes or text."""
+
+import bz2
+import codecs
+import gzip
+import io
+import json
+import lzma
+import sys
+import zipfile
+import zlib
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import IO, Any
+
+from ppl_models.errors import InputError
+from ppl_models.reading.limits import MAX_RECORD, too_large
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+HEAD_BYTES = 2**18
+DECOMPRESSORS: dict[bytes | tuple[bytes, ...], Callable[[IO[bytes]], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    tuple(b"BZh%d" % level for level in range(1, 10)): bz2.open,
+    b"\xfd7zXZ": lzma.open,
+    # Reddit's dumps are compressed with a window of 2 GB.
+    (b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18"): lambda raw: zstd.open(
+        raw, options={zstd.DecompressionParameter.window_log_max: 31}
+    ),
+}
+DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError, zstd.ZstdError, zipfile.BadZipFile)
+WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
+CUT_CHARACTER = "\ud800"
+
+
+class NoMessages(InputError):
+    """A file or a sheet holds no messages: an error if it was named, passed over if it lies among others."""
+
+
+def _mark_cut_emoji(error: UnicodeError) -> tuple[str, int]:
+    """Turn the first bytes of an emoji into what JSON makes of half of one; refuse other stray bytes."""
+    assert isinstance(error, UnicodeDecodeError)
+    if not error.object[error.start : error.end].startswith(b"\xf0\x9f"):
+        raise error
+    return CUT_CHARACTER, error.end
+
+
+codecs.register_error("cut-emoji", _mark_cut_emoji)
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """A file, on disk or in a zip archive, with the tally of what reading it leaves out."""
+
+    path: Path | zipfile.Path
+    counts: Counter[str]
+    encoding: str | None = None
+    named: bool = True
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    def sibling(self, name: str) -> "Source":
+        return replace(self, path=self.path.parent / name)
+
+    @contextmanager
+    def binary(self) -> Iterator[IO[bytes]]:
+        """The file's bytes, decompressed."""
+        try:
+            raw: Any = self.path.open("rb")
+        except (OSError, RuntimeError, zipfile.BadZipFile) as error:
+            cause = getattr(error, "strerror", error)
+            raise InputError(f"cannot open {self}: {cause}. Check the file and its permissions.") from error
+        with raw:
+            try:
+                start = raw.peek(8)
+                opener = next((f for magic, f in DECOMPRESSORS.items() if start.startswith(magic)), None)
+                with opener(raw) if opener else raw as stream:
+                    yield stream
+            except DAMAGE as error:
+                raise InputError(_damaged(self, error)) from error
+
+    @property
+    def head(self) -> bytes:
+        return _head(self)
+
+    @property
+    def codec(self) -> str:
+        return self.encoding or json.detect_encoding(self.head)
+
+    @property
+    def head_text(self) -> str:
+        """The start of the file, good enough to recognise it by."""
+        return self.head.decode(self.codec, "replace").removeprefix("\ufeff")
+
+    def lines(self, limit: int = MAX_RECORD) -> Iterator[str]:
+        """The file's lines, each ending in a plain line feed."""
+        number = 0
+        with self.binary() as stream, io.TextIOWrapper(stream, self.codec, "cut-emoji") as text:
+            try:
+                while line := text.readline(limit + 1):
+                    number += 1
+                    if len(line) > limit:
+                        raise InputError(too_large(f"{self}, line {number}", "the line", limit))
+                    yield line.removeprefix("\ufeff")
+            except UnicodeDecodeError as error:
+                number += error.object.count(b"\n", 0, error.start) + 1
+                raise InputError(
+                    f"{self}, line {number}: byte 0x{error.object[error.start]:02x} is not {error.encoding}. "
+                    "Name the file's encoding, as in --encoding cp1252."
+                ) from error
+
+
+@lru_cache(maxsize=1)
+def _head(source: Source) -> bytes:
+    with source.binary() as stream:
+        return stream.read(HEAD_BYTES)
+
+
+def check_encoding(encoding: str | None) -> None:
+    try:
+        b" ".decode(encoding or "utf-8", "replace")
+    except LookupError as error:
+        raise InputError(
+            f"--encoding: {encoding!r} is not an encoding. Try cp1252, latin-1 or utf-16."
+        ) from error
+
+
+def _damaged(name: object, error: Exception) -> str:
+    return f"{name}: the archive is truncated or damaged ({error}). Download or copy it again."
+
+
+def _links_back(path: Path | zipfile.Path) -> bool:
+    return isinstance(path, Path) and path.parent.resolve().is_relative_to(path.resolve())
+
+
+def find_files(source: Source, opened: ExitStack) -> Iterator[Source]:
+    """Yield a file, or the files in a folder or a zip archive by name."""
+    path = source.path
+    if not path.exists():
+        raise InputError(f"{path}: no such file or folder. Check the path.")
+    if path.is_dir():
+        for child in sorted(path.iterdir(), key=str):
+            if not child.name.startswith((".", "~$", "__MACOSX")) and not _links_back(child):
+                yield from find_files(replace(source, path=child, named=False), opened)
+    elif not path.is_file():
+        raise InputError(f"{path} is a pipe or a device, which can be read only once. Save it to a file.")
+    elif isinstance(path, Path) and source.head.startswith(b"PK\x03\x04"):
+        try:
+            archive = opened.enter_context(zipfile.ZipFile(path))
+        except zipfile.BadZipFile as error:
+            raise InputError(_damaged(path, error)) from error
+        if WORKBOOK_PARTS.isdisjoint(archive.namelist()):
+            yield from find_files(replace(source, path=zipfile.Path(archive)), opened)
+        else:
+            yield source
+    else:
+        yield source
