@@ -1,0 +1,53 @@
+"""Small operations on flat ragged arrays."""
+
+import numpy as np
+import polars as pl
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+type Ints = NDArray[np.int32]
+type Mask = NDArray[np.bool_]
+type Floats = NDArray[np.float32]
+type Days = NDArray[np.float64]
+
+MICROSECONDS_A_DAY = 86_400e6
+
+
+def owners(lengths: np.ndarray) -> Ints:
+    """The row of each element, given the number of elements in each row."""
+    return np.repeat(np.arange(len(lengths), dtype=np.int32), lengths)
+
+
+def run_starts(values: np.ndarray) -> Mask:
+    """True where a value differs from the one before."""
+    starts = np.ones(len(values), bool)
+    starts[1:] = values[1:] != values[:-1]
+    return starts
+
+
+def rank_in_run(starts: Mask) -> np.ndarray:
+    """How many elements precede each in its run."""
+    position = np.arange(len(starts))
+    return position - np.maximum.accumulate(np.where(starts, position, 0))
+
+
+def renumbering(keep: Mask) -> Ints:
+    """The index of each element among those kept; -1 for the others."""
+    return np.where(keep, np.cumsum(keep, dtype=np.int32) - 1, -1).astype(np.int32, copy=False)
+
+
+def factorise(strings: pl.Series) -> tuple[Ints, pl.Series]:
+    """Codes (-1 for null) and the distinct strings, in order of first appearance."""
+    encoded = pc.dictionary_encode(strings.rechunk().to_arrow())
+    return encoded.indices.fill_null(-1).to_numpy(), pl.Series(encoded.dictionary, dtype=pl.String)
+
+
+def positions(strings: pl.Series, among: pl.Series) -> Ints:
+    """Where each string is in `among`; -1 if it is absent or null."""
+    found = pc.index_in(strings.to_arrow(), value_set=among.to_arrow(), skip_nulls=True)
+    return found.fill_null(-1).to_numpy()
+
+
+def days(dates: pl.Series) -> Days:
+    """Days since the Unix epoch; NaN where the date is missing."""
+    return (dates.dt.epoch("us").cast(pl.Float64) / MICROSECONDS_A_DAY).to_numpy()

@@ -1,0 +1,179 @@
+"""From messages or token lists to the contents of a corpus, for training and for new data."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from ppl_models.corpus import columns, threads, vocabulary
+from ppl_models.corpus.arrays import Ints, factorise, renumbering, run_starts
+from ppl_models.corpus.contents import Contents
+from ppl_models.corpus.encoder import Encoder, Splitting
+from ppl_models.corpus.options import Options, Tokenizer
+from ppl_models.corpus.tokens import (
+    Tokens,
+    content_words,
+    given_tokens,
+    is_deleted,
+    joined,
+    message_texts,
+    tokenise,
+)
+from ppl_models.errors import InputError
+
+
+def train_on_messages(table: pl.DataFrame, options: Options, tokenizer: Tokenizer | None) -> Contents:
+    """Apply every rule. The result may be empty."""
+    if tokenizer is not None and not callable(tokenizer):
+        raise InputError(f"tokenizer must be a function from text to a list of strings, not {tokenizer!r}.")
+    counts = {"deleted_bodies": int(is_deleted(table).sum())}
+    kept = threads.without_deleted(table) if options.drop_deleted else table
+    counts["deleted_replies_and_descendants"] = len(table) - len(kept)
+    table, counts["posts_above_roots"] = _rooted(kept, options, keep_lone_posts=False)
+
+    found, counts["addresses"] = tokenise(message_texts(table), options.language, tokenizer)
+    keep, dropped = threads.size_rules(table, np.bincount(found.message, minlength=len(table)), options)
+    counts |= dropped
+    if not keep.all():
+        stays = keep[found.message]
+        table = table.filter(keep)
+        found = Tokens(found.id[stays], renumbering(keep)[found.message[stays]], found.strings)
+
+    tokens = content_words(found, options)
+    counts["stop_word_tokens"] = len(found) - len(tokens)
+    return _train(table, tokens, options, counts, "built-in" if tokenizer is None else "own", tokenizer)
+
+
+def train_on_tokens(documents: Iterable[Iterable[str]]) -> Contents:
+    table, tokens = _documents(documents)
+    contents = _train(table, tokens, Options(min_count=1), {}, "spaces", None)
+    return replace(contents, sentence_start=run_starts(contents.message))
+
+
+def encode_messages(encoder: Encoder, table: pl.DataFrame) -> Contents:
+    table, posts = _rooted(table, encoder.options, keep_lone_posts=True)
+    tokens, counts = encoder.tokens(message_texts(table))
+    counts = {"deleted_bodies": int(is_deleted(table).sum()), "posts_above_roots": posts} | counts
+    return _encode(encoder, table, tokens, counts)
+
+
+def encode_tokens(encoder: Encoder, documents: Iterable[Iterable[str]]) -> Contents:
+    contents = _encode(encoder, *_documents(documents), {})
+    return replace(contents, sentence_start=run_starts(contents.message))
+
+
+def encode_contents(encoder: Encoder, source: Contents) -> Contents:
+    """Another corpus's tokens, matched by string."""
+    tokens = Tokens(source.word, source.message, list(source.encoder.vocabulary))
+    contents = _encode(encoder, source.table, tokens, {})
+    sentence_start = None
+    if source.sentence_start is not None:
+        sentence_start = run_starts(source.sentence[encoder.word_ids(tokens.strings)[tokens.id] >= 0])
+    return replace(
+        contents, sentence_start=sentence_start, placeholder=source.placeholder, truth=source.truth
+    )
+
+
+def posts_table(ids: pl.Series, text: pl.Series) -> pl.DataFrame:
+    """A message table of undated posts by unknown authors."""
+    nothing = pl.lit(None, pl.String)
+    return pl.DataFrame({"id": ids}).with_columns(
+        parent_id=nothing,
+        thread_id="id",
+        author=nothing,
+        created=pl.lit(None, pl.Datetime("us", "UTC")),
+        title=nothing,
+        text=text,
+    )
+
+
+def _rooted(table: pl.DataFrame, options: Options, keep_lone_posts: bool) -> tuple[pl.DataFrame, int]:
+    rooted = threads.comments_as_roots(table, keep_lone_posts) if options.roots == "comments" else table
+    return threads.ordered(rooted), len(table) - len(rooted)
+
+
+def _documents(documents: Iterable[Iterable[str]]) -> tuple[pl.DataFrame, Tokens]:
+    if isinstance(documents, str) or not isinstance(documents, Iterable):
+        raise InputError("give a list of documents, each a list of strings.")
+    documents = list(documents)
+    tokens = given_tokens(documents)
+    ids = pl.int_range(len(documents), eager=True).cast(pl.String)
+    return posts_table(ids, joined(tokens.id, tokens.message, tokens.strings, len(ids))), tokens
+
+
+def _train(
+    table: pl.DataFrame,
+    tokens: Tokens,
+    options: Options,
+    counts: dict[str, int],
+    splitting: Splitting,
+    tokenizer: Tokenizer | None,
+) -> Contents:
+    tokens, pruned = vocabulary.prune(tokens, len(table), options)
+    post = threads.is_post(table)
+    in_post = post[tokens.message]
+    size = len(tokens.strings)
+    post_ids, pruned["rare_in_posts_tokens"] = vocabulary.field_vocabulary(tokens.id[in_post], size, options)
+    comment_ids, pruned["rare_in_comments_tokens"] = vocabulary.field_vocabulary(
+        tokens.id[~in_post], size, options
+    )
+    codes, names = factorise(table["author"])
+    encoder = Encoder(
+        options=options,
+        splitting=splitting,
+        vocabulary=tuple(tokens.strings),
+        post_vocabulary_ids=tuple(post_ids.tolist()),
+        comment_vocabulary_ids=tuple(comment_ids.tolist()),
+        authors=tuple(names.to_list()),
+        num_author_slots=len(names) + table["author"].null_count(),
+        columns={"messages": columns.describe(table), "threads": columns.describe(table.filter(post))},
+        tokenizer=tokenizer,
+    )
+    return _contents(encoder, table, tokens, counts | pruned, _own_slots(codes, len(names)), ())
+
+
+def _encode(encoder: Encoder, table: pl.DataFrame, tokens: Tokens, counts: dict[str, int]) -> Contents:
+    ids = encoder.word_ids(tokens.strings)
+    seen = tokens.recoded(ids, [])
+    in_post = threads.is_post(table)[seen.message]
+    codes, names = factorise(table["author"])
+    index = encoder.author_index
+    newcomers = [name for name in names if name not in index]
+    unseen = {name: slot for slot, name in enumerate(newcomers, encoder.num_author_slots)}
+    slots = np.array([*(index[name] if name in index else unseen[name] for name in names), -1], np.int32)
+    counts = counts | {
+        "unseen_words": int((ids < 0).sum()),
+        "unseen_tokens": len(tokens) - len(seen),
+        "unseen_in_posts_tokens": int((encoder.from_words["post_words"][seen.id[in_post]] < 0).sum()),
+        "unseen_in_comments_tokens": int((encoder.from_words["comment_words"][seen.id[~in_post]] < 0).sum()),
+        "unseen_authors": len(unseen),
+    }
+    author = _own_slots(slots[codes], encoder.num_author_slots + len(unseen))
+    return _contents(encoder, table, seen, counts, author, (*unseen, *[None] * table["author"].null_count()))
+
+
+def _own_slots(author: Ints, first: int) -> Ints:
+    """Give each unknown author, marked -1, an index of its own from `first` on."""
+    return np.where(author < 0, first + renumbering(author < 0), author)
+
+
+def _contents(
+    encoder: Encoder,
+    table: pl.DataFrame,
+    tokens: Tokens,
+    counts: dict[str, int],
+    author: Ints,
+    new_authors: tuple[str | None, ...],
+) -> Contents:
+    return Contents(
+        encoder=encoder,
+        table=table,
+        counts=counts | {"messages_without_words": len(table) - int(run_starts(tokens.message).sum())},
+        author=author,
+        known=table["author"].is_not_null().to_numpy(),
+        placeholder=np.zeros(len(table), bool),
+        new_authors=new_authors,
+        word=tokens.id,
+        message=tokens.message,
+    )

@@ -1,0 +1,229 @@
+"""The Corpus: conversations as the flat arrays that models read."""
+
+import html
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from ppl_models.corpus import building, placeholders, probing, simulated, storage
+from ppl_models.corpus.arrays import Mask
+from ppl_models.corpus.contents import Contents
+from ppl_models.corpus.encoder import FIELDS, Encoder
+from ppl_models.corpus.options import Tokenizer, choose_options
+from ppl_models.corpus.views import Messages, Replies, Sentences, Threads, Words, count_replies
+from ppl_models.errors import InputError
+from ppl_models.reading import read
+
+
+class Corpus:
+    """Threads, messages, authors and words. Views are made on first use and then kept."""
+
+    def __init__(self, contents: Contents) -> None:
+        if not isinstance(contents, Contents):
+            raise InputError("make a corpus with Corpus.from_messages or Corpus.from_tokens.")
+        self.contents = contents
+        self._replies: dict[str, Replies] = {}
+
+    @classmethod
+    def from_messages(
+        cls, messages: Any, *, preset: str | None = None, tokenizer: Tokenizer | None = None, **options: Any
+    ) -> "Corpus":
+        """Tokenise and prune a message table, or anything that `read` takes.
+
+        Args:
+            preset: "blog-comments" or "topic-flow", the preprocessing of either paper. Keywords override it.
+            tokenizer: a function from text to strings, in place of the built-in one.
+            language: for stop words and stems; a name or a two-letter code. English by default.
+            stop_words: True for the language's list (the default), False for none, or your own words.
+            stem: reduce words to their Snowball stems.
+            min_count: drop rarer words, field by field. By default 1, 2 or 5, as the field grows.
+            min_messages, max_share: drop words found in fewer messages, or in a greater share of them.
+            max_vocabulary: keep only this many of the most frequent words.
+            shared_vocabulary: give the three word fields one vocabulary, to compare models.
+            roots: "posts", or "comments" to make each top-level comment a thread.
+            drop_deleted: drop deleted replies with their descendants.
+            min_thread_size, min_post_words, min_comment_words: drop threads with fewer messages or words.
+            reply_within_days: drop threads without a reply in that time.
+        """
+        chosen = choose_options(preset, options)
+        return cls(building.train_on_messages(read(messages), chosen, tokenizer))._with_words()
+
+    @classmethod
+    def from_tokens(cls, docs: Iterable[Iterable[str]]) -> "Corpus":
+        """Lists of strings, taken as they are; each is a thread of one post."""
+        return cls(building.train_on_tokens(docs))._with_words()
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Any], tokenizer: Tokenizer | None = None) -> "Corpus":
+        """The inverse of `to_arrays`."""
+        return cls(storage.from_arrays(arrays, tokenizer))
+
+    def to_arrays(self, text: bool = True) -> dict[str, Any]:
+        """One-dimensional numeric arrays, and plain JSON under "meta". `text=False` omits texts and titles."""
+        return storage.to_arrays(self.contents, text)
+
+    @property
+    def table(self) -> pl.DataFrame:
+        """The message table; row i is message i."""
+        return self.contents.table
+
+    @property
+    def encoder(self) -> Encoder:
+        return self.contents.encoder
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """What each preprocessing rule dropped."""
+        return dict(self.contents.counts)
+
+    @property
+    def truth(self) -> Mapping[str, Any] | None:
+        """The values behind a simulated corpus."""
+        return self.contents.truth
+
+    @property
+    def placeholder(self) -> Mask:
+        """The messages that `with_placeholders` or `padded` added."""
+        return self.contents.placeholder
+
+    @property
+    def num_threads(self) -> int:
+        return len(self.threads)
+
+    @property
+    def num_authors(self) -> int:
+        """Named authors, and one more for each message by an unknown author."""
+        return self.contents.num_authors
+
+    @cached_property
+    def thread_ids(self) -> list[str]:
+        return self.table["thread_id"][self.threads.post].to_list()
+
+    @cached_property
+    def message_ids(self) -> list[str]:
+        return self.table["id"].to_list()
+
+    @cached_property
+    def authors(self) -> list[str | None]:
+        """The name at each author index; None for an unknown author."""
+        unknown = [None] * (self.encoder.num_author_slots - len(self.encoder.authors))
+        return [*self.encoder.authors, *unknown, *self.contents.new_authors]
+
+    @cached_property
+    def messages(self) -> Messages:
+        return Messages(self.contents)
+
+    @cached_property
+    def threads(self) -> Threads:
+        return Threads(self.contents)
+
+    @cached_property
+    def sentences(self) -> Sentences:
+        return Sentences(self.contents)
+
+    @cached_property
+    def words(self) -> Words:
+        return Words(self.contents, "words")
+
+    @cached_property
+    def post_words(self) -> Words:
+        return Words(self.contents, "post_words")
+
+    @cached_property
+    def comment_words(self) -> Words:
+        return Words(self.contents, "comment_words")
+
+    def replies(self, count_by: str) -> Replies:
+        """A unit for each comment word ("verbosity"), author in a thread ("response") or "comment"."""
+        if count_by not in self._replies:
+            self._replies[count_by] = count_replies(self.contents, self.comment_words, count_by)
+        return self._replies[count_by]
+
+    def axes(self) -> dict[str, int]:
+        """The size of the thread, message and author axes, and of those of the views used so far."""
+        sizes = {"thread": self.num_threads, "message": len(self.table), "author": self.num_authors}
+        fields = [vars(self)[field] for field in FIELDS if field in vars(self)]
+        if "sentences" in vars(self) or any("sentence" in vars(words) for words in fields):
+            sizes["sentence"] = len(self.sentences)
+        for words in fields:
+            sizes |= {words.field: len(words), f"{words.field}_vocabulary": words.vocab_size}
+        sizes |= {f"replies_{count_by}": len(replies) for count_by, replies in self._replies.items()}
+        for rows in (self.messages, self.threads):
+            for (kind, name), view in rows.asked.items():
+                if kind == "lists":
+                    sizes[f"{rows.scope}_lists_{name}"] = len(view)
+        return sizes
+
+    def probe(self) -> "Corpus":
+        """A small corpus like this one whose axes differ in size from each other and from all of these."""
+        return Corpus(probing.probe(self.contents))
+
+    def with_placeholders(self) -> "Corpus":
+        """With a one-token reply by an unknown author at the end of each thread, dated like the post."""
+        return Corpus(placeholders.with_placeholders(self.contents))
+
+    def padded(self) -> "Corpus":
+        """With one more thread, of a one-token post and a one-token reply, so that no plate is empty."""
+        return Corpus(placeholders.padded(self.contents))
+
+    def with_observed(
+        self, changes: Sequence[tuple[Any, Any]], truth: Mapping[str, Any] | None = None
+    ) -> "Corpus":
+        """With simulated values: `changes` pairs an array of one of the views with its replacement."""
+        return Corpus(simulated.with_observed(self, changes, truth))
+
+    def sizes(self) -> dict[str, int]:
+        """The headline numbers."""
+        return {
+            "threads": self.num_threads,
+            "replies": len(self.table) - self.num_threads,
+            "named_authors": self.table["author"].drop_nulls().n_unique(),
+            "tokens": len(self.contents.word),
+            "vocabulary": len(self.encoder.vocabulary),
+            "post_vocabulary": len(self.encoder.post_vocabulary_ids),
+            "comment_vocabulary": len(self.encoder.comment_vocabulary_ids),
+        }
+
+    def __repr__(self) -> str:
+        return f"Corpus({', '.join(f'{name}={size:_}' for name, size in self.sizes().items())})"
+
+    def _repr_html_(self) -> str:
+        rows = {name: f"{size:,}" for name, size in (self.sizes() | self.counts).items() if size}
+        rows["frequent_words"] = ", ".join(self.encoder.vocabulary[:10])
+        rows["columns"] = ", ".join(self.encoder.columns["messages"])
+        cells = "".join(
+            f"<tr><th>{html.escape(name.replace('_', ' '))}</th><td>{html.escape(value)}</td></tr>"
+            for name, value in rows.items()
+        )
+        return f"<table><caption>Corpus</caption>{cells}</table>"
+
+    def _with_words(self) -> "Corpus":
+        if len(self.contents.word):
+            return self
+        counts = {name: n for name, n in self.counts.items() if n and name != "messages_without_words"}
+        dropped = ", ".join(f"{name.replace('_', ' ')}: {n:,}" for name, n in counts.items())
+        if not dropped:
+            raise InputError(
+                "no words were found; a word has two or more letters. Check the text, or pass a tokenizer."
+            )
+        raise InputError(
+            f"no words are left after preprocessing (dropped {dropped}). "
+            "Relax the preset, the stop words or the frequency and size limits, or give more text."
+        )
+
+
+def encode(encoder: Encoder, messages: Any) -> Corpus:
+    """What `Encoder.encode` does."""
+    if isinstance(messages, Corpus):
+        source = messages.contents
+        return Corpus(source if source.encoder == encoder else building.encode_contents(encoder, source))
+    if isinstance(messages, list | tuple) and all(
+        isinstance(d, list | tuple | np.ndarray) for d in messages[:1]
+    ):
+        return Corpus(building.encode_tokens(encoder, messages))
+    if isinstance(messages, pl.DataFrame) and messages.is_empty():
+        return Corpus(building.encode_tokens(encoder, []))
+    return Corpus(building.encode_messages(encoder, read(messages)))

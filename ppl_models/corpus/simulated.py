@@ -1,0 +1,166 @@
+"""Putting the values that a simulation drew in the place of a corpus's observed ones."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from ppl_models.corpus.arrays import MICROSECONDS_A_DAY, run_starts
+from ppl_models.corpus.contents import Contents
+from ppl_models.corpus.encoder import FIELDS
+from ppl_models.corpus.tokens import joined
+from ppl_models.corpus.views import COUNT_BY
+from ppl_models.errors import InputError
+
+if TYPE_CHECKING:
+    from ppl_models.corpus.corpus import Corpus
+
+type Key = tuple[str, ...]
+
+_ATTRIBUTES = {"numbers": ("value", "standard"), "categories": ("id",), "lists": ("id",)}
+
+
+def with_observed(
+    corpus: "Corpus", changes: Sequence[tuple[Any, Any]], truth: Mapping[str, Any] | None
+) -> Contents:
+    contents = replace(corpus.contents, truth=truth)
+    fields = {}
+    for original, values in changes:
+        key, new = _find(corpus, original), np.asarray(values)
+        if new.shape != np.shape(original):
+            raise InputError(
+                f"the values for {'.'.join(key)} have shape {new.shape}, not {np.shape(original)}."
+            )
+        if key[0] in FIELDS:
+            fields[key[0]] = _indices(new, getattr(corpus, key[0]).vocab_size, key)
+        elif key[0] == "replies":
+            contents = _with_authors(contents, corpus, key[1], _indices(new, corpus.num_authors, key))
+        else:
+            contents = _with_column(contents, corpus, key, new)
+    return _with_words(contents, corpus.contents, fields) if fields else contents
+
+
+def _find(corpus: "Corpus", original: Any) -> Key:
+    """Identity decides; among equal arrays, one of a view that is in use."""
+    in_use = list(_observable(corpus))
+    for key, array in in_use:
+        if array is original:
+            return key
+    for candidates in (in_use, _observable(_fully_opened(corpus))):
+        for key, array in candidates:
+            if np.array_equal(array, original):
+                return key
+    raise InputError(
+        "an observed array is not one of the corpus's own, so its simulated values have no place. "
+        "Observe word ids, reply authors or a column's values as the corpus gives them."
+    )
+
+
+def _observable(corpus: "Corpus") -> Iterator[tuple[Key, np.ndarray]]:
+    axes = corpus.axes()
+    for field in FIELDS:
+        if field in axes:
+            yield (field, "id"), getattr(corpus, field).id
+    for count_by in COUNT_BY:
+        if f"replies_{count_by}" in axes:
+            yield ("replies", count_by, "author"), corpus.replies(count_by).author
+    for rows in (corpus.threads, corpus.messages):
+        for (kind, name), view in rows.asked.items():
+            for attribute in _ATTRIBUTES[kind]:
+                yield (rows.scope, kind, name, attribute), getattr(view, attribute)
+
+
+def _fully_opened(corpus: "Corpus") -> "Corpus":
+    twin = type(corpus)(corpus.contents)
+    for field in FIELDS:
+        getattr(twin, field)
+    for count_by in COUNT_BY:
+        twin.replies(count_by)
+    for rows in (twin.threads, twin.messages):
+        for name in twin.encoder.columns[rows.scope]:
+            for kind in _ATTRIBUTES:
+                with suppress(InputError):
+                    getattr(rows, kind)(name)
+    return twin
+
+
+def _indices(values: np.ndarray, size: int, key: Key) -> np.ndarray:
+    if not np.all((values >= 0) & (values < size) & (values == np.floor(values))):
+        raise InputError(f"the values for {'.'.join(key)} must be whole numbers from 0 to {size - 1}.")
+    return values.astype(np.int32)
+
+
+def _with_words(contents: Contents, source: Contents, fields: dict[str, np.ndarray]) -> Contents:
+    if "words" in fields and len(fields) > 1:
+        raise InputError("words holds the post and comment words, so they cannot be simulated as well as it.")
+    word = source.word.copy()
+    rewritten = np.any([source.covered_by(field) for field in fields], axis=0)
+    keep = ~rewritten[source.message]  # A rewritten message keeps none of its real words.
+    for field, ids in fields.items():
+        positions = source.in_field(field)
+        word[positions], keep[positions] = source.encoder.to_words[field][ids], True
+    word, message = word[keep], source.message[keep]
+    text = joined(word, message, source.encoder.vocabulary, len(source.table))
+    unchanged = pl.lit(pl.Series(~rewritten))
+    return replace(
+        contents,
+        table=contents.table.with_columns(
+            title=pl.when(unchanged).then("title"),
+            text=pl.when(unchanged).then("text").otherwise(pl.lit(text)),
+        ),
+        word=word,
+        message=message,
+        sentence_start=run_starts(source.sentence[keep]),
+        word_author=None if contents.word_author is None else contents.word_author[keep],
+    )
+
+
+def _with_authors(contents: Contents, corpus: "Corpus", count_by: str, drawn: np.ndarray) -> Contents:
+    """A message takes the author of its first unit. Unknown authors stay unknown."""
+    unit = corpus.replies(count_by).of_message
+    author = contents.author.copy()
+    author[unit >= 0] = drawn[unit[unit >= 0]]
+    responder = word_author = None
+    if count_by == "response":
+        responder = np.maximum(unit, 0)
+    elif count_by == "verbosity":
+        word_author = author[contents.message]
+        word_author[contents.in_field("comment_words")] = drawn
+    names = pl.Series(corpus.authors, dtype=pl.String)[author]
+    table = contents.table.with_columns(author=pl.when(pl.lit(pl.Series(contents.known))).then(pl.lit(names)))
+    return replace(contents, table=table, author=author, responder=responder, word_author=word_author)
+
+
+def _with_column(contents: Contents, corpus: "Corpus", key: Key, new: np.ndarray) -> Contents:
+    scope, kind, name, attribute = key
+    view = getattr(getattr(corpus, scope), kind)(name)
+    rows = corpus.threads.post if scope == "threads" else np.arange(len(contents.table))
+    table = contents.table
+    old = table[name] if name in table.columns else pl.repeat(None, len(table), eager=True)
+    if kind == "numbers":
+        new = new.astype(np.float32)
+        statistics = contents.encoder.columns[scope][name]
+        values = pl.Series(new, dtype=pl.Float64)
+        if attribute == "standard":
+            values = values * statistics.sd + statistics.mean
+        if old.dtype == pl.Datetime or old.dtype == pl.Date:
+            values = (values * MICROSECONDS_A_DAY).cast(pl.Int64).cast(pl.Datetime("us")).cast(old.dtype)
+    else:
+        new = _indices(new, view.size, key)
+        values = pl.Series(view.levels)[new]
+    if kind == "lists":
+        offsets = np.searchsorted(view.row, np.arange(len(rows) + 1))
+        values = pl.Series(pa.LargeListArray.from_arrays(offsets, values.to_arrow()))
+        values = values if old.dtype == pl.List else values.list.join(",")
+    else:
+        rows, values = rows[view.known], values.filter(view.known)
+    source = np.arange(len(table))
+    source[rows] = len(table) + np.arange(len(rows))
+    column = pl.concat([old.cast(values.dtype, strict=False), values])[source].alias(name)
+    drawn = {other: array for other, array in contents.drawn.items() if other[2] != name}
+    drawn[scope, kind, name, attribute] = new
+    return replace(contents, table=table.with_columns(column), drawn=drawn)

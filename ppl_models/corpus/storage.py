@@ -1,0 +1,80 @@
+"""A corpus as numeric arrays and one JSON object, without pickle."""
+
+import io
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from ppl_models.corpus.arrays import owners, run_starts
+from ppl_models.corpus.contents import Contents
+from ppl_models.corpus.encoder import Encoder
+from ppl_models.corpus.options import Tokenizer
+from ppl_models.errors import InputError
+
+_MASKS = ("known", "placeholder", "sentence_start")
+_INDICES = ("author", "word", "responder", "word_author")
+
+
+def to_arrays(contents: Contents, text: bool) -> dict[str, Any]:
+    parts = {name: getattr(contents, name) for name in (*_MASKS, *_INDICES)}
+    table = contents.table
+    if not text:
+        parts["sentence_start"] = run_starts(contents.sentence)
+        table = table.with_columns(title=pl.lit(None, pl.String), text=pl.lit(""))
+    arrays: dict[str, Any] = {
+        name: np.packbits(part) if name in _MASKS else _narrow(part)
+        for name, part in parts.items()
+        if part is not None
+    }
+    arrays["lengths"] = _narrow(np.bincount(contents.message, minlength=len(table)))
+    parquet = io.BytesIO()
+    table.write_parquet(parquet, statistics=False)
+    arrays["table"] = np.frombuffer(parquet.getvalue(), np.uint8)
+    arrays |= {f"drawn_{number}": array for number, array in enumerate(contents.drawn.values())}
+    truth = {name: np.asarray(value) for name, value in (contents.truth or {}).items()}
+    arrays |= {f"truth_{number}": array.ravel() for number, array in enumerate(truth.values())}
+    arrays["meta"] = {
+        "encoder": contents.encoder.to_dict(),
+        "counts": dict(contents.counts),
+        "new_authors": list(contents.new_authors),
+        "drawn": [list(key) for key in contents.drawn],
+        "truth": None if contents.truth is None else [[name, list(a.shape)] for name, a in truth.items()],
+    }
+    return arrays
+
+
+def from_arrays(arrays: Mapping[str, Any], tokenizer: Tokenizer | None) -> Contents:
+    try:
+        return _restore(arrays, tokenizer)
+    except (KeyError, TypeError, pl.exceptions.PolarsError) as error:
+        raise InputError(f"the saved corpus is damaged or incomplete ({error}); save it again.") from error
+
+
+def _restore(arrays: Mapping[str, Any], tokenizer: Tokenizer | None) -> Contents:
+    meta = arrays["meta"]
+    table = pl.read_parquet(io.BytesIO(np.asarray(arrays["table"], np.uint8).tobytes()))
+    parts: dict[str, Any] = {name: np.asarray(arrays[name], np.int32) for name in _INDICES if name in arrays}
+    for name in _MASKS:
+        if name in arrays:
+            size = len(parts["word"] if name == "sentence_start" else table)
+            parts[name] = np.unpackbits(np.asarray(arrays[name], np.uint8), count=size).astype(bool)
+    if meta["truth"] is not None:
+        parts["truth"] = {
+            name: np.asarray(arrays[f"truth_{number}"]).reshape(shape)
+            for number, (name, shape) in enumerate(meta["truth"])
+        }
+    return Contents(
+        encoder=Encoder.from_dict(meta["encoder"], tokenizer),
+        table=table,
+        counts=meta["counts"],
+        new_authors=tuple(meta["new_authors"]),
+        message=owners(np.asarray(arrays["lengths"], int)),
+        drawn={tuple(key): np.asarray(arrays[f"drawn_{number}"]) for number, key in enumerate(meta["drawn"])},
+        **parts,
+    )
+
+
+def _narrow(indices: np.ndarray) -> np.ndarray:
+    return indices.astype(np.min_scalar_type(int(indices.max(initial=0))))

@@ -1,0 +1,90 @@
+"""The order of messages, and the rules that reshape or drop whole threads."""
+
+import numpy as np
+import polars as pl
+
+from ppl_models.corpus.arrays import Ints, Mask, days, factorise, positions
+from ppl_models.corpus.options import Options
+from ppl_models.corpus.tokens import is_deleted
+
+
+def parents(table: pl.DataFrame) -> Ints:
+    """The row of each message's parent; -1 for a post."""
+    return positions(table["parent_id"], table["id"])
+
+
+def is_post(table: pl.DataFrame) -> Mask:
+    return table["parent_id"].is_null().to_numpy()
+
+
+def thread_of(post: Mask) -> Ints:
+    """The thread of each message of an ordered table."""
+    return np.cumsum(post, dtype=np.int32) - 1
+
+
+def ordered(table: pl.DataFrame) -> pl.DataFrame:
+    """Threads in order of first appearance; in each the post, then replies by time, the undated last."""
+    thread, _ = factorise(table["thread_id"])
+    order = np.lexsort((days(table["created"]), ~is_post(table), thread))
+    return table if np.all(np.diff(order) > 0) else table[order]
+
+
+def with_descendants(marked: Mask, parent: Ints) -> Mask:
+    """The marked messages and all below them, by pointer doubling."""
+    above = np.where(parent < 0, np.arange(len(parent)), parent)
+    for _ in range(len(parent).bit_length()):
+        marked, further = marked | marked[above], above[above]
+        if np.array_equal(further, above):
+            break
+        above = further
+    return marked
+
+
+def without_deleted(table: pl.DataFrame) -> pl.DataFrame:
+    """Without deleted replies and their descendants."""
+    return table.filter(~with_descendants(is_deleted(table) & ~is_post(table), parents(table)))
+
+
+def comments_as_roots(table: pl.DataFrame, keep_lone_posts: bool) -> pl.DataFrame:
+    """Posts go, and each top-level comment starts a thread that bears its id."""
+    parent = parents(table)
+    post = parent < 0
+    root = post | post[parent]
+    above = np.where(root, np.arange(len(parent)), parent)
+    while not root[above].all():
+        above = above[above]
+    keep = ~post
+    if keep_lone_posts:
+        keep |= np.bincount(parent[~post], minlength=len(parent)) == 0
+    was_post = pl.lit(pl.Series(post))
+    return table.with_columns(
+        parent_id=pl.when(pl.lit(pl.Series(~root))).then("parent_id"),
+        thread_id=pl.when(was_post).then("thread_id").otherwise(pl.lit(table["id"][above])),
+        title=pl.when(was_post).then("title"),
+    ).filter(keep)
+
+
+def size_rules(table: pl.DataFrame, lengths: np.ndarray, options: Options) -> tuple[Mask, dict[str, int]]:
+    """Which messages of an ordered table stay, and how many threads each rule was the first to drop."""
+    post = is_post(table)
+    thread = thread_of(post)
+    failing = {
+        "small_threads": np.bincount(thread) < options.min_thread_size,
+        "unanswered_threads": _unanswered(table, post, thread, options.reply_within_days),
+        "short_post_threads": lengths[post] < options.min_post_words,
+        "short_comment_threads": np.bincount(thread, lengths * ~post) < options.min_comment_words,
+    }
+    keep = np.ones(post.sum(), bool)
+    counts = {}
+    for rule, fails in failing.items():
+        counts[rule] = int((keep & fails).sum())
+        keep &= ~fails
+    return keep[thread], counts | {"messages_in_dropped_threads": int((~keep[thread]).sum())}
+
+
+def _unanswered(table: pl.DataFrame, post: Mask, thread: Ints, limit: float | None) -> Mask:
+    if limit is None:
+        return np.zeros(post.sum(), bool)
+    time = days(table["created"])
+    late = time - time[post][thread] > limit  # False without dates, so an undated reply is in time.
+    return np.bincount(thread, ~post & ~late) == 0

@@ -1,0 +1,165 @@
+"""From text to tokens.
+
+Text is split at white space and only the distinct pieces are normalised and searched for words. A forum has
+about thirty times fewer distinct pieces than pieces, and that is where the speed comes from.
+"""
+
+import itertools
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ppl_models.corpus import languages
+from ppl_models.corpus.arrays import Ints, Mask, factorise, owners
+from ppl_models.corpus.options import Options, Tokenizer, fold
+from ppl_models.errors import InputError
+
+_WORD = r"\p{L}[\p{L}\p{M}]+"
+_ADDRESS = (
+    r"(?:(?:https?|ftps?|file)://|www\.|mailto:)[^\s)\]>]+"
+    r"|[a-z0-9.-]+\.(?:com|org|net|edu|gov|io)/[^\s)\]>]*"
+    r"|[a-z0-9._+-]+@[a-z0-9-]+\.[a-z0-9.-]+"
+)
+_ENTITY = r"&(?:amp;)*(?:amp|gt|lt|quot|nbsp|#x?[0-9a-f]+);"
+# Soft hyphens, joiners and variation selectors stand inside words without being part of their spelling.
+_INVISIBLE = "[\u00ad\u200c\u200d\u2060\ufe00-\ufe0f]"
+_SENTENCE_END = r"([.!?…।॥؟][\"'”’)\]*_]*\s|[。！？]|\n\s*\n)"
+_BATCH_BYTES = 8_000_000
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """Token i is `strings[id[i]]` and stands in text `message[i]`; tokens are in reading order."""
+
+    id: Ints
+    message: Ints
+    strings: list[str]
+
+    def __len__(self) -> int:
+        return len(self.id)
+
+    def recoded(self, codes: Ints, strings: list[str]) -> "Tokens":
+        """Word w becomes `codes[w]`, and goes if that is -1."""
+        ids = codes[self.id]
+        kept = np.flatnonzero(ids >= 0)
+        return Tokens(ids[kept], self.message[kept], strings)
+
+
+def is_deleted(table: pl.DataFrame) -> Mask:
+    return table["text"].is_in(["[deleted]", "[removed]"]).fill_null(False).to_numpy()
+
+
+def message_texts(table: pl.DataFrame) -> pl.Series:
+    """What each message says: a post's title, then its text unless that was deleted."""
+    text = pl.when(pl.lit(pl.Series(~is_deleted(table)))).then("text").fill_null("")
+    titled = pl.col("parent_id").is_null() & pl.col("title").is_not_null()
+    return table.select(pl.when(titled).then(pl.col("title") + "\n\n" + text).otherwise(text)).to_series()
+
+
+def split_sentences(texts: pl.Series) -> tuple[pl.Series, Ints]:
+    """The sentences of all texts, and the text that each comes from."""
+    separator = "\x1e"
+    marked = texts.str.replace_all(separator, "\x1f").str.replace_all(_SENTENCE_END, "${1}" + separator)
+    return _flatten(marked.str.split(separator))
+
+
+def tokenise(texts: pl.Series, language: str, tokenizer: Tokenizer | None) -> tuple[Tokens, int]:
+    """The tokens of each text, and the number of web and mail addresses left out."""
+    if tokenizer is not None:
+        documents = (tokenizer(text) if text else () for text in texts)
+        return given_tokens(documents, "the tokenizer's result for message"), 0
+    if texts.is_empty():
+        return given_tokens([]), 0
+    batches = _batches(texts)
+    with ThreadPoolExecutor(min(len(batches), pl.thread_pool_size())) as pool:
+        pieces = list(pool.map(_split_at_spaces, batches))
+        unified = pa.chunked_array([encoded for encoded, _ in pieces]).unify_dictionaries()
+        words, addresses = _find_words(pl.Series(unified.chunk(0).dictionary, dtype=pl.String), language)
+        piece_ids = [chunk.indices.to_numpy() for chunk in unified.chunks]
+        first = np.searchsorted(words.message, np.arange(len(addresses) + 1)).astype(np.int32)
+        sizes = np.diff(first)
+
+        def expand(piece: Ints, offsets: np.ndarray) -> tuple[Ints, np.ndarray, int]:
+            size = sizes[piece]
+            before = np.zeros(len(piece) + 1, np.int32)
+            np.cumsum(size, out=before[1:])
+            source = np.repeat(first[piece] - before[:-1], size) + np.arange(before[-1], dtype=np.int32)
+            return words.id[source], np.diff(before[offsets]), int(addresses[piece].sum())
+
+        ids, lengths, dropped = zip(*pool.map(expand, piece_ids, [offsets for _, offsets in pieces]))
+    return Tokens(np.concatenate(ids), owners(np.concatenate(lengths)), words.strings), sum(dropped)
+
+
+def given_tokens(documents: Iterable[Iterable[str]], what: str = "document") -> Tokens:
+    """Lists of strings, taken as they are."""
+    index: dict[str, int] = {}
+    rows = []
+    for number, document in enumerate(documents):
+        listed = isinstance(document, Iterable) and not isinstance(document, str)
+        words = list(document) if listed else []
+        if not listed or not all(isinstance(word, str) for word in words):
+            raise InputError(f"{what} {number} must be a list of strings, not {document!r:.60}.")
+        rows.append([index.setdefault(word, len(index)) for word in words])
+    ids = np.fromiter(itertools.chain.from_iterable(rows), np.int32)
+    return Tokens(ids, owners(np.array([len(row) for row in rows], int)), [str(word) for word in index])
+
+
+def content_words(tokens: Tokens, options: Options) -> Tokens:
+    """Without stop words, and stemmed if the options say so."""
+    stop_words = frozenset(options.stop_words)
+    kept = [number for number, word in enumerate(tokens.strings) if fold(word) not in stop_words]
+    forms = [tokens.strings[number] for number in kept]
+    if options.stem:
+        stems = languages.stemmer(options.language).stemWords(forms)
+        forms = [stem or form for stem, form in zip(stems, forms)]
+    codes = np.full(len(tokens.strings), -1, np.int32)
+    codes[kept], distinct = factorise(pl.Series(forms, dtype=pl.String))
+    return tokens.recoded(codes, distinct.to_list())
+
+
+def joined(ids: Ints, message: Ints, strings: Sequence[str], size: int) -> pl.Series:
+    """The text of each of `size` messages: its words with spaces between."""
+    offsets = np.searchsorted(message, np.arange(size + 1))
+    words = pa.array(strings, pa.large_string()).take(ids)
+    rows = pa.LargeListArray.from_arrays(offsets, words)
+    return pl.Series("text", pc.binary_join(rows, pa.scalar(" ", pa.large_string())), dtype=pl.String)
+
+
+def _batches(texts: pl.Series) -> list[pl.Series]:
+    batch = np.cumsum(texts.str.len_bytes().to_numpy(), dtype=np.int64) // _BATCH_BYTES
+    edges = [0, *(np.flatnonzero(np.diff(batch)) + 1).tolist(), len(texts)]
+    return [texts[start:stop] for start, stop in itertools.pairwise(edges)]
+
+
+def _split_at_spaces(texts: pl.Series) -> tuple[pa.DictionaryArray, np.ndarray]:
+    pieces = pc.ascii_split_whitespace(texts.rechunk().to_arrow())
+    return pc.dictionary_encode(pieces.flatten()), pieces.offsets.to_numpy()
+
+
+def _find_words(pieces: pl.Series, language: str) -> tuple[Tokens, np.ndarray]:
+    """The words in each piece, and how many addresses it holds."""
+    foreign = np.flatnonzero((pieces.str.len_bytes() != pieces.str.len_chars()).to_numpy())
+    if len(foreign):
+        pieces = pieces.scatter(
+            foreign, pieces[foreign].str.replace_all(_INVISIBLE, "").str.normalize("NFKC")
+        )
+    if language == "turkish":
+        pieces = pieces.str.replace_many({"I": "ı", "İ": "i"})
+    pieces = pieces.str.to_lowercase()
+    addresses = np.zeros(len(pieces), np.int32)
+    marked = np.flatnonzero(pieces.str.contains(r"[/@&]|www\.|mailto:").to_numpy())
+    if len(marked):
+        addresses[marked] = pieces[marked].str.count_matches(_ADDRESS).to_numpy()
+        pieces = pieces.scatter(marked, pieces[marked].str.replace_all(f"{_ADDRESS}|{_ENTITY}", " "))
+    words, piece = _flatten(pieces.str.extract_all(_WORD))
+    ids, distinct = factorise(words)
+    return Tokens(ids, piece, distinct.to_list()), addresses
+
+
+def _flatten(lists: pl.Series) -> tuple[pl.Series, Ints]:
+    return lists.explode().drop_nulls(), owners(lists.list.len().to_numpy())

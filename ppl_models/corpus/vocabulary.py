@@ -1,0 +1,59 @@
+"""Choosing the vocabularies by frequency."""
+
+import numpy as np
+import polars as pl
+
+from ppl_models.corpus.arrays import Ints, Mask, run_starts
+from ppl_models.corpus.options import Options
+from ppl_models.corpus.tokens import Tokens
+
+
+def prune(tokens: Tokens, num_messages: int, options: Options) -> tuple[Tokens, dict[str, int]]:
+    """The tokens that stay, numbered from the most frequent word down, and what each rule dropped."""
+    frequency = np.bincount(tokens.id, minlength=len(tokens.strings))
+    order = np.lexsort((pl.Series(tokens.strings, dtype=pl.String).rank().to_numpy(), -frequency))
+    keep = frequency > 0
+    counts = {}
+
+    def drop(rule: str, fails: Mask) -> None:
+        counts[f"{rule}_words"] = int((keep & fails).sum())
+        counts[f"{rule}_tokens"] = int(frequency[keep & fails].sum())
+        keep[fails] = False
+
+    rare = frequency < _min_count(len(tokens), options)
+    common = np.zeros_like(rare)
+    if options.min_messages > 1 or options.max_share < 1:
+        spread = _messages_per_word(tokens)
+        rare |= spread < options.min_messages
+        common = spread > options.max_share * num_messages
+    drop("rare", rare)
+    drop("common", common)
+    excess = np.zeros_like(rare)
+    if options.max_vocabulary is not None:
+        excess[order[keep[order]][options.max_vocabulary :]] = True
+    drop("excess", excess)
+
+    chosen = order[keep[order]]
+    codes = np.full(len(keep), -1, np.int32)
+    codes[chosen] = np.arange(len(chosen))
+    return tokens.recoded(codes, [tokens.strings[word] for word in chosen.tolist()]), counts
+
+
+def field_vocabulary(ids: Ints, vocab_size: int, options: Options) -> tuple[Ints, int]:
+    """The words that the posts, or the comments, keep of their tokens `ids`; and the tokens that they lose."""
+    if options.shared_vocabulary:
+        return np.arange(vocab_size, dtype=np.int32), 0
+    frequency = np.bincount(ids, minlength=vocab_size)
+    keep = frequency >= _min_count(len(ids), options)
+    return np.flatnonzero(keep).astype(np.int32), int(frequency[~keep].sum())
+
+
+def _min_count(num_tokens: int, options: Options) -> int:
+    if options.min_count is not None:
+        return options.min_count
+    return 1 if num_tokens < 10_000 else 2 if num_tokens < 200_000 else 5
+
+
+def _messages_per_word(tokens: Tokens) -> np.ndarray:
+    pairs = np.sort(tokens.message.astype(np.int64) << 32 | tokens.id)
+    return np.bincount(pairs[run_starts(pairs)] & 0xFFFFFFFF, minlength=len(tokens.strings))

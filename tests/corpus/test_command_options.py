@@ -1,0 +1,43 @@
+import argparse
+from dataclasses import fields
+
+import polars as pl
+import pytest
+
+from ppl_models.cli.preprocessing import (
+    add_preprocessing_options,
+    preprocessing_counts,
+    preprocessing_options,
+)
+from ppl_models.corpus import PRESETS, Options
+from ppl_models.errors import InputError
+
+
+def parse(*argv):
+    parser = argparse.ArgumentParser()
+    add_preprocessing_options(parser)
+    return parser.parse_args(argv)
+
+
+def test_every_option_has_a_flag_and_only_those_given_override_a_preset():
+    assert set(vars(parse())) == {"preset", *(field.name for field in fields(Options))}
+    for preset in PRESETS:
+        assert preprocessing_options(parse("--preset", preset, "--no-stem")) == {
+            "preset": preset,
+            "stem": False,
+        }
+
+
+def test_stop_words_from_a_file(tmp_path):
+    path = tmp_path / "stop.txt"
+    with pytest.raises(InputError, match=r"stop\.txt"):
+        preprocessing_options(parse("--stop-words", str(path)))
+    path.write_text("für\ncats\n", encoding="utf-8-sig")
+    assert preprocessing_options(parse("--stop-words", str(path))) == {"stop_words": ["für", "cats"]}
+
+
+def test_counts_when_nothing_survives():
+    frame = pl.DataFrame({"text": ["the and"]})
+    assert preprocessing_counts(frame, parse()).items() >= {"kept_tokens": 0, "stop_word_tokens": 2}.items()
+    for argv in (("--preset", "topic-flow"), ("--preset", "blog-comments", "--roots", "comments")):
+        assert preprocessing_counts(frame, parse(*argv))["kept_threads"] == 0

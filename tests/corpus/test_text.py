@@ -1,0 +1,108 @@
+import re
+import subprocess
+import sys
+
+import numpy as np
+import polars as pl
+import pytest
+
+from ppl_models.corpus import Corpus, tokens
+from ppl_models.errors import InputError
+
+
+def words_of(text, **options):
+    words = Corpus.from_messages(pl.DataFrame({"text": [text]}), **options).words
+    return " ".join(words.vocabulary[word] for word in words.id)
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "expected"),
+    [
+        ("I don't like the Computer's research, 42!", {}, "like computer research"),
+        ("see https://a.example/cats?x=dogs or www.fish.example, read example.com/birds", {}, "see read"),
+        ("ＣＡＴＳ ﬁsh cafe\u0301 hy\u00adphen cats\u00a0dogs", {}, "cats fish café hyphen cats dogs"),
+        ("Die Häuser und das Haus", {"language": "de", "stem": True}, "haus haus"),
+        ("Книги и КНИГА", {"language": "Russian", "stem": True}, "книг книг"),
+        ("यह हिन्दी की किताब है।", {"language": "hi"}, "हिन्दी किताब"),
+        ("IŞIK İzmir", {"language": "tr"}, "ışık izmir"),
+        ("the running cats", {"stop_words": False, "stem": True}, "the run cat"),
+        ("the running cats", {"stop_words": ["CATS"]}, "the running"),
+        ("猫和狗", {"tokenizer": list, "stop_words": ["和"]}, "猫 狗"),
+    ],
+)
+def test_words(text, options, expected):
+    assert words_of(text, **options) == expected
+
+
+def test_batches_agree_with_a_plain_regular_expression(monkeypatch):
+    monkeypatch.setattr(tokens, "_BATCH_BYTES", 50)
+    rng = np.random.default_rng(0)
+    texts = ["".join(rng.choice(list("abCéß  \n-.1"), rng.integers(0, 40))) for _ in range(200)]
+    found, _ = tokens.tokenise(pl.Series(texts), "english", None)
+    expected = [(n, word) for n, text in enumerate(texts) for word in re.findall("[abcéß]{2,}", text.lower())]
+    assert [(n, found.strings[word]) for n, word in zip(found.message, found.id)] == expected
+
+
+def test_pruning_counts_every_token():
+    frame = pl.DataFrame(
+        {"text": ["the cat cat dog http://a.example", "cat dog emu emu", "cat fox fox owl", "fox"]}
+    )
+    corpus = Corpus.from_messages(frame, min_messages=2, max_share=0.5, max_vocabulary=1)
+    assert corpus.words.vocabulary == ("fox",)
+    assert {name: count for name, count in corpus.counts.items() if count} == {
+        "addresses": 1,
+        "stop_word_tokens": 1,
+        "rare_words": 2,
+        "rare_tokens": 3,
+        "common_words": 1,
+        "common_tokens": 4,
+        "excess_words": 1,
+        "excess_tokens": 2,
+        "messages_without_words": 2,
+    }
+
+
+def test_rare_words_go_by_default_only_from_a_larger_corpus():
+    assert "emu" in words_of("cat " * 100 + "emu")
+    assert "emu" not in words_of("cat " * 10_000 + "emu")
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "complaint"),
+    [
+        ("the and", {}, "no words are left.*stop word tokens: 2"),
+        ("1 2 3", {}, "no words were found"),
+        ("cats", {"preset": "topic-flow"}, "small threads: 1"),
+        ("cats", {"preset": "nope"}, "blog-comments"),
+        ("cats", {"min_df": 2}, "unknown preprocessing option 'min_df'"),
+        ("cats", {"min_count": 0.5}, "min_count"),
+        ("cats", {"max_share": 50}, "max_share"),
+        ("cats", {"stem": "no"}, "True or False"),
+        ("cats", {"roots": "leaves"}, "roots"),
+        ("cats", {"language": "elvish"}, "unknown language"),
+        ("cats", {"language": "finnish"}, "no stop list"),
+        ("cats", {"language": "zh", "stem": True}, "no stemmer"),
+        ("cats", {"tokenizer": str.lower}, "list of strings"),
+    ],
+)
+def test_refusals(text, options, complaint):
+    with pytest.raises(InputError, match=complaint):
+        words_of(text, **options)
+
+
+def test_token_lists_are_taken_as_they_are():
+    corpus = Corpus.from_tokens([["The", "new york", "1", "The"], [], ["1"]])
+    assert [corpus.words.vocabulary[word] for word in corpus.words.id] == ["The", "new york", "1", "The", "1"]
+    assert corpus.words.thread.tolist() == [0, 0, 0, 0, 2]
+    assert (corpus.num_threads, len(corpus.comment_words), len(corpus.replies("response"))) == (3, 0, 0)
+    for bad in (["a sentence"], [[1, 2]], "text", [], [[]]):
+        with pytest.raises(InputError):
+            Corpus.from_tokens(bad)
+
+
+def test_making_a_corpus_does_not_import_jax():
+    code = (
+        "import sys, polars; from ppl_models.corpus import Corpus;"
+        "Corpus.from_messages(polars.DataFrame({'text': ['cats']})); sys.exit('jax' in sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
