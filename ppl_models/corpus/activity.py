@@ -1,7 +1,7 @@
 """Who has been active lately: each author's share of exponentially decayed events.
 
-An event of age d weighs 2^(-d / half_life). Shares are ratios of such weights, so the query's time only decides
-which events count, and running sums in the log domain serve every query without overflow or underflow.
+An event of age d weighs 2^(-d / half_life). Shares are ratios of such weights, so a query's time only
+decides which events count, and running sums of logs serve every query without overflow or underflow.
 """
 
 from collections.abc import Sequence
@@ -18,8 +18,8 @@ HALF_LIVES = (0.25, 0.5, 1, 2, 4, 7, 15, 30, 60, 120, 240, 480, 1000, np.inf)
 class Activity:
     """Events (time, author), seen from any moment. Only those strictly before the moment count.
 
-    An undated (NaN) event is as old as the oldest and precedes every query; an undated query follows every
-    event. Before the first event all authors have an equal share. An infinite half-life gives plain frequency.
+    An undated (NaN) event is as old as the oldest and precedes every query; an undated query follows
+    every event. Before the first event all authors share equally. An infinite half-life is plain frequency.
     """
 
     def __init__(
@@ -73,7 +73,7 @@ class Activity:
     def draw(self, time: ArrayLike, seed: int | np.random.Generator) -> np.ndarray:
         """An author for each time, drawn by the shares at that time."""
         count = np.atleast_1d(self.count_before(time))
-        uniform = np.random.default_rng(seed).random(count.shape)
+        uniform: np.ndarray = np.random.default_rng(seed).random(count.shape)
         drawn = (uniform * self.num_authors).astype(np.int32)
         target = self._log_total[count[count > 0]] + np.log1p(-uniform[count > 0])
         drawn[count > 0] = self._author[np.searchsorted(self._log_total, target) - 1]
@@ -99,9 +99,10 @@ def choose_half_life(
 ) -> float:
     """The half-life under which earlier events best predict each event's author; the longest among equals.
 
-    `asked` is the moment at which each event was to be predicted, such as the time of its post: by default its
-    own time, and NaN to leave it out. The likelihood is that of the best mixture of decayed and plain frequency,
-    so that one author's return after years does not decide; newcomers, whom no half-life predicts, are left out.
+    `asked` is the moment at which each event was to be predicted, such as the time of its post: by default
+    its own time, and NaN to leave it out. The likelihood is that of the best mixture of decayed and plain
+    frequency, so that one author's return after years does not decide. Newcomers, whom no half-life predicts,
+    are left out.
     """
     times, authors = np.asarray(time, float), np.asarray(author, np.int64)
     moments = times if asked is None else np.minimum(np.asarray(asked, float), times)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
@@ -36,16 +37,28 @@ def renumbering(keep: Mask) -> Ints:
     return np.where(keep, np.cumsum(keep, dtype=np.int32) - 1, -1).astype(np.int32, copy=False)
 
 
+def to_numpy(indices: pa.Array) -> Ints:
+    """With -1 for null. Arrow's own conversions import pandas, which can take as long as a whole corpus."""
+    series = pl.Series(indices)
+    return (series.fill_null(-1) if series.has_nulls() else series).to_numpy()
+
+
+def grouped(values: pl.Series, row: Ints, size: int) -> pl.Series:
+    """The list of values in each of `size` rows; `row` is sorted."""
+    offsets = pl.Series(np.searchsorted(row, np.arange(size + 1)))
+    return pl.Series(pa.LargeListArray.from_arrays(offsets.to_arrow(), values.rechunk().to_arrow()))
+
+
 def factorise(strings: pl.Series) -> tuple[Ints, pl.Series]:
     """Codes (-1 for null) and the distinct strings, in order of first appearance."""
     encoded = pc.dictionary_encode(strings.rechunk().to_arrow())
-    return encoded.indices.fill_null(-1).to_numpy(), pl.Series(encoded.dictionary, dtype=pl.String)
+    return to_numpy(encoded.indices), pl.Series(encoded.dictionary, dtype=pl.String)
 
 
 def positions(strings: pl.Series, among: pl.Series) -> Ints:
     """Where each string is in `among`; -1 if it is absent or null."""
     found = pc.index_in(strings.to_arrow(), value_set=among.to_arrow(), skip_nulls=True)
-    return found.fill_null(-1).to_numpy()
+    return to_numpy(found)
 
 
 def days(dates: pl.Series) -> Days:

@@ -13,7 +13,6 @@ from ppl_models.corpus.encoder import Encoder, Splitting
 from ppl_models.corpus.options import Options, Tokenizer
 from ppl_models.corpus.tokens import (
     Tokens,
-    content_words,
     given_tokens,
     is_deleted,
     joined,
@@ -32,16 +31,13 @@ def train_on_messages(table: pl.DataFrame, options: Options, tokenizer: Tokenize
     counts["deleted_replies_and_descendants"] = len(table) - len(kept)
     table, counts["posts_above_roots"] = _rooted(kept, options, keep_lone_posts=False)
 
-    found, counts["addresses"] = tokenise(message_texts(table), options.language, tokenizer)
-    keep, dropped = threads.size_rules(table, np.bincount(found.message, minlength=len(table)), options)
-    counts |= dropped
+    tokens, lengths, counts["addresses"] = tokenise(message_texts(table), options, tokenizer)
+    keep, dropped = threads.size_rules(table, lengths, options)
     if not keep.all():
-        stays = keep[found.message]
+        stays = keep[tokens.message]
         table = table.filter(keep)
-        found = Tokens(found.id[stays], renumbering(keep)[found.message[stays]], found.strings)
-
-    tokens = content_words(found, options)
-    counts["stop_word_tokens"] = len(found) - len(tokens)
+        tokens = Tokens(tokens.id[stays], renumbering(keep)[tokens.message[stays]], tokens.strings)
+    counts |= dropped | {"stop_word_tokens": int(lengths[keep].sum()) - len(tokens)}
     return _train(table, tokens, options, counts, "built-in" if tokenizer is None else "own", tokenizer)
 
 
@@ -112,7 +108,7 @@ def _train(
 ) -> Contents:
     tokens, pruned = vocabulary.prune(tokens, len(table), options)
     post = threads.is_post(table)
-    in_post = post[tokens.message]
+    in_post = post.take(tokens.message)
     size = len(tokens.strings)
     post_ids, pruned["rare_in_posts_tokens"] = vocabulary.field_vocabulary(tokens.id[in_post], size, options)
     comment_ids, pruned["rare_in_comments_tokens"] = vocabulary.field_vocabulary(

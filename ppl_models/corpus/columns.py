@@ -10,7 +10,8 @@ from ppl_models.corpus.arrays import Floats, Ints, Mask, days, owners, positions
 
 _NOT_COVARIATES = ("id", "parent_id", "thread_id", "author", "title", "text")
 MAX_LEVELS = 100_000
-MAX_LEVEL_BYTES = 200
+_MAX_LEVEL_BYTES = 200
+_MAX_FRACTIONS = 100
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class Categories:
 
 @dataclass(frozen=True, eq=False)
 class Lists:
-    """Item i is `levels[id[i]]` and belongs to `row[i]`; `unseen` counts the items that training never saw."""
+    """Item i is `levels[id[i]]` and belongs to `row[i]`; `unseen` counts items that training never saw."""
 
     id: Ints
     row: Ints
@@ -89,10 +90,11 @@ def lists(column: pl.Series, levels: tuple[str, ...]) -> Lists:
 
 
 def _describe(column: pl.Series) -> Statistics:
-    if column.dtype.is_temporal() and column.name == "created":
-        return Statistics(*_moments(_as_numbers(column)), None, None)
-    labels = _as_labels(column)
     value = _as_numbers(column)
+    fractions = column.dtype.is_float() and np.any(np.modf(np.nan_to_num(value))[0])
+    if column.dtype in (pl.Datetime, pl.Duration) or (fractions and column.n_unique() > _MAX_FRACTIONS):
+        return Statistics(*_moments(value), None, None)
+    labels = _as_labels(column)
     textual = column.dtype == pl.String or column.dtype.is_nested()
     numeric = not column.dtype.is_nested() and np.all(~np.isnan(value) | labels.is_null().to_numpy())
     mean, sd = _moments(value) if numeric else (None, None)
@@ -110,7 +112,7 @@ def _moments(value: np.ndarray) -> tuple[float, float]:
 def _levels(labels: pl.Series) -> tuple[str, ...] | None:
     """Distinct labels, numbers in numeric order; None for what looks like free text or identifiers."""
     distinct = labels.drop_nulls().unique().alias("label")
-    if len(distinct) > MAX_LEVELS or distinct.str.len_bytes().sum() > MAX_LEVEL_BYTES * len(distinct):
+    if len(distinct) > MAX_LEVELS or distinct.str.len_bytes().sum() > _MAX_LEVEL_BYTES * len(distinct):
         return None
     return tuple(distinct.to_frame().sort(pl.col("label").cast(pl.Float64, strict=False), "label")["label"])
 

@@ -60,14 +60,14 @@ class Contents:
         starts |= self._starts_in_text() if self.sentence_start is None else self.sentence_start
         return np.cumsum(starts, dtype=np.int32) - 1
 
-    def in_field(self, name: str) -> np.ndarray | slice:
-        """The positions of a field's tokens among those of `words`."""
+    def in_field(self, name: str) -> Mask | slice:
+        """Selects a field's tokens from those of `words`."""
         if name == "words":
             return slice(None)
-        kept = self.encoder.from_words[name][self.word] >= 0
+        kept = (self.encoder.from_words[name] >= 0).take(self.word)
         if self.placeholder.any() and len(self.encoder.to_words[name]):
             kept |= self.placeholder[self.message]
-        return np.flatnonzero(kept & self.covered_by(name)[self.message])
+        return kept & self.covered_by(name).take(self.message)
 
     def covered_by(self, name: str) -> Mask:
         """The messages whose words a field holds."""

@@ -62,7 +62,7 @@ class Corpus:
         return cls(storage.from_arrays(arrays, tokenizer))
 
     def to_arrays(self, text: bool = True) -> dict[str, Any]:
-        """One-dimensional numeric arrays, and plain JSON under "meta". `text=False` omits texts and titles."""
+        """Flat numeric arrays, and plain JSON under "meta". `text=False` omits text and titles."""
         return storage.to_arrays(self.contents, text)
 
     @property

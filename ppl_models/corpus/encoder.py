@@ -11,7 +11,7 @@ import polars as pl
 from ppl_models.corpus.arrays import Ints
 from ppl_models.corpus.columns import Statistics
 from ppl_models.corpus.options import Options, Tokenizer
-from ppl_models.corpus.tokens import Tokens, content_words, tokenise
+from ppl_models.corpus.tokens import Tokens, tokenise
 from ppl_models.errors import InputError
 
 if TYPE_CHECKING:
@@ -41,6 +41,9 @@ class Encoder:
     num_author_slots: int
     columns: Mapping[str, Mapping[str, Statistics]]
     tokenizer: Tokenizer | None = None
+
+    def __hash__(self) -> int:
+        return hash((self.options, len(self.vocabulary), self.num_author_slots))
 
     def encode(self, messages: Any) -> "Corpus":
         """New messages, a Corpus or lists of tokens, under the training vocabularies and author indices."""
@@ -80,9 +83,8 @@ class Encoder:
                 "Pass it again as tokenizer= when loading, or give lists of tokens instead of text."
             )
         tokenizer = self.tokenizer or (str.split if self.splitting == "spaces" else None)
-        found, addresses = tokenise(texts, self.options.language, tokenizer)
-        kept = content_words(found, self.options)
-        return kept, {"addresses": addresses, "stop_word_tokens": len(found) - len(kept)}
+        kept, lengths, addresses = tokenise(texts, self.options, tokenizer)
+        return kept, {"addresses": addresses, "stop_word_tokens": int(lengths.sum()) - len(kept)}
 
     def word_ids(self, strings: list[str]) -> Ints:
         """The id of each string in `words`; -1 if training never kept it."""

@@ -1,5 +1,6 @@
 """The preprocessing options, and the presets that follow the two papers."""
 
+import math
 import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields
@@ -68,8 +69,11 @@ class Options:
         if not (isinstance(self.max_share, Real) and 0 < self.max_share <= 1):
             raise InputError(f"max_share must be above 0 and at most 1, not {self.max_share!r}.")
         days = self.reply_within_days
-        if days is not None and not (isinstance(days, Real) and days >= 0):
+        if days is not None and not (isinstance(days, Real) and 0 <= days < math.inf):
             raise InputError(f"reply_within_days must be a number of days, not {days!r}.")
+        # Plain floats, so that the options can be saved as JSON.
+        object.__setattr__(self, "max_share", float(self.max_share))
+        object.__setattr__(self, "reply_within_days", days if days is None else float(days))
         if self.roots not in ("posts", "comments"):
             raise InputError(f"roots must be 'posts' or 'comments', not {self.roots!r}.")
 
@@ -86,7 +90,8 @@ def choose_options(preset: str | None, keywords: dict[str, Any]) -> Options:
     chosen = (PRESETS[preset] if preset else {}) | keywords
     language = languages.language_name(chosen.get("language", "english"))
     stop_words = _stop_words(chosen.get("stop_words", True), language)
-    return Options(**chosen | {"language": language, "stop_words": stop_words})
+    chosen.update(language=language, stop_words=stop_words)
+    return Options(**chosen)
 
 
 def _stop_words(choice: Any, language: str) -> tuple[str, ...]:

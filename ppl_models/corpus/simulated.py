@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
 
-from ppl_models.corpus.arrays import MICROSECONDS_A_DAY, run_starts
+from ppl_models.corpus.arrays import MICROSECONDS_A_DAY, grouped, run_starts
 from ppl_models.corpus.contents import Contents
 from ppl_models.corpus.encoder import FIELDS
 from ppl_models.corpus.tokens import joined
@@ -153,8 +152,7 @@ def _with_column(contents: Contents, corpus: "Corpus", key: Key, new: np.ndarray
         new = _indices(new, view.size, key)
         values = pl.Series(view.levels)[new]
     if kind == "lists":
-        offsets = np.searchsorted(view.row, np.arange(len(rows) + 1))
-        values = pl.Series(pa.LargeListArray.from_arrays(offsets, values.to_arrow()))
+        values = grouped(values, view.row, len(rows))
         values = values if old.dtype == pl.List else values.list.join(",")
     else:
         rows, values = rows[view.known], values.filter(view.known)

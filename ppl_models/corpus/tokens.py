@@ -1,13 +1,14 @@
 """From text to tokens.
 
 Text is split at white space and only the distinct pieces are normalised and searched for words. A forum has
-about thirty times fewer distinct pieces than pieces, and that is where the speed comes from.
+some thirty pieces for each distinct one, and that is where the speed comes from.
 """
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -15,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ppl_models.corpus import languages
-from ppl_models.corpus.arrays import Ints, Mask, factorise, owners
+from ppl_models.corpus.arrays import Ints, Mask, factorise, grouped, owners, to_numpy
 from ppl_models.corpus.options import Options, Tokenizer, fold
 from ppl_models.errors import InputError
 
@@ -29,7 +30,7 @@ _ENTITY = r"&(?:amp;)*(?:amp|gt|lt|quot|nbsp|#x?[0-9a-f]+);"
 # Soft hyphens, joiners and variation selectors stand inside words without being part of their spelling.
 _INVISIBLE = "[\u00ad\u200c\u200d\u2060\ufe00-\ufe0f]"
 _SENTENCE_END = r"([.!?…।॥؟][\"'”’)\]*_]*\s|[。！？]|\n\s*\n)"
-_BATCH_BYTES = 8_000_000
+_BATCH_BYTES = 4_000_000
 
 
 @dataclass(frozen=True)
@@ -45,9 +46,17 @@ class Tokens:
 
     def recoded(self, codes: Ints, strings: list[str]) -> "Tokens":
         """Word w becomes `codes[w]`, and goes if that is -1."""
-        ids = codes[self.id]
-        kept = np.flatnonzero(ids >= 0)
+        ids = codes.take(self.id)
+        kept = ids >= 0
         return Tokens(ids[kept], self.message[kept], strings)
+
+
+class Tokenised(NamedTuple):
+    """Tokens without stop words, each text's length with them, and how many addresses were left out."""
+
+    tokens: Tokens
+    lengths: np.ndarray
+    addresses: int
 
 
 def is_deleted(table: pl.DataFrame) -> Mask:
@@ -68,31 +77,16 @@ def split_sentences(texts: pl.Series) -> tuple[pl.Series, Ints]:
     return _flatten(marked.str.split(separator))
 
 
-def tokenise(texts: pl.Series, language: str, tokenizer: Tokenizer | None) -> tuple[Tokens, int]:
-    """The tokens of each text, and the number of web and mail addresses left out."""
-    if tokenizer is not None:
-        documents = (tokenizer(text) if text else () for text in texts)
-        return given_tokens(documents, "the tokenizer's result for message"), 0
-    if texts.is_empty():
-        return given_tokens([]), 0
+def tokenise(texts: pl.Series, options: Options, tokenizer: Tokenizer | None) -> Tokenised:
+    if tokenizer is not None or texts.is_empty():
+        documents = (tokenizer(text) if text and tokenizer else () for text in texts)
+        found = given_tokens(documents, "the tokenizer's result for message")
+        return Tokenised(_content_words(found, options), np.bincount(found.message, minlength=len(texts)), 0)
     batches = _batches(texts)
-    with ThreadPoolExecutor(min(len(batches), pl.thread_pool_size())) as pool:
-        pieces = list(pool.map(_split_at_spaces, batches))
-        unified = pa.chunked_array([encoded for encoded, _ in pieces]).unify_dictionaries()
-        words, addresses = _find_words(pl.Series(unified.chunk(0).dictionary, dtype=pl.String), language)
-        piece_ids = [chunk.indices.to_numpy() for chunk in unified.chunks]
-        first = np.searchsorted(words.message, np.arange(len(addresses) + 1)).astype(np.int32)
-        sizes = np.diff(first)
-
-        def expand(piece: Ints, offsets: np.ndarray) -> tuple[Ints, np.ndarray, int]:
-            size = sizes[piece]
-            before = np.zeros(len(piece) + 1, np.int32)
-            np.cumsum(size, out=before[1:])
-            source = np.repeat(first[piece] - before[:-1], size) + np.arange(before[-1], dtype=np.int32)
-            return words.id[source], np.diff(before[offsets]), int(addresses[piece].sum())
-
-        ids, lengths, dropped = zip(*pool.map(expand, piece_ids, [offsets for _, offsets in pieces]))
-    return Tokens(np.concatenate(ids), owners(np.concatenate(lengths)), words.strings), sum(dropped)
+    if len(batches) == 1:
+        return _built_in_tokens(batches, options, map)
+    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+        return _built_in_tokens(batches, options, pool.map)
 
 
 def given_tokens(documents: Iterable[Iterable[str]], what: str = "document") -> Tokens:
@@ -105,11 +99,14 @@ def given_tokens(documents: Iterable[Iterable[str]], what: str = "document") -> 
         if not listed or not all(isinstance(word, str) for word in words):
             raise InputError(f"{what} {number} must be a list of strings, not {document!r:.60}.")
         rows.append([index.setdefault(word, len(index)) for word in words])
+    for word in index:
+        if not word.isascii() and word.encode(errors="replace").decode() != word:
+            raise InputError(f"the token {word!r} is not valid Unicode; decode the text again.")
     ids = np.fromiter(itertools.chain.from_iterable(rows), np.int32)
     return Tokens(ids, owners(np.array([len(row) for row in rows], int)), [str(word) for word in index])
 
 
-def content_words(tokens: Tokens, options: Options) -> Tokens:
+def _content_words(tokens: Tokens, options: Options) -> Tokens:
     """Without stop words, and stemmed if the options say so."""
     stop_words = frozenset(options.stop_words)
     kept = [number for number, word in enumerate(tokens.strings) if fold(word) not in stop_words]
@@ -124,10 +121,41 @@ def content_words(tokens: Tokens, options: Options) -> Tokens:
 
 def joined(ids: Ints, message: Ints, strings: Sequence[str], size: int) -> pl.Series:
     """The text of each of `size` messages: its words with spaces between."""
-    offsets = np.searchsorted(message, np.arange(size + 1))
-    words = pa.array(strings, pa.large_string()).take(ids)
-    rows = pa.LargeListArray.from_arrays(offsets, words)
-    return pl.Series("text", pc.binary_join(rows, pa.scalar(" ", pa.large_string())), dtype=pl.String)
+    return grouped(pl.Series(strings, dtype=pl.String)[ids], message, size).list.join(" ")
+
+
+def _built_in_tokens(batches: list[pl.Series], options: Options, each: Callable[..., Any]) -> Tokenised:
+    encoded, offsets = zip(*each(_split_at_spaces, batches))
+    chunks = pa.chunked_array(encoded).unify_dictionaries().chunks
+    found, addresses = _find_words(pl.Series(chunks[0].dictionary, dtype=pl.String), options.language)
+    found_sizes = np.bincount(found.message, minlength=len(addresses)).astype(np.int32)
+    words = _content_words(found, options)
+    sizes = np.bincount(words.message, minlength=len(addresses)).astype(np.int32)
+    first = np.cumsum(sizes, dtype=np.int32) - sizes
+
+    def expand(chunk: pa.DictionaryArray, edges: Ints) -> tuple[Ints, Ints, Ints, int]:
+        """Replace each piece by its words."""
+        piece = to_numpy(chunk.indices).astype(np.intp)
+        size = sizes[piece]
+        before = _running_total(size)
+        source = np.repeat(first[piece] - before[:-1], size) + np.arange(before[-1], dtype=np.int32)
+        found_before = _running_total(found_sizes[piece])
+        return (
+            words.id.take(source),
+            np.diff(before[edges]),
+            np.diff(found_before[edges]),
+            addresses[piece].sum(),
+        )
+
+    ids, kept, lengths, dropped = zip(*each(expand, chunks, offsets))
+    tokens = Tokens(np.concatenate(ids), owners(np.concatenate(kept)), words.strings)
+    return Tokenised(tokens, np.concatenate(lengths), int(sum(dropped)))
+
+
+def _running_total(sizes: Ints) -> Ints:
+    total = np.zeros(len(sizes) + 1, np.int32)
+    np.cumsum(sizes, out=total[1:])
+    return total
 
 
 def _batches(texts: pl.Series) -> list[pl.Series]:
@@ -138,7 +166,7 @@ def _batches(texts: pl.Series) -> list[pl.Series]:
 
 def _split_at_spaces(texts: pl.Series) -> tuple[pa.DictionaryArray, np.ndarray]:
     pieces = pc.ascii_split_whitespace(texts.rechunk().to_arrow())
-    return pc.dictionary_encode(pieces.flatten()), pieces.offsets.to_numpy()
+    return pc.dictionary_encode(pieces.flatten()), to_numpy(pieces.offsets)
 
 
 def _find_words(pieces: pl.Series, language: str) -> tuple[Tokens, np.ndarray]:

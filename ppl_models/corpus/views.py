@@ -78,8 +78,8 @@ class Rows:
     def _usable(self, name: str, levels: tuple[str, ...] | None) -> tuple[str, ...]:
         if levels is None:
             raise InputError(
-                f"column {name!r} does not hold labels: it has dates, lists, long texts or over "
-                f"{columns.MAX_LEVELS:,} values. Read it with numbers() or lists(), or group its values first."
+                f"column {name!r} has no labels but times, measurements, lists, long texts or "
+                f"over {columns.MAX_LEVELS:,} values. Use numbers() or lists(), or group the values first."
             )
         if not levels:
             raise InputError(f"column {name!r} is empty for all {self.scope} of the training data.")
@@ -132,8 +132,10 @@ class Words:
         self.field = field
         positions = contents.in_field(field)
         self.message: Ints = contents.message[positions]
-        # Only a placeholder's token can be outside the field's vocabulary; it is word 0 in every field.
-        self.id: Ints = np.maximum(contents.encoder.from_words[field][contents.word[positions]], 0)
+        self.id: Ints = contents.word[positions]
+        if field != "words":
+            # Only a placeholder's token can be outside the field's vocabulary; it is word 0 in every field.
+            self.id = contents.encoder.from_words[field].take(self.id).clip(0)
         self.vocab_size = len(contents.encoder.to_words[field])
 
     def __len__(self) -> int:

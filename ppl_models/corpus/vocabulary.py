@@ -40,7 +40,7 @@ def prune(tokens: Tokens, num_messages: int, options: Options) -> tuple[Tokens, 
 
 
 def field_vocabulary(ids: Ints, vocab_size: int, options: Options) -> tuple[Ints, int]:
-    """The words that the posts, or the comments, keep of their tokens `ids`; and the tokens that they lose."""
+    """The words that the posts, or the comments, keep of their tokens `ids`, and how many tokens go."""
     if options.shared_vocabulary:
         return np.arange(vocab_size, dtype=np.int32), 0
     frequency = np.bincount(ids, minlength=vocab_size)

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from ppl_models.corpus import Corpus, tokens
+from ppl_models.corpus import Corpus, Options, tokens
 from ppl_models.errors import InputError
 
 
@@ -38,7 +38,7 @@ def test_batches_agree_with_a_plain_regular_expression(monkeypatch):
     monkeypatch.setattr(tokens, "_BATCH_BYTES", 50)
     rng = np.random.default_rng(0)
     texts = ["".join(rng.choice(list("abCéß  \n-.1"), rng.integers(0, 40))) for _ in range(200)]
-    found, _ = tokens.tokenise(pl.Series(texts), "english", None)
+    found = tokens.tokenise(pl.Series(texts), Options(), None).tokens
     expected = [(n, word) for n, text in enumerate(texts) for word in re.findall("[abcéß]{2,}", text.lower())]
     assert [(n, found.strings[word]) for n, word in zip(found.message, found.id)] == expected
 
@@ -95,7 +95,7 @@ def test_token_lists_are_taken_as_they_are():
     assert [corpus.words.vocabulary[word] for word in corpus.words.id] == ["The", "new york", "1", "The", "1"]
     assert corpus.words.thread.tolist() == [0, 0, 0, 0, 2]
     assert (corpus.num_threads, len(corpus.comment_words), len(corpus.replies("response"))) == (3, 0, 0)
-    for bad in (["a sentence"], [[1, 2]], "text", [], [[]]):
+    for bad in (["a sentence"], [[1, 2]], "text", [], [[]], [["\ud83d"]]):
         with pytest.raises(InputError):
             Corpus.from_tokens(bad)
 

@@ -1,0 +1,123 @@
+"""Precision of ranked commenters for each test thread, and paired bootstrap intervals over threads."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from ppl_models.corpus import Corpus
+from ppl_models.errors import InputError
+from ppl_models.reading import read
+
+CUTOFFS = (5, 10, 20, 30)
+
+
+def commenters(test: Any) -> pl.DataFrame:
+    """Each named author who replied in each thread: thread_id, author, and `own` if the post is theirs."""
+    table = _table(test)
+    replies = table.filter(pl.col("parent_id").is_not_null()).select("thread_id", "author").drop_nulls()
+    return (
+        replies.unique(maintain_order=True)
+        .join(_post_authors(table), on="thread_id", maintain_order="left")
+        .select("thread_id", "author", own=pl.col("author").eq_missing(pl.col("post_author")))
+    )
+
+
+def precision(
+    predictions: pl.DataFrame, test: Any, *, third_parties: bool = False, cutoffs: Sequence[int] = CUTOFFS
+) -> pl.DataFrame:
+    """thread_id, p@5, ..., oracle, as shares of 1, for each test thread that has a named commenter.
+
+    `predictions` has the columns thread_id, rank and author. The oracle cut-off is the thread's true number
+    of commenters. Places that a short ranking leaves empty are misses. With `third_parties`, a post's own
+    author is taken out of both the truth and the ranking, and those below move up.
+    """
+    if missing := {"thread_id", "rank", "author"} - set(predictions.columns):
+        raise InputError(f"the predictions lack the columns {', '.join(sorted(missing))}.")
+    if any(cutoff < 1 for cutoff in cutoffs):
+        raise InputError(f"cut-offs must be at least 1, not {list(cutoffs)}.")
+    table = _table(test)
+    truth = commenters(table)
+    ranked = predictions.select(pl.col("thread_id", "author").cast(pl.String), "rank")
+    if len(ranked) and not ranked["thread_id"].is_in(table["thread_id"].implode()).any():
+        raise InputError("the predictions are for other threads than those of the test set.")
+    ranked = ranked.sort("rank", maintain_order=True).unique(
+        ["thread_id", "author"], keep="first", maintain_order=True
+    )
+    if third_parties:
+        truth = truth.filter(~pl.col("own"))
+        own = _post_authors(table).rename({"post_author": "author"})
+        ranked = ranked.join(own, on=["thread_id", "author"], how="anti", maintain_order="left")
+    ranked = ranked.with_columns(place=pl.int_range(1, pl.len() + 1).over("thread_id"))
+    place = pl.col("place")
+    return (
+        truth.join(ranked, on=["thread_id", "author"], how="left", maintain_order="left")
+        .group_by("thread_id", maintain_order=True)
+        .agg(
+            *(((place <= cutoff).sum() / cutoff).alias(f"p@{cutoff}") for cutoff in cutoffs),
+            oracle=(place <= pl.len()).sum() / pl.len(),
+        )
+    )
+
+
+def intervals(
+    scores: Mapping[str, pl.DataFrame],
+    reference: str | None = None,
+    *,
+    level: float = 0.95,
+    resamples: int = 2000,
+    seed: int = 0,
+) -> pl.DataFrame:
+    """Means over threads with percentile intervals; every model is scored on the same resamples.
+
+    `scores` maps a name to a frame of thread_id and metrics, as from `precision`. The result has model,
+    metric, mean, low and high; with a `reference`, also difference, difference_low and difference_high.
+    """
+    if not 0 < level < 1 or resamples < 1:
+        raise InputError("level must lie between 0 and 1, and resamples be at least 1.")
+    if reference is not None and reference not in scores:
+        raise InputError(f"the reference {reference!r} is not one of {', '.join(scores)}.")
+    metrics, values = _paired(scores)
+    means, resampled = values.mean(0), resampled_means(values, resamples, seed)
+    tails = [(1 - level) / 2, (1 + level) / 2]
+    columns = dict(zip(("mean", "low", "high"), (means, *np.quantile(resampled, tails, axis=0))))
+    if reference is not None:
+        index = list(scores).index(reference)
+        low, high = np.quantile(resampled - resampled[:, [index]], tails, axis=0)
+        columns |= {"difference": means - means[index], "difference_low": low, "difference_high": high}
+    labels = {"model": [name for name in scores for _ in metrics], "metric": metrics * len(scores)}
+    return pl.DataFrame(labels | {name: column.ravel() for name, column in columns.items()})
+
+
+def resampled_means(values: np.ndarray, resamples: int, seed: int) -> np.ndarray:
+    """The mean over the first axis in each bootstrap resample of that axis."""
+    rng, size = np.random.default_rng(seed), len(values)
+    flat = values.reshape(size, -1)
+    sums = [np.bincount(rng.integers(0, size, size), minlength=size) @ flat for _ in range(resamples)]
+    return np.reshape(sums, (resamples, *values.shape[1:])) / size
+
+
+def _paired(scores: Mapping[str, pl.DataFrame]) -> tuple[list[str], np.ndarray]:
+    """The metrics' names, and their values as a (thread, model, metric) array."""
+    frames = {name: frame.sort("thread_id") for name, frame in scores.items()}
+    first = next(iter(frames.values()), None)
+    if first is None or first.is_empty():
+        raise InputError(
+            "there is nothing to score: no test thread has a named commenter. Hold out more threads."
+        )
+    for name, frame in frames.items():
+        if set(frame.columns) != set(first.columns) or not frame["thread_id"].equals(first["thread_id"]):
+            raise InputError(
+                f"{name} was scored on other threads or metrics than the rest, so cannot be paired."
+            )
+    metrics = first.drop("thread_id").columns
+    return metrics, np.stack([frame.select(metrics).to_numpy() for frame in frames.values()], axis=1)
+
+
+def _table(test: Any) -> pl.DataFrame:
+    return test.table if isinstance(test, Corpus) else read(test)
+
+
+def _post_authors(table: pl.DataFrame) -> pl.DataFrame:
+    return table.filter(pl.col("parent_id").is_null()).select("thread_id", post_author="author")
