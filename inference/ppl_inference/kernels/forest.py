@@ -37,6 +37,7 @@ class Schedule(NamedTuple):
 
     phases: tuple[Blocks, ...]
     slot: Array  # of each node
+    roots: Array  # may be padded with the number of nodes
     inboxes: Array  # 0, 1, 2, ...: an array, so that their number is a static shape
 
     @property
@@ -79,9 +80,10 @@ def schedule(parents: ArrayLike) -> Schedule:
         Blocks(*(column[slot_width == width].reshape(-1, width) for column in columns))
         for width in np.unique(widths)[::-1]
     )
+    roots = np.flatnonzero(parents < 0).astype(np.int32)
     inboxes = np.arange(2 + len(parents) - sizes[0], dtype=np.int32)
     with jax.ensure_compile_time_eval():  # callers cache the result, so it must hold no tracer
-        return jax.device_put(Schedule(phases, slot, inboxes))
+        return jax.device_put(Schedule(phases, slot, roots, inboxes))
 
 
 def traced_schedule(parents: Array) -> Schedule:
@@ -99,7 +101,8 @@ def traced_schedule(parents: Array) -> Schedule:
     parent = parents[node]
     columns = (node, jnp.where(parent < 0, -1, slot[parent]), node + 2, parent + 2)
     blocks = Blocks(*(column[:, None] for column in columns))
-    return Schedule((blocks,), slot, jnp.arange(num_nodes + 2, dtype=jnp.int32))
+    roots = jnp.where(parent < 0, node, num_nodes)
+    return Schedule((blocks,), slot, roots, jnp.arange(num_nodes + 2, dtype=jnp.int32))
 
 
 def heights(parents: ArrayLike) -> np.ndarray:

@@ -120,7 +120,7 @@ def _problem(
 
 @jax.custom_vjp
 def _sum_product(problem: _Problem) -> Posterior:
-    return _with_edges(problem, lambda edges: _expect(problem, edges, *_collect(problem, edges.send)))
+    return _with_edges(problem, lambda edges: _expect(problem, edges))
 
 
 def _sum_product_forward(problem: _Problem) -> tuple[Posterior, Posterior]:
@@ -168,72 +168,57 @@ def _collect(problem: _Problem, send: Callable[[Array, Array | None], Array]) ->
         prior = jnp.where(
             block.parent_slot[:, None] < 0, tree_edges.node_tables(problem.log_initial, group), 0
         )
-        own = _rows(problem.log_likelihood, block.node)
+        own = _read(beliefs, block, start)  # the log-likelihood, which the belief now replaces
         belief, shift = tree_sums.centred_rows(inboxes, block.inbox, own, prior)
         inboxes = tree_sums.add_rows(inboxes, block.parent_inbox, send(belief, group))
         return inboxes, _write(beliefs, belief, start), _write(shifts, shift, start)
 
-    empty = (
+    state = (
         tree_sums.zeros(len(schedule.inboxes), num_states),
-        jnp.zeros((schedule.num_slots, num_states), dtype),
+        _rows(problem.log_likelihood, jnp.concatenate([blocks.node.ravel() for blocks in schedule.phases])),
         jnp.zeros(schedule.num_slots, dtype),
     )
-    return _sweep(schedule, visit, empty)[1:]
+    return _sweep(schedule, visit, state)[1:]
 
 
-class _Descent(NamedTuple):
-    table: Array  # a slot's belief until it is visited, then its marginals
-    evidence: Array
-    root_counts: Array
-    transition_counts: Array
-    scores: Array | None
+def _distribute(problem: _Problem, edges: Edges, beliefs: Array) -> tuple[Array, Array, Array | None]:
+    """The downward pass of sum-product. Gives marginals, transition counts and the edges' group scores."""
+    schedule = problem.schedule
+
+    def visit(state: tuple[Array, Array, Any], block: Blocks, start: Array) -> tuple[Array, Array, Any]:
+        table, tally, scores = state  # `table` holds a slot's belief until its visit, then its marginals
+        belief, has_parent = _read(table, block, start), block.parent_slot[:, None] >= 0
+        parent = jnp.where(has_parent, _rows(table, block.parent_slot), 0)
+        marginals, tally, score = edges.expect(belief, _groups(problem, block), parent, tally)
+        marginals = jnp.where(has_parent, marginals, tree_edges.flatwise(jnp.exp, belief))
+        # Roots need normalising. For the rest, it stops rounding errors from adding up along a chain.
+        marginals *= tree_edges.divide(1, marginals.sum(axis=1, keepdims=True))
+        return _write(table, marginals, start), tally, None if score is None else _write(scores, score, start)
+
+    shape = (schedule.num_slots, len(problem.log_initial))
+    scores = jnp.zeros(shape, beliefs.dtype) if tree_edges.is_weighted(problem.group) else None
+    state = (beliefs, tree_sums.zeros(*problem.log_transition.shape), scores)
+    table, tally, scores = _sweep(schedule, visit, state, downward=True)
+    return table, edges.counts(tally), scores
 
 
-def _expect(problem: _Problem, edges: Edges, beliefs: Array, shifts: Array) -> Posterior:
-    """The downward pass of sum-product."""
-    schedule, dtype = problem.schedule, beliefs.dtype
+def _expect(problem: _Problem, edges: Edges) -> Posterior:
+    """Both passes, then what the roots add to the evidence, the counts and the group scores."""
+    slot, roots = problem.schedule.slot, problem.schedule.roots
+    beliefs, shifts = _collect(problem, edges.send)
+    table, transition_counts, scores = _distribute(problem, edges, beliefs)
 
-    def visit(state: _Descent, block: Blocks, start: Array) -> _Descent:
-        group, belief = _groups(problem, block), _read(state.table, block, start)
-        has_parent = block.parent_slot >= 0
-        is_root = ~has_parent & (block.node < schedule.num_nodes)
-        parent = jnp.where(has_parent[:, None], _rows(state.table, block.parent_slot), 0)
-        marginals, counts, scores = edges.expect(belief, group, parent, state.transition_counts)
-
-        marginals = jnp.where(is_root[:, None], jnp.exp(belief), marginals)
-        total = marginals.sum(axis=1)  # a root's last factor of the evidence; elsewhere 1, up to drift
-        marginals = tree_edges.divide(marginals, total[:, None])
-        evidence = _read(state.evidence, block, start) + jnp.where(is_root, jnp.log(total), 0)
-        roots = jnp.where(is_root[:, None], marginals, 0)
-        if state.scores is not None:
-            root_scores = tree_edges.score_groups(problem.log_initial, roots, group)
-            scores = _write(state.scores, jnp.add(scores, root_scores), start)  # type: ignore[arg-type]
-        return _Descent(
-            _write(state.table, marginals, start),
-            _write(state.evidence, evidence, start),
-            tree_edges.add_counts(state.root_counts, roots, group),
-            counts,
-            scores,
-        )
-
-    weighted = tree_edges.is_weighted(problem.group)
-    initial = _Descent(
-        beliefs,
-        shifts,
-        tree_sums.zeros(*problem.log_initial.shape),
-        tree_sums.zeros(*problem.log_transition.shape),
-        jnp.zeros((schedule.num_slots, len(problem.log_initial)), dtype) if weighted else None,
-    )
-    final = _sweep(schedule, visit, initial, downward=True)
-    evidence = _rows(final.evidence, schedule.slot)
-    return Posterior(
-        log_evidence=evidence.sum(),
-        node_log_evidence=evidence,
-        marginals=_rows(final.table, schedule.slot),
-        root_counts=tree_sums.rounded(final.root_counts, dtype),
-        transition_counts=tree_sums.rounded(final.transition_counts, dtype),
-        group_log_likelihood=None if final.scores is None else _rows(final.scores, schedule.slot),
-    )
+    group = None if problem.group is None else _rows(problem.group, roots)
+    at_roots = jnp.where((roots < len(slot))[:, None], _rows(table, _rows(slot, roots)), 0)
+    root_counts = tree_edges.add_counts(tree_sums.zeros(*problem.log_initial.shape), at_roots, group)
+    # A belief's largest weight is 1, so a root's largest marginal is 1 / (the sum of its weights).
+    largest = at_roots.max(axis=1)
+    evidence = _rows(shifts, slot).at[roots].add(jnp.where(largest == 0, 0, -jnp.log(largest)), mode="drop")
+    if scores is not None:
+        root_scores = tree_edges.score_groups(problem.log_initial, at_roots, group)
+        scores = _rows(scores, slot).at[roots].set(root_scores, mode="drop")
+    root_counts = tree_sums.rounded(root_counts, table.dtype)
+    return Posterior(evidence.sum(), evidence, _rows(table, slot), root_counts, transition_counts, scores)
 
 
 def _label(problem: _Problem, beliefs: Array, choose: Callable[[Array, Array], Array]) -> Array:
@@ -263,7 +248,11 @@ def _draw(logits: Array, uniforms: Array) -> Array:
 def _sweep[State](
     schedule: Schedule, visit: Callable[[State, Blocks, Array], State], state: State, downward: bool = False
 ) -> State:
-    """Fold `visit(state, block, first slot)` over the blocks, from the leaves or from the roots."""
+    """Fold `visit(state, block, first slot)` over the blocks, from the leaves or from the roots.
+
+    XLA's CPU backend compiles a loop of at most 8 small kernels into one. That more than halves the time
+    for a chain, so keep out of `visit` whatever can be done before or after.
+    """
     if schedule.num_nodes == 0:
         return state
     loops, first = [], 0
@@ -285,6 +274,8 @@ def _groups(problem: _Problem, block: Blocks) -> Array | None:
 
 def _rows(array: Array, rows: Array) -> Array:
     """Rows by index. The indices of padding and of a root's parent read some other row, to no effect."""
+    if len(array) == 0:  # an empty forest still has one block of padding
+        return jnp.zeros((len(rows), *array.shape[1:]), array.dtype)
     return array.at[rows].get(mode="clip", wrap_negative_indices=False)
 
 

@@ -4,22 +4,23 @@ A *belief* is a node's log-likelihood of its own subtree, by state, shifted to a
 None, each node's table, or each node's weights over the tables.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from ppl_inference.kernels import tree_sums
 
 # Beliefs below exp(-87) underflow in float32. Next to a transition of exp(-55) or more, they are far
 # below rounding error.
-_SMALLEST_SCALED_LOG = -55.0
+_LARGEST_SCALED_LOG = 55.0
 
 
 class Expectations(NamedTuple):
     marginals: Array  # (node, state)
-    counts: Array  # the running transition counts, with this block's added
+    tally: Array  # the running total from which `counts` gives the transition counts
     group_log_likelihood: Array | None  # (node, group), for weighted groups
 
 
@@ -29,19 +30,23 @@ class LogEdges(NamedTuple):
     log_transition: Array
 
     def send(self, belief: Array, group: Array | None) -> Array:
-        return jax.nn.logsumexp(self._joint(belief, group), axis=2)
+        # Without the barrier, XLA fuses in the conversion to float64 that follows, at 5 times the cost.
+        return lax.optimization_barrier(jax.nn.logsumexp(self._joint(belief, group), axis=2))
 
     def send_best(self, belief: Array, group: Array | None) -> Array:
         return self._joint(belief, group).max(axis=2)
 
-    def expect(self, belief: Array, group: Array | None, parent: Array, counts: Array) -> Expectations:
+    def expect(self, belief: Array, group: Array | None, parent: Array, tally: Array) -> Expectations:
         weights = exp_centred(self._joint(belief, group))
         pairs = weights * divide(parent, weights.sum(axis=2))[:, :, None]
         return Expectations(
             pairs.sum(axis=1),
-            add_counts(counts, pairs, group),
+            add_counts(tally, pairs, group),
             score_groups(self.log_transition, pairs, group),
         )
+
+    def counts(self, tally: Array) -> Array:
+        return tree_sums.rounded(tally, self.log_transition.dtype)
 
     def given(self, parent_state: Array, group: Array | None) -> Array:
         """Each node's log-probabilities, given its parent's state."""
@@ -57,36 +62,41 @@ class LogEdges(NamedTuple):
 class ScaledEdges(NamedTuple):
     """Matrix products on probabilities: several times faster, but exact only where `suits` holds."""
 
-    transition: Array  # (parent state, group, state)
+    downward: Array  # (parent state, group x state)
+    upward: Array  # its transpose
 
     @classmethod
     def from_logs(cls, log_transition: Array) -> "ScaledEdges":
-        return cls(jnp.exp(log_transition).swapaxes(0, 1))
+        matrix = _flat(jnp.exp(log_transition).swapaxes(0, 1))
+        return cls(*lax.optimization_barrier((matrix, matrix.T)))  # or XLA transposes again at every block
 
     @staticmethod
     def suits(log_transition: Array) -> Array:
-        return jnp.abs(log_transition).max() <= -_SMALLEST_SCALED_LOG
+        return jnp.abs(log_transition).max() <= _LARGEST_SCALED_LOG
 
     def send(self, belief: Array, group: Array | None) -> Array:
-        return jnp.log(_dot(self._spread(jnp.exp(belief), group), self._matrix.T))
+        return flatwise(jnp.log, _dot(self._spread(flatwise(jnp.exp, belief), group), self.upward))
 
-    def expect(self, belief: Array, group: Array | None, parent: Array, counts: Array) -> Expectations:
+    def expect(self, belief: Array, group: Array | None, parent: Array, tally: Array) -> Expectations:
         # p(parent = i, node = j) = ratio[i] * transition[i, j] * weights[j]
-        weights = self._spread(jnp.exp(belief), group)
-        ratio = divide(parent, _dot(weights, self._matrix.T))
-        marginals = (weights * _dot(ratio, self._matrix)).reshape(len(belief), -1, belief.shape[1])
-        pairs = (self._matrix * _dot(ratio.T, weights)).reshape(self.transition.shape)
-        return Expectations(marginals.sum(axis=1), tree_sums.add(counts, pairs.swapaxes(0, 1)), None)
+        weights = self._spread(flatwise(jnp.exp, belief), group)
+        ratio = flatwise(divide, parent, _dot(weights, self.upward))
+        marginals = (weights * _dot(ratio, self.downward)).reshape(len(belief), -1, belief.shape[1])
+        # On a chain, a broadcast product fuses with the sum that follows: one kernel less.
+        outer = ratio.T * weights if len(belief) == 1 else _dot(ratio.T, weights)
+        return Expectations(marginals.sum(axis=1), tree_sums.add(tally, self._stack(outer)), None)
 
-    @property
-    def _matrix(self) -> Array:
-        return self.transition.reshape(len(self.transition), -1)
+    def counts(self, tally: Array) -> Array:
+        return tree_sums.rounded(tally, self.downward.dtype) * self._stack(self.downward)
+
+    def _stack(self, matrix: Array) -> Array:
+        return matrix.reshape(len(matrix), -1, len(matrix)).swapaxes(0, 1)
 
     def _spread(self, weights: Array, group: Array | None) -> Array:
         """Move each row into its group's columns, so that one product serves every group."""
         if group is None:
             return weights
-        member = jax.nn.one_hot(group, self.transition.shape[1], dtype=weights.dtype)
+        member = jax.nn.one_hot(group, len(self.upward) // len(self.downward), dtype=weights.dtype)
         return (member[:, :, None] * weights[:, None, :]).reshape(len(weights), -1)
 
 
@@ -123,12 +133,20 @@ def score_groups(log_tables: Array, probabilities: Array, group: Array | None) -
 def exp_centred(logs: Array) -> Array:
     """Probabilities up to scale along the last axis; all zero where every state is impossible."""
     peak = logs.max(axis=-1, keepdims=True)
-    return jnp.exp(logs - jnp.where(peak == -jnp.inf, 0, peak))
+    return flatwise(jnp.exp, logs - jnp.where(peak == -jnp.inf, 0, peak))
 
 
-def divide(numerator: Array, denominator: Array) -> Array:
+def divide(numerator: Array | float, denominator: Array) -> Array:
     """Division in which 0 / 0 = 0, so that impossible states keep the probability 0."""
     return numerator / jnp.where(denominator == 0, 1, denominator)
+
+
+def flatwise(function: Callable[..., Array], *blocks: Array) -> Array:
+    """An elementwise function, kept apart from its neighbours: fused with them, `exp` is 8 times slower."""
+    if len(blocks[0]) == 1:  # on a chain, the number of kernels matters more
+        return function(*blocks)
+    flat = lax.optimization_barrier([block.ravel() for block in blocks])
+    return lax.optimization_barrier(function(*flat)).reshape(blocks[0].shape)
 
 
 def _weigh_logs(weights: Array, logs: Array) -> Array:

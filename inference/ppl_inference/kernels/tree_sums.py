@@ -6,7 +6,7 @@ Only the totals are wide: every `exp`, `log` and matrix product stays in the cal
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 from jax.typing import DTypeLike
 
 
@@ -23,6 +23,11 @@ def add(totals: Array, values: Array) -> Array:
 def add_rows(totals: Array, rows: Array, values: Array) -> Array:
     with jax.enable_x64(True):
         values = values.astype(totals.dtype)
+        if len(rows) == 1:  # a scatter would add two kernels to every step along a chain
+            row = lax.dynamic_index_in_dim(totals, rows[0], allow_negative_indices=False)
+            return lax.dynamic_update_index_in_dim(
+                totals, row + values, rows[0], 0, allow_negative_indices=False
+            )
         return totals.at[rows].add(values, mode="promise_in_bounds", wrap_negative_indices=False)
 
 
