@@ -20,7 +20,7 @@ def register(commands: Any) -> None:
 
     convert = commands.add_parser("convert", help="write the message table as Parquet")
     add_input_options(convert)
-    convert.add_argument("--out", default="messages.parquet", help="the file to write (default: %(default)s)")
+    convert.add_argument("--out", required=True, metavar="FILE", help="the Parquet file to write")
     add_json_option(convert)
     convert.set_defaults(run=run_convert)
 

@@ -15,8 +15,8 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("reading")
     group.add_argument(
         "--format",
-        help="reddit, convokit, hackernews, stackexchange, discourse, wordpress, disqus, mbox, csv, tsv, excel, "
-        "json, jsonl or parquet (default: recognised from the content)",
+        help="reddit, convokit, hackernews, stackexchange, discourse, wordpress, disqus, mbox, "
+        "csv, tsv, excel, json, jsonl or parquet (default: recognised from the content)",
     )
     group.add_argument(
         "--columns",

@@ -30,7 +30,7 @@ _ENTITY = r"&(?:amp;)*(?:amp|gt|lt|quot|nbsp|#x?[0-9a-f]+);"
 # Soft hyphens, joiners and variation selectors stand inside words without being part of their spelling.
 _INVISIBLE = "[\u00ad\u200c\u200d\u2060\ufe00-\ufe0f]"
 _SENTENCE_END = r"([.!?…।॥؟][\"'”’)\]*_]*\s|[。！？]|\n\s*\n)"
-_BATCH_BYTES = 4_000_000
+_BATCH_BYTES = 8_000_000
 
 
 @dataclass(frozen=True)
@@ -65,9 +65,10 @@ def is_deleted(table: pl.DataFrame) -> Mask:
 
 def message_texts(table: pl.DataFrame) -> pl.Series:
     """What each message says: a post's title, then its text unless that was deleted."""
-    text = pl.when(pl.lit(pl.Series(~is_deleted(table)))).then("text").fill_null("")
-    titled = pl.col("parent_id").is_null() & pl.col("title").is_not_null()
-    return table.select(pl.when(titled).then(pl.col("title") + "\n\n" + text).otherwise(text)).to_series()
+    # Scattering shares the bytes of all other texts, where a when/then over the column copies them.
+    texts = table["text"].fill_null("").scatter(np.flatnonzero(is_deleted(table)), "")
+    titled = (table["parent_id"].is_null() & table["title"].is_not_null()).arg_true()
+    return texts.scatter(titled, table["title"][titled] + "\n\n" + texts[titled])
 
 
 def split_sentences(texts: pl.Series) -> tuple[pl.Series, Ints]:

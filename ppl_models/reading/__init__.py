@@ -9,10 +9,8 @@ import polars as pl
 
 from ppl_models.reading.columns import parse_choice
 from ppl_models.reading.combine import combine
-from ppl_models.reading.fields import present
 from ppl_models.reading.forest import repair
 from ppl_models.reading.loading import load
-from ppl_models.reading.markup import clean
 from ppl_models.reading.options import Options, parse_bound
 
 __all__ = ["read", "read_counted"]
@@ -75,7 +73,5 @@ def read_counted(
         parse_bound("--until", until, date_order),
     )
     counts: Counter[str] = Counter()
-    frame = combine(load(sources, format, encoding, options, counts), counts)
-    titles = present(clean(frame["title"], counts))
-    frame = repair(frame.with_columns(title=titles, text=clean(frame["text"], counts)), counts)
+    frame = repair(combine(load(sources, format, encoding, options, counts), counts), counts)
     return frame, {kind: int(count) for kind, count in counts.items() if count}

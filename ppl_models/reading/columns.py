@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from pathlib import PurePath
 
 import polars as pl
@@ -23,38 +24,44 @@ SCHEMA = pl.Schema(
 )
 # These name the post that a comment is under, so a row that has one is a reply.
 POST_NAMES = "link_id submission_id story_id article_id question_id video_id post_id comment_post_id"
+MAIL_NAMES = "author_email comment_author_email user_email sender_email from_email email_address email"
 # In order of preference.
 USUAL_NAMES = {
     "id": "id comment_id message_id msg_id reply_id answer_id utterance_id tweet_id id_str cid",
-    "parent_id": "parent_id parent reply_to reply_to_id in_reply_to in_reply_to_id parent_comment_id "
-    "comment_parent_id comment_parent parent_message_id parent_post_id replied_to in_reply_to_status_id "
-    "in_reply_to_tweet_id",
-    "thread_id": f"thread_id conversation_id discussion_id topic_id root_id {POST_NAMES} thread conversation root",
-    "author": "author comment_author author_name author_username username user_name user user_username "
-    "screen_name user_screen_name user_login speaker commenter by poster sender from from_name posted_by "
-    "created_by post_author author_display_name display_name nickname author_id user_id speaker_id owner_user_id "
-    "author_email user_email email",
-    "created": "created_utc comment_created_utc created created_at comment_created comment_created_at "
-    "comment_date comment_time comment_timestamp timestamp datetime creation_date created_date created_time "
-    "created_on date_created create_time posted_at published_at sent_at date_posted posted published date "
-    "post_created_utc post_created post_created_at post_date post_time time ts",
+    "parent_id": """parent_id parent reply_to_id in_reply_to_id parent_comment_id comment_parent_id
+        comment_parent parent_message_id parent_post_id reply_to in_reply_to replied_to
+        in_reply_to_status_id in_reply_to_tweet_id""",
+    "thread_id": f"""thread_id conversation_id discussion_id topic_id root_id {POST_NAMES}
+        thread conversation root""",
+    "author": f"""author comment_author author_username author_name comment_author_name username user
+        user_username screen_name user_screen_name user_login speaker commenter by poster sender from
+        from_name posted_by created_by post_author author_display_name display_name nickname
+        author_id user_id speaker_id owner_user_id name {MAIL_NAMES}""",
+    "created": """created_utc comment_created_utc created created_at comment_created comment_created_at
+        comment_date_gmt comment_date comment_time comment_timestamp timestamp datetime creation_date
+        created_date created_time created_on date_created create_time posted_at published_at sent_at
+        date_posted date post_created_utc post_created post_created_at post_date_gmt post_date post_time
+        time ts posted published""",
     "title": "title subject post_title thread_title topic_title submission_title headline",
-    "text": "text body comment_body comment_text comment_content selftext content message comment message_text "
-    "message_body body_text full_text text_original text_display reply_text reply_body post_text post_body "
-    "post_content post_selftext submission_text utterance msg tweet reply post body_html html",
+    "text": """text body comment_body comment_text comment_content selftext content message comment
+        message_text message_body body_text full_text text_original text_display reply_text reply_body
+        post_text post_body post_content post_selftext submission_text utterance msg tweet reply post
+        body_html html""",
     "community": "subreddit community forum board channel subreddit_name",
 }
-REPLY_TABLE = re.compile(r"comment|repl(y|ies)|answer", re.IGNORECASE)
-POST_TABLE = re.compile(r"post|submission|thread|question|article", re.IGNORECASE)
+REPLY_TABLE = re.compile(r"comment|repl(y|ies)|answer|^RC_", re.IGNORECASE)
+POST_TABLE = re.compile(r"post|submission|thread|question|article|^RS_", re.IGNORECASE)
 
 
+@lru_cache(maxsize=4096)
 def key(name: str) -> str:
     """A name without its letter case, spaces and punctuation: `Parent ID` and `parentId` are one."""
-    return re.sub(r"[\W_]+", "", name).casefold()
+    return re.sub(r"[\W_]+", "", name).casefold() or name
 
 
 USUAL = {field: [key(name) for name in names.split()] for field, names in USUAL_NAMES.items()}
 POST_KEYS = [key(name) for name in POST_NAMES.split()]
+MAIL_KEYS = [key(name) for name in MAIL_NAMES.split()]
 KNOWN = {name for names in USUAL.values() for name in names}
 
 
@@ -64,7 +71,7 @@ def parse_choice(columns: Mapping[str, str | Sequence[str] | None] | None) -> Ch
     for field, names in (columns or {}).items():
         if field not in USUAL:
             raise InputError(
-                f"--columns: {field!r} is not a field. Write FIELD=COLUMN, with a field of {', '.join(USUAL)}."
+                f"--columns: {field!r} is not a field. Write FIELD=COLUMN with one of {', '.join(USUAL)}."
             )
         chosen[field] = [name for name in ([names] if isinstance(names, str) else names or []) if name]
     return chosen
@@ -72,52 +79,94 @@ def parse_choice(columns: Mapping[str, str | Sequence[str] | None] | None) -> Ch
 
 def header_score(cells: Iterable[str], chosen: Chosen) -> int:
     """How many of a row's cells are names of fields."""
-    keys = {key(cell) for cell in cells if len(cell) < 200}
+    keys = {key(cell) for cell in cells if len(cell) < 500}
     return len(keys & KNOWN.union(key(name) for names in chosen.values() for name in names))
 
 
-def spellings(columns: Sequence[str], field: str, chosen: Chosen, taken: Iterable[str] = ()) -> list[str]:
-    """The columns that spell the best of a field's names; records of one file may differ in this."""
-    if field in chosen and not chosen[field]:
+def candidates(columns: Sequence[str], field: str, chosen: Chosen) -> list[str]:
+    """The columns that may hold a field, best first."""
+    if chosen.get(field) == []:
         return []
-    reserved = {key(name) for other, names in chosen.items() if other != field for name in names}
-    reserved.update(map(key, taken))
     by_key: dict[str, list[str]] = {}
-    for column in columns:
+    for column in sorted(columns, key=lambda column: column != field):
         by_key.setdefault(key(column), []).append(column)
-    wanted = [*map(key, chosen.get(field, [])), *(name for name in USUAL[field] if name not in reserved)]
-    return next((by_key[name] for name in wanted if name in by_key), [])
+    if named := [column for name in chosen.get(field, []) for column in by_key.get(key(name), [])]:
+        return sorted(named, key=lambda column: column not in chosen[field])
+    free = by_key.keys() - {key(name) for other in SCHEMA for name in chosen.get(other, [])}
+    return [column for name in USUAL[field] if name in free for column in by_key[name]]
+
+
+def spellings(columns: Sequence[str], field: str, chosen: Chosen) -> list[str]:
+    """The columns that spell the best of a field's names; the records of one file may differ in this."""
+    found = candidates(columns, field, chosen)
+    return [column for column in found if key(column) == key(found[0])]
+
+
+def is_message_table(frame: pl.DataFrame) -> bool:
+    return set(SCHEMA) <= set(frame.columns)
+
+
+def filled(column: pl.Series) -> pl.Series:
+    return (column != "").fill_null(False) if column.dtype == pl.String else column.is_not_null()
+
+
+def _stem(name: str) -> str:
+    """A table's own name: that of its sheet or list, or else of its file."""
+    return PurePath(name).name.rpartition(", ")[2]
 
 
 def holds_replies(name: str, columns: Sequence[str]) -> bool:
     """Whether a table's own name, or that of its text, says that it has comments and no posts."""
-    stem = PurePath(name).name.rpartition(", ")[2]
-    by_name = REPLY_TABLE.search(stem) and not POST_TABLE.search(stem)
+    by_name = REPLY_TABLE.search(_stem(name)) and not POST_TABLE.search(_stem(name))
     return bool(by_name or any(REPLY_TABLE.match(column) for column in columns))
+
+
+def is_named_for_messages(name: str) -> bool:
+    return bool(REPLY_TABLE.search(_stem(name)) or POST_TABLE.search(_stem(name)))
+
+
+def _complementary(frame: pl.DataFrame, columns: list[str]) -> list[str]:
+    """The best column, and those filled only where it is not: a post's `selftext` beside comments' `body`."""
+    kept = columns[:1]
+    for column in columns[1:]:
+        fits = not frame[column].dtype.is_nested() and filled(frame[column]).any()
+        overlaps = any((filled(frame[column]) & filled(frame[other])).any() for other in kept)
+        if fits and (not overlaps or key(column) in MAIL_KEYS):
+            kept.append(column)
+    return kept
 
 
 def match_columns(name: str, frame: pl.DataFrame, chosen: Chosen) -> dict[str, list[str]]:
     """The columns behind each field that the table has."""
-    found = {field: spellings(frame.columns, field, chosen) for field in SCHEMA}
-    if "text" not in chosen and found["text"] and key(found["text"][0]) == "body":
-        found["text"] += [column for column in frame.columns if key(column) == "selftext"]
-    if not found["id"] and "id" not in chosen and "thread_id" not in chosen:
-        own = [column for column in frame.columns if key(column) in POST_KEYS][:1] or found["thread_id"]
-        other_thread = spellings(frame.columns, "thread_id", chosen, taken=own)
-        if own and _is_own_id(name, frame[own[0]], found, bool(other_thread)):
-            found["id"], found["thread_id"] = own, other_thread
-    return {field: columns for field, columns in found.items() if columns}
+    found = {field: candidates(frame.columns, field, chosen) for field in SCHEMA}
+    if is_message_table(frame):
+        return {field: columns[:1] for field, columns in found.items() if columns}
+    if not found["id"] and "id" not in chosen and (own := _own_id(name, frame, found, chosen)):
+        found["id"], found["thread_id"] = [own], [column for column in found["thread_id"] if column != own]
+    return {field: _complementary(frame, columns) for field, columns in found.items() if columns}
 
 
-def _is_own_id(name: str, column: pl.Series, found: dict[str, list[str]], other_thread: bool) -> bool:
-    """`post_id` is a row's own id in a table of posts, and its thread in a table of comments."""
-    if holds_replies(name, found["text"]):
-        return False
-    if key(column.name) not in POST_KEYS and found["parent_id"]:
-        return False
-    return other_thread or column.drop_nulls().is_unique().all() or _mostly_unique(column, found)
+def _own_id(name: str, frame: pl.DataFrame, found: dict[str, list[str]], chosen: Chosen) -> str | None:
+    """The ids of a table that has none by a usual name."""
+    if found["parent_id"] and (named := _named_by_parents(frame, found["parent_id"][0])):
+        return named
+    if not found["thread_id"] or "thread_id" in chosen or holds_replies(name, found["text"][:1]):
+        return None
+    # `post_id` is a row's own id in a table of posts, which may repeat some rows, and its thread in others.
+    own = next((column for column in found["thread_id"] if key(column) == "postid"), found["thread_id"][0])
+    distinct = frame[own].n_unique() / max(frame.height, 1)
+    if key(own) == "postid" and (len(found["thread_id"]) > 1 or found["parent_id"]):
+        return own if distinct > 0.7 or len(found["thread_id"]) > 1 else None
+    return own if not found["parent_id"] and distinct >= (0.7 if found["title"] else 1) else None
 
 
-def _mostly_unique(column: pl.Series, found: dict[str, list[str]]) -> bool:
-    """A table of posts may repeat some of its rows."""
-    return bool(found["title"] or found["parent_id"]) and column.n_unique() > 0.7 * len(column)
+def _named_by_parents(frame: pl.DataFrame, parent: str) -> str | None:
+    """A column of distinct values that most parents are among."""
+    texts = frame.select(pl.selectors.string() | pl.selectors.numeric()).cast(pl.String)
+    if parent not in texts.columns:
+        return None
+    parents = texts[parent].filter(filled(texts[parent])).str.strip_suffix(".0")
+    for column in texts.drop(parent):
+        if 2 * parents.is_in(column.implode()).sum() > len(parents) and column.is_unique().all():
+            return column.name
+    return None

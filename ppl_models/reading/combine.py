@@ -5,6 +5,7 @@ from collections import Counter
 import polars as pl
 
 from ppl_models.errors import InputError
+from ppl_models.reading.columns import SCHEMA
 from ppl_models.reading.ids import ID_COLUMNS, IS_REPLY, NO_TEXT, respell, without_reddit_prefixes
 
 TABLE = "__table__"
@@ -21,11 +22,14 @@ def combine(tables: list[tuple[str, pl.DataFrame]], counts: Counter[str]) -> pl.
 
 def _clashing_tables(frame: pl.DataFrame) -> pl.Series:
     """The tables in which the ids that an earlier table has mostly belong to other messages."""
-    shared = frame.select("id", "text", "created", TABLE).filter(OWN.is_not_null() & OWN.is_duplicated())
-    text, created, table = (pl.col(name).first().over("id") for name in ("text", "created", TABLE))
-    same = pl.col("created").eq(created).fill_null(False) | (pl.col("text") == text)
-    same |= pl.col("text").is_in(NO_TEXT) | text.is_in(NO_TEXT)
-    later = shared.with_columns(same=same).filter(pl.col(TABLE) != table)
+    shared = frame.select(*SCHEMA, TABLE).filter(OWN.is_not_null() & OWN.is_duplicated())
+
+    def as_first(name: str) -> pl.Expr:
+        return pl.col(name).eq_missing(pl.col(name).first().over("id"))
+
+    edited = as_first("created") & as_first("author") & as_first("title") & pl.col("created").is_not_null()
+    deleted = (pl.col("text").is_in(NO_TEXT) & pl.col("title").is_null()).any().over("id")
+    later = shared.with_columns(same=as_first("text") | edited | deleted).filter(~as_first(TABLE))
     return later.group_by(TABLE).agg(pl.col("same").mean()).filter(pl.col("same") < 0.5)[TABLE]
 
 
@@ -38,7 +42,9 @@ def _comments_apart(frame: pl.DataFrame, counts: Counter[str]) -> pl.DataFrame:
     if not frame.select(refers.any()).item():
         return frame.drop("_post")
     clashing = _clashing_tables(frame.sort("_post", descending=True, maintain_order=True)).implode()
-    renamed = OWN.is_in(post_ids) & refers & (pl.col(IS_REPLY) | pl.col(TABLE).is_in(clashing))
+    renamed = (OWN.is_in(post_ids) & refers & (pl.col(IS_REPLY) | pl.col(TABLE).is_in(clashing))).fill_null(
+        False
+    )
     pairs = frame.filter(renamed).select(parent_id=OWN, thread_id=THREAD)
     counts["ids_renamed"] += pairs.height
     # In a table where every comment names a parent, a parent equal to the thread is the post.
@@ -48,6 +54,7 @@ def _comments_apart(frame: pl.DataFrame, counts: Counter[str]) -> pl.DataFrame:
         id=pl.when(renamed).then("comment-" + OWN).otherwise(OWN),
         parent_id=pl.when(to_comment).then("comment-" + PARENT).otherwise(PARENT),
         thread_id=pl.when("_post").then(OWN).otherwise(THREAD),
+        **{IS_REPLY: pl.col(IS_REPLY) | renamed | (refers & (OWN != THREAD)).fill_null(False)},
     ).drop("_post")
 
 
@@ -61,7 +68,7 @@ def _files_apart(frame: pl.DataFrame, names: list[str], counts: Counter[str]) ->
     without_posts = rows.filter(~has_posts)
     if without_posts.height and without_posts["thread_id"].has_nulls():
         raise InputError(
-            f"{names[without_posts[TABLE][0]]} gives its replies ids that other messages have in another file. "
+            f"{names[without_posts[TABLE][0]]} numbers its replies as another file does its messages. "
             "Add a thread_id column, or read the files one at a time."
         )
     counts["ids_renamed"] += rows.height - without_posts.height

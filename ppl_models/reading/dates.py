@@ -12,7 +12,11 @@ from ppl_models.reading.columns import SCHEMA
 
 TIME = SCHEMA["created"]
 DATE_ORDERS = ("day-first", "month-first")
-DAY_AND_MONTH = r"^(?:[A-Za-z]+,? |[0-9:]+(?: ?[AaPp][Mm])?,? )?([0-9]{1,2})([/. -]) ?([0-9]{1,2})[/. -] ?([0-9]{4}|[0-9]{2})\b"
+DAY_AND_MONTH = (
+    r"^(?:[A-Za-z]+,? )?(?<before>[0-9]+:[0-9:]+(?: ?[AaPp][Mm])?,? )?"
+    r"(?<first>[0-9]{1,2})(?<mark>[/. -]) ?(?<second>[0-9]{1,2})[/. -] ?(?<year>[0-9]{4}|[0-9]{2})"
+    r"(?<after>(?:[ ,T].*)?)$"
+)
 ISO_FORMATS = (
     "%Y-%m-%d %H:%M:%S%.f%#z",
     "%Y-%m-%d %H:%M:%S%.f",
@@ -37,12 +41,13 @@ ZONE_HOURS = {
     },
     **{"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7},
 }
+COMPACT = r"^(19|20)[0-9]{2}([01][0-9][0-3][0-9]([0-9]{4}|[0-9]{6})?)?$"  # 2024, 20240131, 202401311200
 SPREADSHEET_DAYS = (25_569, 73_050)  # 1970 to 2099, as spreadsheets count days
 YEAR_10000 = 253_402_300_800 * 10**6
 
 
 def parse_times(name: str, values: pl.Series, date_order: str | None, counts: Counter[str]) -> pl.Series:
-    """A time without a zone is taken as UTC. A few unreadable ones become null; a column of them is an error."""
+    """A time without a zone is UTC. A few unreadable ones become null; a column of them is an error."""
     if isinstance(values.dtype, pl.Datetime) and values.dtype.time_zone:
         return values.dt.convert_time_zone("UTC").dt.cast_time_unit("us")
     if values.dtype in (pl.Datetime, pl.Date):
@@ -55,8 +60,8 @@ def parse_times(name: str, values: pl.Series, date_order: str | None, counts: Co
     unread = (times.is_null() & texts.is_not_null()).arg_true()
     if 2 * len(unread) > texts.count():
         raise InputError(
-            f"{name}, record {unread[0] + 1}: {texts[unread[0]][:60]!r} in column {values.name!r} is not a date. "
-            "Write dates as 2024-01-31 12:00, or pass --columns created= to read without them."
+            f"{name}, record {unread[0] + 1}: {texts[unread[0]][:60]!r} in column {values.name!r} is "
+            "not a date. Write dates as 2024-01-31 12:00, or pass --columns created= to read without them."
         )
     counts["unreadable_dates"] += len(unread)
     return times
@@ -64,12 +69,15 @@ def parse_times(name: str, values: pl.Series, date_order: str | None, counts: Co
 
 def _from_numbers(texts: pl.Series) -> pl.Series:
     digits = texts.str.replace(r"^([0-9]+),([0-9]+)$", "${1}.${2}")
+    grouped = texts.str.contains(r"^[0-9]{1,3}([,.'\s][0-9]{3}){3,}$").fill_null(False)
+    if grouped.any():
+        digits = digits.str.replace_all("[^0-9]", "").zip_with(grouped, digits)
     numbers = digits.cast(pl.Float64, strict=False).fill_nan(None)
     if numbers.count() and numbers.is_between(*SPREADSHEET_DAYS).all():
         numbers = ((numbers - SPREADSHEET_DAYS[0]) * 86_400).round()
-    elif numbers.count() and texts.str.contains(r"^(19|20)[0-9]{2}[01][0-9][0-3][0-9]([0-9]{6})?$").all():
-        compact = texts.str.pad_end(14, "0").str.to_datetime("%Y%m%d%H%M%S", time_zone="UTC", strict=False)
-        return compact.cast(TIME)
+    elif numbers.count() and texts.str.contains(COMPACT).all():
+        whole = texts.str.replace(r"^(....)$", "${1}0101").str.pad_end(14, "0")
+        return whole.str.to_datetime("%Y%m%d%H%M%S", time_unit="us", time_zone="UTC", strict=False)
     # Seconds, milliseconds, microseconds and nanoseconds do not overlap between 1973 and 5138.
     size = pl.lit(numbers).abs()
     scale = (
@@ -81,48 +89,59 @@ def _from_numbers(texts: pl.Series) -> pl.Series:
     ).to_series()
 
 
+def _day_first(name: str, texts: pl.Series, parts: pl.DataFrame, date_order: str | None) -> bool:
+    """Whether the day comes before the month, as the caller says or the column as a whole shows."""
+    first, second = parts["first"], parts["second"]
+    days_first, months_first = (first > 12) & (second <= 12), (second > 12) & (first <= 12)
+    if date_order:
+        day_first = date_order == "day-first"
+    elif days_first.any() or months_first.any():
+        day_first = days_first.sum() >= months_first.sum()
+    elif (parts["mark"] == ".").all() or (first == second).all():  # no country writes 01.31.2024
+        day_first = True
+    else:
+        row = (first != second).arg_true()[0]
+        raise InputError(
+            f"{name}, record {row + 1}: the date {texts[row][:60]!r} may have the day or the month first. "
+            "Pass --date-order day-first or --date-order month-first."
+        )
+    if len(against := (months_first if day_first else days_first).arg_true()):
+        raise InputError(
+            f"{name}, record {against[0] + 1}: the date {texts[against[0]][:60]!r} cannot have the "
+            f"{'day' if day_first else 'month'} first. Write all dates in one order, and check --date-order."
+        )
+    return day_first
+
+
 def _year_first(name: str, texts: pl.Series, date_order: str | None) -> pl.Series:
-    """Rewrite `31/01/2024` and `01/31/24` as `2024-01-31`; the whole column settles which it is."""
+    """Rewrite `31/01/2024` and `01/31/24` as `2024-01-31`."""
     parts = texts.str.extract_groups(DAY_AND_MONTH).struct.unnest()
-    if not parts["1"].count():
+    parts = parts.with_columns(pl.col("first", "second", "year").cast(pl.Int32))
+    if not parts["year"].count():
         return texts
-    first, second, year = (parts[group].cast(pl.Int32) for group in "134")
-    if date_order is None:
-        day_first, month_first = ((first > 12) & (second <= 12)).any(), ((second > 12) & (first <= 12)).any()
-        if not day_first and not month_first:
-            day_first = (parts["2"] == ".").all()  # no country writes 01.31.2024
-        if day_first == month_first and (first != second).any():
-            row = (second > 12 if day_first else first != second).arg_true()[0]
-            cause = (
-                "has the month first, unlike others" if day_first else "may have the day or the month first"
-            )
-            raise InputError(
-                f"{name}, record {row + 1}: the date {texts[row][:60]!r} {cause}. "
-                "Pass --date-order day-first or --date-order month-first."
-            )
-        date_order = DATE_ORDERS[0 if day_first else 1]
-    day, month = (first, second) if date_order == "day-first" else (second, first)
+    day, month = ("first", "second") if _day_first(name, texts, parts, date_order) else ("second", "first")
+    year = pl.col("year")
     century = pl.when(year >= 100).then(0).when(year < 70).then(2000).otherwise(1900)
-    date = pl.format(
-        "{}-{}-{}", century + year, month.cast(pl.String).str.zfill(2), day.cast(pl.String).str.zfill(2)
+    clock = (
+        (pl.col("before").fill_null("") + pl.col("after"))
+        .str.strip_chars_start(", T")
+        .str.strip_chars_end(", ")
     )
-    clock = texts.str.replace(DAY_AND_MONTH.replace("^", "^(?<lead>", 1).replace(")?(", ")?)(", 1), "${lead}")
-    rewritten = (date + " " + clock.str.strip_chars(", ")).str.strip_chars()
-    return pl.select(pl.coalesce(rewritten, texts)).to_series()
+    rewritten = pl.format("{}-{}-{} {}", century + year, month, day, clock).str.strip_chars()
+    return parts.select(pl.coalesce(rewritten, texts)).to_series()
 
 
 def _from_text(name: str, texts: pl.Series) -> pl.Series:
     times = pl.repeat(None, len(texts), dtype=TIME, eager=True)
-    iso = (
-        texts.str.extract(r"^([0-9]{4}-.*)").str.replace(r"^(.{10})T", "${1} ").str.replace(r" ?(Z|UTC)$", "")
-    )
+    iso = texts.str.extract(r"^([0-9]{4}[-/.].*?) ?(?:Z|UTC)?$")
+    iso = iso.str.replace(r"^(....).([0-9]+)[-/.]([0-9]+)(?:T| |$)", "${1}-${2}-${3} ").str.strip_chars_end()
     for spelling in ISO_FORMATS:
         if times.null_count() > iso.null_count():
             times = times.fill_null(
                 iso.str.to_datetime(spelling, time_unit="us", time_zone="UTC", strict=False)
             )
-    others = texts.filter(times.is_null()).drop_nulls().unique()
-    if others.is_empty():
+    others = texts.filter(times.is_null()).drop_nulls().unique(maintain_order=True)
+    if not any(map(_parse_one, others.head(1000))):  # spares a slow pass over a column that has no dates
         return times
     parsed = pl.Series([_parse_one(text) for text in others], dtype=TIME)
     return times.fill_null(texts.replace_strict(others, parsed, default=None))

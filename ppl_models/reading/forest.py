@@ -64,7 +64,7 @@ def _links(frame: pl.DataFrame, counts: Counter[str]) -> tuple[pl.DataFrame, np.
 
 
 def _trees(frame: pl.DataFrame, parent: np.ndarray) -> pl.DataFrame:
-    """A row for each tree: its thread, and its claim to be that thread's post (lowest first, null for none)."""
+    """A row for each tree: its thread, and its claim to be the post (lowest first, null for none)."""
     rows = frame.select("id", "parent_id", "thread_id", "created", IS_REPLY, "_cut", "_crosses", "_root")
     trees = rows.filter(parent < 0)
     stated = trees["thread_id"]

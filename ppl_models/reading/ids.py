@@ -5,27 +5,14 @@ from collections import Counter
 import numpy as np
 import polars as pl
 
+from ppl_models.errors import InputError
+from ppl_models.reading.records import MISSING
+
 REDDIT_PREFIX = r"^(?:t[13]_)+"
 WHOLE_NUMBER = r"^(-?[0-9]+)[.,]0+$"
-# What tables write for "no parent"; each counts as such unless a message has that id.
-NO_ID = [
-    "0",
-    "-1",
-    "-",
-    "None",
-    "none",
-    "null",
-    "NULL",
-    "nan",
-    "NaN",
-    "NA",
-    "N/A",
-    "n/a",
-    "#N/A",
-    "<NA>",
-    r"\N",
-    "False",
-]
+# What tables write for "none"; each counts as such unless a message has that id.
+NO_THREAD = [*MISSING, "-", "none", "False"]
+NO_PARENT = [*NO_THREAD, "0", "-1"]
 ID_COLUMNS = ("id", "parent_id", "thread_id")
 IS_REPLY = "__is_reply__"  # a working column: the row comes from a table of comments, so it is no post
 NO_TEXT = ["", "[deleted]", "[removed]"]
@@ -37,14 +24,14 @@ def unused(wanted: pl.Series, taken: pl.Series) -> pl.Series:
     if not clashes.any():
         return wanted
     every = pl.concat([wanted, taken])
-    number = (every.str.extract(r"~([0-9]{1,18})$").cast(pl.Int64).max() or 0) + 1  # type: ignore[operator]
+    number = every.str.extract(r"~([0-9]{1,18})$").drop_nulls().cast(pl.Int64).to_numpy().max(initial=0) + 1
     return pl.select(pl.when(clashes).then(wanted + f"~{number}").otherwise(wanted)).to_series()
 
 
 def without_reddit_prefixes(frame: pl.DataFrame) -> pl.DataFrame:
     """Reddit writes `t1_` or `t3_` before the id that it refers to, but not before a message's own."""
-    prefixed = frame.select(pl.col("parent_id", "thread_id").str.contains(REDDIT_PREFIX).any())
-    if not any(prefixed.row(0)):
+    prefixed = pl.col(ID_COLUMNS).str.contains(REDDIT_PREFIX)
+    if not any(frame.select(prefixed.any()).row(0)) or all(frame.select(prefixed.all()).row(0)):
         return frame
     return frame.with_columns(pl.col(ID_COLUMNS).str.replace(REDDIT_PREFIX, ""))
 
@@ -68,7 +55,13 @@ def unique_ids(frame: pl.DataFrame, counts: Counter[str]) -> pl.DataFrame:
         ~pl.struct("id", "thread_id").is_first_distinct()
     )
     counts["duplicates"] += dropped.height
-    counts["duplicates_with_other_text"] += dropped.filter(~gone, pl.col("text") != pl.col("kept")).height
+    differing = dropped.filter(~gone, pl.col("text") != pl.col("kept"))
+    if differing.height > max(frame.height / 2, 10):
+        raise InputError(
+            f"most messages share their id with another, such as {differing['id'][0][:40]!r}. "
+            "Name the right column with --columns id=COLUMN, or pass --columns id= to number the rows."
+        )
+    counts["duplicates_with_other_text"] += differing.height
     return frame.filter(~pl.int_range(pl.len(), dtype=pl.UInt32).is_in(dropped["row"].implode()))
 
 
@@ -96,10 +89,10 @@ def respell(frame: pl.DataFrame, counts: Counter[str]) -> pl.DataFrame:
     ids = frame["id"]
     if ids.count() and ids.str.contains(WHOLE_NUMBER).all():
         ids = ids.str.replace(WHOLE_NUMBER, "${1}")
-    threads = _respelled(frame["thread_id"], ids, NO_ID[2:], counts)
+    threads = _respelled(frame["thread_id"], ids, NO_THREAD, counts)
     known = pl.concat([ids, threads.filter(threads == frame["parent_id"])])
     return frame.with_columns(
-        id=ids, thread_id=threads, parent_id=_respelled(frame["parent_id"], known, NO_ID, counts)
+        id=ids, thread_id=threads, parent_id=_respelled(frame["parent_id"], known, NO_PARENT, counts)
     )
 
 

@@ -1,7 +1,7 @@
 """From paths and frames to a table of messages for each table in them."""
 
 import os
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
@@ -15,6 +15,7 @@ from ppl_models.reading.columns import key
 from ppl_models.reading.fields import to_messages
 from ppl_models.reading.formats import file_tables
 from ppl_models.reading.formats.frames import frame_table
+from ppl_models.reading.markup import TooManyTags
 from ppl_models.reading.options import Options
 from ppl_models.reading.records import Table
 from ppl_models.reading.sources import NoMessages, Source, check_encoding, find_files
@@ -47,18 +48,29 @@ def load(
                     if table.named:
                         raise
                     passed_over.append(error)
+                except TooManyTags as error:
+                    raise InputError(f"{table.name}: {error}") from error
+                except pl.exceptions.PolarsError as error:
+                    cause = str(error).partition("\n")[0]
+                    raise InputError(f"{table.name}: {cause}. Check the types of its columns.") from error
     counts["skipped_files"] += len(passed_over)
     if not loaded:
         raise passed_over[0] if passed_over else InputError(f"{paths[0]} holds no files. Check the path.")
-    _check_result(loaded, seen, options, counts)
+    if not given and not any(frame.height for _, frame in loaded):
+        raise _nothing_left(loaded[0][0], counts)
+    _check_choice(loaded[0][0], seen, options)
     return loaded
 
 
 def _rows(table: Table, options: Options, counts: Counter[str]) -> pl.DataFrame:
-    batches = [options.select(table.name, batch, counts) for batch in table.batches if batch.width]
-    if not batches:
-        raise NoMessages(f"{table.name} holds no messages. Check that it is the right file, and complete.")
-    return pl.concat(batches, how="diagonal_relaxed")
+    batches = (options.select(table.name, batch, counts) for batch in table.batches if batch.width)
+    if not table.typed:
+        # Held compressed until the file is closed, for the window of a Reddit dump alone takes 2 GB.
+        held = deque(batch.write_ipc(None, compression="zstd") for batch in batches)
+        batches = (pl.read_ipc(held.popleft().getvalue()) for _ in range(len(held)))
+    if frames := list(batches):
+        return pl.concat(frames, how="diagonal_relaxed")
+    raise NoMessages(f"{table.name} holds no messages. Check that it is the right file, and complete.")
 
 
 def _messages(
@@ -72,16 +84,16 @@ def _messages(
     ]
 
 
-def _check_result(
-    loaded: list[tuple[str, pl.DataFrame]], seen: set[str], options: Options, counts: Counter[str]
-) -> None:
-    name = loaded[0][0] + (" and the others" if len(loaded) > 1 else "")
+def _check_choice(name: str, seen: set[str], options: Options) -> None:
     for field, columns in options.columns.items():
         for column in columns:
             if key(column) not in seen:
                 raise InputError(f"{name}: no column {column!r} for --columns {field}. Check its spelling.")
-    filtered = counts["other_communities"] + counts["outside_dates"]
-    if filtered and not any(frame.height for _, frame in loaded):
-        raise InputError(
+
+
+def _nothing_left(name: str, counts: Counter[str]) -> InputError:
+    if filtered := counts["other_communities"] + counts["outside_dates"]:
+        return InputError(
             f"{name}: the filters leave none of {filtered:,} messages. Widen --community, --since or --until."
         )
+    return InputError(f"{name} has a header but no messages. Export it again.")

@@ -24,26 +24,31 @@ HIDDEN = "script|style|head|iframe"
 # Only HTML's own names, with attributes that have values: `a <- b > c` and `x<b and c>d` are not tags.
 TAG = (
     rf"</?(?i:{BLOCKS}|{INLINE}|{HIDDEN}|html|body)"
-    r"""(?:\s+[A-Za-z:-]+=(?:"[^"<]*"|'[^'<]*'|[^\s"'<>]+))*\s*/?>"""
+    r"""(?:\s+(?:[A-Za-z0-9:_-]+=(?:"[^"<]*"|'[^'<]*'|[^\s"'<>]+)|allowfullscreen|controls|hidden))*\s*/?>"""
+    r"|<!--[^<]*?-->"
 )
 CODE = r"```[^`]*```|`[^`\n]+`"
 ENTITY = r"&(?:amp;)*(#[0-9]{1,7}|#[xX][0-9A-Fa-f]{1,6}|[A-Za-z][A-Za-z0-9]{1,30});"
 TARGET = r"""\((?:[a-z]+:|www\.|[/#])(?:[^()\s]|\([^()\s]*\))*(?: "[^"\n]*")?\)"""
-EDGE = r"(?-u:\B)"
 MARKDOWN = (
     rf"!?\[([^\[\]]*)\] ?{TARGET}",
-    rf"{EDGE}\*{{1,3}}([^\s*/.](?:[^*\n]*[^\s*])?)\*{{1,3}}{EDGE}",
+    r"""(^|[\s("'])\*{1,3}([\w"'\[“‘„«](?:[^*\n]*[^\s*])?)\*{1,3}(?-u:\B)""",
     r"~~([^~\n]+)~~",
     r">!([^\n!]+)!<",
     r"(?m:^#{1,6} +)",
 )
 SIGNS = r"\] ?\(|\*|~~|>!|# "
+ODD_CHARACTERS = r"[\r\x00\x1b\u0300-\u036f]"
 MAX_PASSES = 10
 
 _code_or_tag = re.compile(f"({CODE})|((?:{TAG})+)")
-_code_tag_or_bracket = re.compile(f"({CODE})|({TAG})|[<]")
+_code_tag_or_bracket = re.compile(f"({CODE})|({TAG})|[<&]")
 _entity = re.compile(ENTITY)
 _blank_lines = re.compile(r"\n\s*\n")
+
+
+class TooManyTags(InputError):
+    """Parsing deeply nested HTML takes quadratic time. Whoever knows the file's name adds it."""
 
 
 def _decode(entity: re.Match[str]) -> str:
@@ -60,7 +65,7 @@ def _quote_tags(text: str) -> str:
 def html_to_text(markup: str, quotes: str = "aside.quote") -> str:
     """`quotes` selects the copies of other messages; by default, those that Discourse makes."""
     if markup.count("<") > MAX_TAGS:
-        raise InputError(
+        raise TooManyTags(
             f"the message that starts {markup[:40]!r} has over {MAX_TAGS:,} HTML tags. Remove it."
         )
     tree = LexborHTMLParser(markup)
@@ -78,14 +83,20 @@ def html_to_text(markup: str, quotes: str = "aside.quote") -> str:
 
 def _without_html(text: str) -> str:
     """Clean text that may be prose with a tag or an entity in it."""
-    if "<" in text and any(match[2] for match in _code_or_tag.finditer(text)):
-        escaped = _code_tag_or_bracket.sub(lambda match: match[2] or match[0].replace("<", "&lt;"), text)
-        return html_to_text(escaped.replace("&", "&amp;").replace("&amp;lt;", "&lt;"))
-    return _quote_tags(_entity.sub(_decode, text))
+    if "<" not in text or not any(match[2] for match in _code_or_tag.finditer(text)):
+        return _quote_tags(_entity.sub(_decode, text))
+    # A mention of <script> that is never closed would hide the rest of the message.
+    unclosed = tuple(f"<{name}" for name in HIDDEN.split("|") if f"</{name}" not in text.lower())
+
+    def escape(match: re.Match[str]) -> str:
+        is_tag = match[2] and not match[2].lower().startswith(unclosed)
+        return match[0] if is_tag else html.escape(match[0], quote=False)
+
+    return html_to_text(_code_tag_or_bracket.sub(escape, text))
 
 
 def _without_markdown(texts: pl.Series) -> pl.Series:
-    return texts.str.replace_all("|".join([f"({CODE})", *MARKDOWN]), "${1}${2}${3}${4}${5}")
+    return texts.str.replace_all("|".join([f"({CODE})", *MARKDOWN]), "${1}${2}${3}${4}${5}${6}")
 
 
 def _without_addresses(texts: pl.Series) -> pl.Series:
@@ -96,18 +107,23 @@ def _each_without_html(texts: pl.Series) -> pl.Series:
     return pl.Series([_without_html(text) for text in texts], dtype=pl.String)
 
 
-def _plain_line_ends(texts: pl.Series) -> pl.Series:
-    return texts.str.replace_all(r"\r+\n?", "\n")
+def _plain_characters(texts: pl.Series) -> pl.Series:
+    """One spelling of line ends and of accents; no null bytes or terminal colours."""
+    return (
+        texts.str.replace_all(r"\r+\n?", "\n")
+        .str.replace_all(r"\x00|\x1b\[[0-9;]*m", "")
+        .str.normalize("NFC")
+    )
 
 
 # What each step is counted as, how to find the texts that need it, and the step.
 STEPS = (
-    (None, r"\r", _plain_line_ends),
+    (None, ODD_CHARACTERS, _plain_characters),
     ("html_cleaned", f"{TAG}|{ENTITY}", _each_without_html),
     ("markdown_cleaned", SIGNS, _without_markdown),
     ("addresses_removed", "@", _without_addresses),
 )
-ANY_SIGN = r"[<&*@\r]|\] ?\(|~~|# "
+ANY_SIGN = f"[<&@]|{SIGNS}|{ODD_CHARACTERS}"
 
 
 def clean(texts: pl.Series, counts: Counter[str]) -> pl.Series:

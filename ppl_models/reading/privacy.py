@@ -42,10 +42,11 @@ def hide_authors(authors: pl.Series, counts: Counter[str]) -> pl.Series:
 
 def is_private(column: pl.Series) -> bool:
     """Whether a column is a mail or IP field, by its name or by what it holds."""
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])|\W+", "_", column.name).lower()
+    names = f"{column.name} {column.dtype}" if column.dtype.is_nested() else column.name
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|\W+", "_", names).lower()
     if PRIVATE_NAME.search(words):
         return True
-    if column.dtype != pl.String or "version" in words:
+    if column.dtype not in (pl.String, pl.Categorical, pl.Enum) or "version" in words:
         return False
-    values = column.drop_nulls().head(1000)
+    values = column.cast(pl.String).replace("", None).drop_nulls().head(1000)
     return 2 * values.str.contains(rf"^\s*(?:{ANY_ADDRESS}|{IP_ADDRESS})\s*$").sum() > len(values)

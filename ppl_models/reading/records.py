@@ -16,6 +16,7 @@ type Record = dict[str, Any]
 
 BATCH_ROWS = 20_000
 DELETED = "[deleted]"
+MISSING = ["", "None", "null", "NULL", "nan", "NaN", "NaT", "NA", "N/A", "n/a", "#N/A", "<NA>", r"\N"]
 SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -37,6 +38,12 @@ def as_text(value: object) -> str | None:
     if isinstance(value, float) and value.is_integer() and abs(value) <= 2**53:
         return str(int(value))
     return str(value)
+
+
+def present(values: pl.Series, missing: list[str] = MISSING) -> pl.Series:
+    """Values without their outer spaces, and null for the words that stand for no value."""
+    values = values.str.strip_chars()
+    return pl.select(pl.when(~values.is_in(missing)).then(values)).to_series()
 
 
 def text_column(name: str, values: Sequence[object], counts: Counter[str]) -> pl.Series:

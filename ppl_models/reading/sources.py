@@ -6,6 +6,7 @@ import gzip
 import io
 import json
 import lzma
+import re
 import sys
 import zipfile
 import zlib
@@ -59,7 +60,7 @@ codecs.register_error("cut-emoji", _mark_cut_emoji)
 class Source:
     """A file, on disk or in a zip archive, with the tally of what reading it leaves out."""
 
-    path: Path | zipfile.Path
+    path: Any  # a `pathlib.Path`, or a `zipfile.Path`, which acts as one
     counts: Counter[str]
     encoding: str | None = None
     named: bool = True
@@ -98,7 +99,7 @@ class Source:
     @property
     def head_text(self) -> str:
         """The start of the file, good enough to recognise it by."""
-        return self.head.decode(self.codec, "replace").removeprefix("\ufeff")
+        return re.sub(r"\r\n?", "\n", self.head.decode(self.codec, "replace").removeprefix("\ufeff"))
 
     def lines(self, limit: int = MAX_RECORD) -> Iterator[str]:
         """The file's lines, each ending in a plain line feed."""
@@ -116,6 +117,8 @@ class Source:
                     f"{self}, line {number}: byte 0x{error.object[error.start]:02x} is not {error.encoding}. "
                     "Name the file's encoding, as in --encoding cp1252."
                 ) from error
+            except UnicodeError as error:
+                raise InputError(f"{self}: {error}. Name another --encoding.") from error
 
 
 @lru_cache(maxsize=1)
@@ -144,12 +147,12 @@ def _links_back(path: Path | zipfile.Path) -> bool:
 def find_files(source: Source, opened: ExitStack) -> Iterator[Source]:
     """Yield a file, or the files in a folder or a zip archive by name."""
     path = source.path
-    if not path.exists():
-        raise InputError(f"{path}: no such file or folder. Check the path.")
     if path.is_dir():
         for child in sorted(path.iterdir(), key=str):
             if not child.name.startswith((".", "~$", "__MACOSX")) and not _links_back(child):
                 yield from find_files(replace(source, path=child, named=False), opened)
+    elif not path.exists():
+        raise InputError(f"{path}: no such file or folder. Check the path.")
     elif not path.is_file():
         raise InputError(f"{path} is a pipe or a device, which can be read only once. Save it to a file.")
     elif isinstance(path, Path) and source.head.startswith(b"PK\x03\x04"):

@@ -4,7 +4,7 @@ import re
 
 import polars as pl
 
-from ppl_models.reading.columns import Chosen, key, spellings
+from ppl_models.reading.columns import Chosen, filled, is_message_table, key, spellings
 
 OF_COMMENT = re.compile(r"(comment|reply|answer)(.*)")
 OF_POST = re.compile(r"(post|submission|question).*|title|selftext")
@@ -12,6 +12,8 @@ OF_POST = re.compile(r"(post|submission|question).*|title|selftext")
 
 def split_posts(frame: pl.DataFrame, chosen: Chosen) -> tuple[pl.DataFrame, pl.DataFrame] | None:
     """The posts and the comments, if the table has columns for both side by side."""
+    if is_message_table(frame):
+        return None
     thread = spellings(frame.columns, "thread_id", chosen)[:1]
     matches = {column: match for column in frame.columns if (match := OF_COMMENT.fullmatch(key(column)))}
     text = spellings(list(matches), "text", chosen)[:1]
@@ -26,14 +28,14 @@ def split_posts(frame: pl.DataFrame, chosen: Chosen) -> tuple[pl.DataFrame, pl.D
         return None
     posts = (
         frame.select(*thread, *of_post)
-        .filter(_filled(content))
+        .filter(_filled(frame, content))
         .unique([*thread, *content], maintain_order=True, keep="first")
     )
     if posts.is_empty() or posts[thread[0]].is_duplicated().any():
         return None
     posts = posts.drop(column for column in of_post if key(column) == "id").rename({thread[0]: "id"})
-    return posts, frame.filter(_filled(list(matches)) | ~_filled(content)).drop(of_post)
+    return posts, frame.filter(_filled(frame, list(matches)) | ~_filled(frame, content)).drop(of_post)
 
 
-def _filled(columns: list[str]) -> pl.Expr:
-    return pl.any_horizontal(pl.col(column).cast(pl.String).fill_null("") != "" for column in columns)
+def _filled(frame: pl.DataFrame, columns: list[str]) -> pl.Expr:
+    return pl.any_horizontal(filled(frame[column]) for column in columns)

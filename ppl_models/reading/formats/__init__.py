@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import PurePath
+from typing import Never
 
 from ppl_models.errors import InputError
 from ppl_models.reading.columns import Chosen
@@ -61,7 +62,8 @@ JSON_KEYS = (
     ("discourse", "cooked post_number topic_id"),
     ("reddit", "kind data subreddit"),
     ("reddit", "kind data children"),
-    ("reddit", "subreddit_id created_utc"),
+    ("reddit", "subreddit_id created_utc link_id body"),
+    ("reddit", "subreddit_id created_utc title selftext"),
     ("hackernews", "created_at_i"),
     ("hackernews", "by time type id"),
     ("hackernews", "deleted time type id"),
@@ -109,7 +111,7 @@ def _xml_format(source: Source, start: str) -> str:
 def _json_format(source: Source, start: str) -> str:
     if source.path.name.startswith("utterances.json"):
         return "convokit"
-    keys = set(re.findall(r'"(\w{1,30})"\s*:', start[:30_000]))
+    keys = set(re.findall(r'"(\w{1,30})"\s*:', start))
     return next((name for name, wanted in JSON_KEYS if keys.issuperset(wanted.split())), "json")
 
 
@@ -119,7 +121,7 @@ def _is_convokit_part(source: Source) -> bool:
     )
 
 
-def _failing(error: NoMessages) -> Iterator:
+def _failing(error: NoMessages) -> Iterator[Never]:
     yield from ()
     raise error
 
@@ -161,7 +163,9 @@ def _records(format: str, source: Source) -> Iterator[Record]:
         for record in EXPORTS[format].records(source):
             yield record
             number += 1
-    except (KeyError, TypeError, AttributeError) as error:
+    except InputError:
+        raise
+    except (KeyError, TypeError, AttributeError, ValueError) as error:
         cause = f"has no {error}" if isinstance(error, KeyError) else "has another layout"
         raise InputError(
             f"{source}, record {number}: read as {format}, but it {cause}. Choose another --format."

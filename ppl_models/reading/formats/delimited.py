@@ -11,7 +11,7 @@ import polars as pl
 from python_calamine import CalamineError, CalamineWorkbook
 
 from ppl_models.errors import InputError
-from ppl_models.reading.columns import KNOWN, Chosen, header_score, key
+from ppl_models.reading.columns import KNOWN, Chosen, header_score, key, spellings
 from ppl_models.reading.limits import MAX_DOCUMENT, MAX_RECORD, too_large
 from ppl_models.reading.records import BATCH_ROWS, Table, as_text, check_width, text_column
 from ppl_models.reading.sources import Source
@@ -19,6 +19,7 @@ from ppl_models.reading.sources import Source
 type Row = tuple[int, list[str]]  # its line or row number, and its cells
 
 HEADER_ROWS = 50
+UNIT_SEPARATOR = "\x1f"  # splits nothing, for a file of one column
 
 
 def _filled(cells: list[str]) -> int:
@@ -51,7 +52,7 @@ def _column_names(name: str, header: list[str]) -> list[str]:
 def _even_rows(
     name: str, rows: Iterable[Row], header: list[str], counts: Counter[str]
 ) -> Iterator[list[str]]:
-    width = len(header)
+    width, named, short, number = len(header), _filled(header), [], 0
     for number, cells in rows:
         if cells == header and width > 1:
             counts["repeated_headers"] += 1
@@ -61,10 +62,15 @@ def _even_rows(
                 f"{name}, line {number}: {len(cells)} cells under a header of {width}. "
                 "Put quotes around text that holds the separator."
             )
-        if len(cells) < width:
-            counts["short_rows"] += 1
-            cells += [""] * (width - len(cells))
-        yield cells
+        if len(cells) < named:
+            short.append(number)
+        yield cells + [""] * (width - len(cells))
+    if short == [number]:
+        raise InputError(
+            f"{name}, line {number}: the last row has too few cells. "
+            "Remove it, or if the file is truncated, export it again."
+        )
+    counts["short_rows"] += len(short)
 
 
 def _batches(name: str, rows: Iterable[Row], chosen: Chosen, counts: Counter[str]) -> Iterator[pl.DataFrame]:
@@ -75,32 +81,31 @@ def _batches(name: str, rows: Iterable[Row], chosen: Chosen, counts: Counter[str
     above = _find_header([cells for _, cells in top], chosen)
     header = top[above][1]
     names = _column_names(name, header)
-    counts["rows_above_header"] += above
+    counts["rows_above_header"] += sum(_filled(cells) >= _filled(header) for _, cells in top[:above])
     yield pl.DataFrame(schema=dict.fromkeys(names, pl.String))
+    if not spellings(names, "text", chosen) and not spellings(names, "title", chosen):
+        return
     for batch in batched(_even_rows(name, chain(top[above + 1 :], rows), header, counts), BATCH_ROWS):
         yield pl.DataFrame([text_column(column, cells, counts) for column, cells in zip(names, zip(*batch))])
 
 
 def _separator(source: Source, chosen: Chosen, separators: str) -> str:
-    """The one that splits some early line into the most names of fields, then into the most cells."""
-    lines = [line[:10_000] for line in source.head_text.splitlines() if line.strip()][:HEADER_ROWS]
-
-    def rank(separator: str) -> tuple[int, int]:
-        return max(
-            (
-                (header_score(cells, chosen), len(cells) * (row == 0))
-                for row, cells in enumerate(line.split(separator) for line in lines)
-            ),
-            default=(0, 0),
-        )
-
-    return max(separators, key=rank)
+    """The one that splits an early line into the most names of fields."""
+    lines = [line[:100_000] for line in source.head_text.splitlines() if line.strip()][:HEADER_ROWS]
+    splits = (
+        (row, separator, line.split(separator)) for row, line in enumerate(lines) for separator in separators
+    )
+    score, _, width, separator = max(
+        ((header_score(cells, chosen), -row, len(cells), separator) for row, separator, cells in splits),
+        default=(0, 0, 0, ","),
+    )
+    return UNIT_SEPARATOR if score and width == 1 else separator
 
 
 def _is_unquoted(source: Source, separator: str) -> bool:
     """Tab-separated files often use no quoting at all, and then a text may start with a quotation mark."""
     lines = [line for line in source.head_text.split("\n")[:-1] if separator in line]
-    stray = re.compile(r'(?:^|\t)"(?!(?:[^"]|"")*+"(?:\t|\r?$))')
+    stray = re.compile(r'(?:^|\t)"(?!(?:[^"]|"")*+"(?:\t|$))')
     even = len({line.count(separator) for line in lines}) == 1 and len(
         lines
     ) >= source.head_text.strip().count("\n")
@@ -128,7 +133,7 @@ def _text_rows(source: Source, chosen: Chosen, separators: str) -> Iterator[Row]
             ) from error
         if "end of data" in str(error):
             raise InputError(
-                f"{place}: a quote is never closed. Close it, or export the file again if it is truncated."
+                f"{place}: a quote is never closed. Close it, or if the file is truncated, export it again."
             ) from error
         raise InputError(
             f'{place}: a quoted cell goes on after its closing quote. Write a quote inside one as "".'
@@ -155,5 +160,5 @@ def workbook_tables(source: Source, chosen: Chosen) -> Iterator[Table]:
             yield Table(name, _batches(name, rows, chosen, source.counts), named=False)
     except CalamineError as error:
         raise InputError(
-            f"{source}: not a readable workbook ({error}). Save it again, without a password; unzip any zip within a zip."
+            f"{source}: not a readable workbook ({error}). Save it again, without a password."
         ) from error

@@ -24,7 +24,7 @@ def records(source: Source) -> Iterator[Record]:
 
 def _message(post: Record, topic: Record) -> Record:
     thread = post.get("topic_id") or topic["id"]
-    is_first = post["post_number"] == "1"
+    is_first = int(post["post_number"]) == 1
     is_gone = post.get("deleted_at") or post.get("user_deleted")
     return {
         "id": f"{thread}/{post['post_number']}",

@@ -8,9 +8,9 @@ from ppl_models.reading.records import DELETED, Record
 from ppl_models.reading.sources import Source
 
 
-def _id(element: Element | None) -> str | None:
+def _id(element: Element | None, prefix: str = "") -> str | None:
     attributes = {} if element is None else element.attrib
-    return next((value for name, value in attributes.items() if name.endswith("}id")), None)
+    return next((prefix + value for name, value in attributes.items() if name.endswith("}id")), None)
 
 
 def _is(element: Element, flag: str) -> bool:
@@ -28,8 +28,8 @@ def records(source: Source) -> Iterator[Record]:
         thread = _id(element if is_page else element.find("thread"))
         names = (element.findtext(f"author/{tag}") for tag in ("username", "name", "email"))
         yield {
-            "id": _id(element),
-            "parent_id": None if is_page else _id(element.find("parent")) or thread,
+            "id": thread if is_page else _id(element, "comment-"),
+            "parent_id": None if is_page else _id(element.find("parent"), "comment-") or thread,
             "thread_id": thread,
             "author": next(filter(None, names), None),
             "created": element.findtext("createdAt"),

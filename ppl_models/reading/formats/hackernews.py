@@ -8,7 +8,7 @@ from ppl_models.reading.sources import Source
 
 
 def records(source: Source) -> Iterator[Record]:
-    below: set[str] = set()
+    below: set[str | None] = set()
     for item in objects(source, "hits", "children"):
         if "hits" in item:
             continue

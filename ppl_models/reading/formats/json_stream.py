@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from itertools import chain
+from operator import methodcaller
 from typing import Any
 
 from ppl_models.errors import InputError
@@ -11,8 +12,14 @@ from ppl_models.reading.limits import MAX_DOCUMENT, MAX_NESTING, too_large
 from ppl_models.reading.sources import Source
 
 # The standard parser, unlike the faster ones, accepts half of an emoji.
-DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None, strict=False)
-NEXT_VALUE = re.compile(r"[^\s\0]")
+DECODER = json.JSONDecoder(
+    parse_int=str, parse_float=methodcaller("removesuffix", ".0"), parse_constant=lambda _: None, strict=False
+)
+NEXT_VALUE = re.compile(r"[^\s\0]")  # some of Pushshift's dumps have null bytes between records
+
+
+class _Unfinished(InputError):
+    """The text ends inside a value."""
 
 
 def _values_in(source: Source, text: str, first_line: int) -> Iterator[Any]:
@@ -22,16 +29,19 @@ def _values_in(source: Source, text: str, first_line: int) -> Iterator[Any]:
             value, position = DECODER.raw_decode(text, start.start())
             yield value
     except json.JSONDecodeError as error:
-        cut = error.pos >= len(text.rstrip()) or error.msg.startswith("Unterminated")
-        line = first_line + min(error.lineno - 1, text.rstrip().count("\n"))
-        cause = "the JSON stops short" if cut else f"not valid JSON at column {error.colno} ({error.msg})"
-        remedy = (
-            "If the file is truncated, download or export it again." if cut else "Mend or remove the record."
-        )
-        raise InputError(f"{source}, line {line}: {cause}. {remedy}") from error
+        text = text.rstrip()
+        place = f"{source}, line {first_line + min(error.lineno - 1, text.count('\n'))}"
+        if error.pos >= len(text) or error.msg.startswith("Unterminated"):
+            raise _Unfinished(
+                f"{place}: the JSON stops short. If the file is truncated, download or export it again."
+            ) from error
+        raise InputError(
+            f"{place}: not valid JSON at column {error.colno} ({error.msg}). Mend or remove the record."
+        ) from error
     except RecursionError as error:
         raise InputError(
-            f"{source}, line {first_line}: the JSON is nested over {MAX_NESTING:,} deep. List replies flat, with parent ids."
+            f"{source}, line {first_line}: the JSON is nested over {MAX_NESTING:,} deep. "
+            "List the replies flat, with parent ids."
         ) from error
 
 
@@ -39,29 +49,23 @@ def _whole(source: Source, lines: Iterator[str]) -> str:
     kept, size = [], 0
     for line in lines:
         if (size := size + len(line)) > MAX_DOCUMENT:
-            raise InputError(
-                too_large(str(source), "the JSON document", MAX_DOCUMENT, "Write it as JSON Lines.")
-            )
+            raise InputError(too_large(str(source), "the JSON", MAX_DOCUMENT, "Write it as JSON Lines."))
         kept.append(line)
     return "".join(kept)
 
 
 def values(source: Source) -> Iterator[Any]:
-    """Stream a value a line; if the first line is not whole by itself, the file is one document."""
-    lines = source.lines(MAX_DOCUMENT)
+    """Stream a value a line; if the first is not whole on its line, the file is one document."""
+    lines, streaming = source.lines(MAX_DOCUMENT), False
     for number, line in enumerate(lines, start=1):
         try:
-            first = list(_values_in(source, line, number))
-        except InputError:
+            for value in _values_in(source, line, number):
+                streaming = True
+                yield value
+        except _Unfinished:
+            if streaming:
+                raise
             yield from _values_in(source, _whole(source, chain([line], lines)), number)
-            return
-        if first:
-            yield from first
-            break
-    else:
-        return
-    for later, line in enumerate(lines, start=number + 1):
-        yield from _values_in(source, line, later)
 
 
 def objects(source: Source, *nested: str) -> Iterator[dict[str, Any]]:
@@ -73,5 +77,5 @@ def objects(source: Source, *nested: str) -> Iterator[dict[str, Any]]:
             if isinstance(item, list):
                 stack.extend(reversed(item))
             elif isinstance(item, dict):
-                stack.extend(item[key] for key in nested if key in item)
+                stack += [item[key] for key in nested if key in item]
                 yield item

@@ -19,7 +19,8 @@ from ppl_models.reading.sources import Source
 
 # A sentence that starts with "From " has no such date. `mailbox` splits there all the same.
 SEPARATOR = re.compile(
-    rb"From (?:[^\r\n]{0,300} [A-Z][a-z]{2},? +(?:[A-Z][a-z]{2} +\d\d?|\d\d? [A-Z][a-z]{2} \d{4}) +\d\d?:\d\d|\S* *\r?\n)"
+    rb"From (?:[^\r\n]{0,300} [A-Z][a-z]{2},? +(?:[A-Z][a-z]{2} +\d\d?|\d\d? [A-Z][a-z]{2} \d{4})"
+    rb" +\d\d?:\d\d|\S* *\r?\n)"
 )
 HEADER = re.compile(rb"[!-9;-~]+:")
 LOOKS_LIKE_ADDRESS = re.compile(r"@|\S at \S+\.\S")

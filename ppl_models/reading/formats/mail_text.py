@@ -3,7 +3,7 @@
 import re
 
 QUOTED = re.compile(r"[ \t]*(?:>|\| |\|$|[A-Za-z]{1,12}> )")
-# Everything from one of these lines on is a signature, a list's footer or an unmarked copy of an earlier mail.
+# From one of these lines on, a mail is a signature, a list's footer or an unmarked copy of an earlier mail.
 TAIL = re.compile(
     r"^(?:-- ?|_{20,}|-{2,} ?(?i:original message|forwarded message|next part|ursprüngliche nachricht) ?-*"
     r"|Sent from my .{1,40}|\*?(?:From|Von|De) ?:.*\n(?:.*\n)?\*?(?:Sent|Date|Gesendet|Envoyé) ?:.*)[ \t]*$",

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from ppl_models.reading.formats.json_stream import objects
 from ppl_models.reading.records import Record
 from ppl_models.reading.sources import Source
@@ -17,11 +19,19 @@ def records(source: Source) -> Iterator[Record]:
             source.counts["skipped_records"] += 1
 
 
+def _parent(item: Record) -> str | None:
+    """For a time, Pushshift wrote null for the post, and a comment's id as a decimal number."""
+    parent = item.get("parent_id") or item.get("link_id")
+    if parent and parent.isdecimal() and 9 < len(parent) < 20:
+        return np.base_repr(int(parent), 36).lower()
+    return parent
+
+
 def _message(item: Record) -> Record:
     is_comment = "body" in item
     return {
         "id": item["id"],
-        "parent_id": item.get("parent_id") or item.get("link_id"),
+        "parent_id": _parent(item),
         "thread_id": item.get("link_id") if is_comment else item["id"],
         "author": item.get("author"),
         "created": item.get("created_utc"),

@@ -65,8 +65,8 @@ def elements(source: Source, depth: int) -> Iterator[Element]:
             ) from error
         except ParseError as error:
             raise InputError(
-                f"{source}, line {error.position[0]}: the XML is truncated or malformed ({ErrorString(error.code)}). "
-                "Export it again, or pass --encoding if it is not what the file declares."
+                f"{source}, line {error.position[0]}: the XML is truncated or malformed "
+                f"({ErrorString(error.code)}). Export it again, or name its true --encoding."
             ) from error
         except (LookupError, ValueError) as error:
             if isinstance(error, InputError):

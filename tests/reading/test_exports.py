@@ -1,0 +1,158 @@
+import json
+import random
+import re
+from pathlib import Path
+
+import pytest
+
+from ppl_models.errors import InputError
+from ppl_models.reading import read, read_counted
+from ppl_models.reading.forest import summary
+from ppl_models.reading.formats.mail_text import own_words
+
+SHARED = Path(__file__).parents[3] / "shared" / "formats"
+CHAIN = {"Which flour?": None, "Dark rye.": "Which flour?", "Thanks.": "Dark rye."}
+NEWS = {"": None, "[deleted]": "", "It's dense.\nAdd wheat.": "[deleted]"}
+# What each message answers, the first title, and some of the counts.
+EXPORTS = {
+    "reddit.jsonl": (
+        {
+            "Which flour?": None,
+            "[deleted]": "Which flour?",
+            "> flour\n\nSee this.": "[deleted]",
+            "Grind finer.": "",
+            "": None,
+        },
+        "Rye & wheat",
+        {"deleted_authors": 1, "missing_posts": 1},
+    ),
+    "reddit-thread.json": (CHAIN, "Rye", {"replies_not_in_file": 2}),
+    "convokit": (CHAIN, "Rye", {"addresses_as_authors": 1}),
+    "algolia.json": (NEWS, "Rye", {}),
+    "firebase.jsonl": (NEWS, "Rye", {}),
+    "discourse.json": (CHAIN, "Rye", {"skipped_records": 1, "replies_not_in_file": 1}),
+    "stackexchange": (
+        {"Is `<div>` a block?": None, "Yes.": "Is `<div>` a block?", "Only if a<b and c>d.": "Yes."},
+        "Crème",
+        {"skipped_records": 1},
+    ),
+    "wordpress.xml": (CHAIN, "Rye", {"skipped_records": 3}),
+    "disqus.xml": ({"": None, "[deleted]": "", "Dark rye.": "[deleted]"}, "Rye", {"skipped_records": 1}),
+    "list.mbox": (
+        {
+            "Which flour?\n\nFrom what I read, any.": None,
+            "Dark rye, naïvely.": "Which flour?\n\nFrom what I read, any.",
+            "Thanks.": "Dark rye, naïvely.",
+        },
+        "Rye",
+        {},
+    ),
+}
+FILES = {"convokit": "convokit/utterances.jsonl", "stackexchange": "stackexchange/Posts.xml"}
+
+
+@pytest.mark.parametrize("name", EXPORTS)
+def test_each_export(name, samples, answered):
+    tree, title, repairs = EXPORTS[name]
+    messages, counts = read_counted(samples / name)
+    assert answered(messages) == tree and counts.items() >= repairs.items()
+    assert messages["title"].drop_nulls().to_list() == [title]
+    assert messages["created"].min().isoformat() == "2024-03-14T09:30:00+00:00"
+    assert not re.search(r"example\.org|192\.0", messages.write_csv())
+    assert read(messages).equals(messages)
+
+
+@pytest.mark.parametrize("name", [*EXPORTS, "forum.csv"])
+def test_a_truncated_file_is_refused_in_a_line_or_read_in_part(name, samples, write):
+    whole = samples / FILES.get(name, name)
+    content, size = whole.read_bytes(), read(whole).height
+    for end in random.Random(0).sample(range(len(content) - 2), 15):
+        path = write(content[:end], whole.name)
+        try:
+            assert read(path).height <= size
+        except InputError as error:
+            assert path.name in str(error) and "\n" not in str(error)
+        else:
+            at_line_end = b"\n" in content[end - 1 : end + 1]
+            assert path.suffix in (".csv", ".mbox") or (path.suffix == ".jsonl" and at_line_end)
+
+
+def shuffle_lists(value, rng):
+    if isinstance(value, dict):
+        return {name: shuffle_lists(value[name], rng) for name in rng.sample(list(value), len(value))}
+    if isinstance(value, list):
+        return [shuffle_lists(item, rng) for item in rng.sample(value, len(value))]
+    return value
+
+
+RECORDS = {
+    ".jsonl": r".+\n",
+    ".csv": r'(?m)^\d(?:[^"\n]|"[^"]*")*\n',
+    ".xml": r"(?s)<row .*?/>|<wp:comment>.*?</wp:comment>|<post .*?</post>",
+    ".mbox": r"(?ms)^From \S+[@ ]\S*[^\n]*2024\n.*?(?=^From [^\n]*2024\n|\Z)",
+}
+
+
+@pytest.mark.parametrize("name", [*EXPORTS, "forum.csv"])
+def test_the_order_of_records_does_not_matter(name, samples, write):
+    whole = samples / FILES.get(name, name)
+    text, rng = whole.read_text("utf-8"), random.Random(0)
+    expected = read(write(text, whole.name)).sort("id")
+    for _ in range(4):
+        if whole.suffix == ".json":
+            shuffled = json.dumps(shuffle_lists(json.loads(text), rng))
+        else:
+            records = re.findall(RECORDS[whole.suffix], text)
+            assert len(records) > 2
+            rng.shuffle(records)
+            shuffled = re.sub(RECORDS[whole.suffix], lambda _, records=records: records.pop(), text)
+        assert read(write(shuffled, whole.name)).sort("id").equals(expected)
+
+
+def test_items_and_mails_are_linked_across_files(samples, write, tmp_path, answered):
+    for number, line in enumerate((samples / "firebase.jsonl").read_text("utf-8").splitlines()):
+        write(line, f"items/{number}.json")
+    assert answered(read(tmp_path / "items")) == NEWS
+    march, _, april = (samples / "list.mbox").read_text("utf-8").partition("From guest@")
+    messages = read(write("From guest@" + april, "april.txt"), write(march, "march.txt"))
+    assert summary(messages) == {"threads": 1, "replies": 2, "authors": 3, "max_depth": 2}
+    assert messages["author"].to_list()[1:] == ["Ann", "Zoë"] and messages["author"][0].startswith("user-")
+
+
+def test_pushshifts_decimal_parents(samples, write):
+    text = (samples / "reddit.jsonl").read_text("utf-8").replace('"t1_c1"', str(int("j72b5yy", 36)))
+    assert read(write(text.replace('"c1"', '"j72b5yy"'), "RC"))["parent_id"][2] == "j72b5yy"
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("> One?\nYes.\n> Two?\nNo.", "Yes.\nNo."),
+        ("Yes.\n\nAm 14.03.24 um 10:30 schrieb Ann:\n> One?", "Yes."),
+        ("Yes.\n-----Original Message-----\nOne?", "Yes."),
+        ("Yes.\n\nFrom: Ann\nSent: Thursday\n\nOne?", "Yes."),
+        ("Ask ann.lee at example.org, or look at example.org", "Ask , or look at example.org"),
+        (">From here on.\n\t[[alternative HTML version deleted]]", "From here on."),
+    ],
+)
+def test_a_senders_own_words(body, expected):
+    assert own_words(body) == expected
+
+
+@pytest.mark.skipif(not SHARED.exists(), reason="the public samples are not beside the project")
+@pytest.mark.parametrize(
+    ("folder", "expected"),
+    {
+        "pushshift": [1317, 3666, 850],
+        "reddit-api": [1, 2, 1, 2],
+        "praw-csv": [100, 3422, 1555, 1],
+        "convokit": [50, 1469, 536, 13],
+        "hackernews": [1, 2, 3, 1],
+        "stackexchange": [54, 345, 65, 2],
+        "wordpress": [56, 23, 13, 10],
+        "disqus": [4, 6, 6, 2],
+        "mbox": [54, 143, 72, 9],
+    }.items(),
+)
+def test_counts_of_public_samples(folder, expected):
+    assert list(summary(read(SHARED / folder)).values())[: len(expected)] == expected
