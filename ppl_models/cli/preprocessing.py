@@ -9,6 +9,8 @@ from ppl_models.errors import InputError
 if TYPE_CHECKING:
     import polars as pl
 
+    from ppl_models.corpus import Corpus
+
 _FLAG: dict[str, Any] = {"action": argparse.BooleanOptionalAction}
 _COUNT: dict[str, Any] = {"type": int, "metavar": "N"}
 
@@ -52,6 +54,17 @@ def preprocessing_options(args: argparse.Namespace) -> dict[str, Any]:
     if "stop_words" in options:
         options["stop_words"] = _read_stop_words(options["stop_words"])
     return options
+
+
+def build_corpus(frame: "pl.DataFrame", args: argparse.Namespace) -> "Corpus":
+    """The corpus of the messages read from `args.files`; if no words are left, the error names the files."""
+    from ppl_models.corpus.corpus import Corpus, NoWords
+
+    try:
+        return Corpus.from_messages(frame, **preprocessing_options(args))
+    except NoWords as error:
+        others = " and the others" if len(args.files) > 1 else ""
+        raise NoWords(f"{args.files[0]}{others}: {error}") from error
 
 
 def preprocessing_counts(frame: "pl.DataFrame", args: argparse.Namespace) -> dict[str, int]:

@@ -18,6 +18,10 @@ from ppl_models.errors import InputError
 from ppl_models.reading import read
 
 
+class NoWords(InputError):
+    """Preprocessing left no word to fit."""
+
+
 class Corpus:
     """Threads, messages, authors and words. Views are made on first use and then kept."""
 
@@ -206,10 +210,10 @@ class Corpus:
         counts = {name: n for name, n in self.counts.items() if n and name != "messages_without_words"}
         dropped = ", ".join(f"{name.replace('_', ' ')}: {n:,}" for name, n in counts.items())
         if not dropped:
-            raise InputError(
+            raise NoWords(
                 "no words were found; a word has two or more letters. Check the text, or pass a tokenizer."
             )
-        raise InputError(
+        raise NoWords(
             f"no words are left after preprocessing (dropped {dropped}). "
             "Relax the preset, the stop words or the frequency and size limits, or give more text."
         )

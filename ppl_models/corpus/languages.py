@@ -29,13 +29,38 @@ _CODES = {
     "zh": "chinese",
 }
 
-# Function words that bm25s lacks: English modals and contractions typed without an apostrophe, and Hindi.
+# What bm25s lacks: modals, light verbs, fillers and greetings, which would otherwise head every topic of a
+# forum, contractions typed without an apostrophe, and Hindi. No word here names a subject.
 _MORE_STOP_WORDS = {
     "english": """
-        also although among another anyone anything arent cannot cant could couldnt didnt doesnt dont either
-        else etc even ever every hasnt havent however im isnt ive may might much must neither shall shouldnt
-        since someone something thats theres theyre though thus upon us via wasnt whats whether whose within
-        without wont would wouldnt yet youll youre youve""",
+        able absolutely across actually ago almost along already also although always among another
+        anybody anymore anyone anything anyway anyways anywhere apparently arent around away back
+        basically became become becomes besides bit btw came cannot cant certain certainly come comes
+        coming could couldnt definitely didnt doesnt done dont eg either else enough especially etc even
+        ever every everybody everyone everything exactly far gave get gets getting give given gives giving
+        go goes going gone gonna got gotta gotten hadnt haha hasnt havent hello hes hey hi hmm honestly
+        however idk ie im imho imo indeed instead isnt ive keep kinda knew know knows least less let lets
+        like likely literally lmao lol lot lots made make makes making many may maybe might mostly much
+        must need needs neither never nobody none nope nothing often oh ok okay one ones onto others
+        otherwise per perhaps please pretty probably put quite rather really said say saying says see seem
+        seemed seems seen several shall shes shouldnt simply since somebody somehow someone something
+        sometimes somewhat somewhere sorta still stuff sure take taken takes taking tbh tell thank thanks
+        thats therefore theres theyre thing things think thinks though thus told took totally toward
+        towards tried tries try trying unless upon us use used uses using usually via vs wanna want wanted
+        wants wasnt way well went werent whatever whats whenever whereas whether whose within without wont
+        would wouldnt yeah yep yes yet youll youre youve""",
+    "german": """
+        ab beim bereits bisschen bitte dabei dadurch dafür daher danke daran darauf darum davon deshalb
+        deswegen drauf drin eben echt egal eh eher eigentlich einfach erst etwa ganz gar geht genau gerade
+        gern gerne gibt halt hast hätte hätten immer irgendwie ja je kannst klar kommt könnten leider
+        macht mal mehr müssen naja natürlich ne nein nem nen ner nie oft ok okay schon seit sogar sollen
+        sowas sowie tatsächlich trotzdem viele vielleicht warum wer wieso wirklich wohl worden wurde
+        wurden wäre wären ziemlich überhaupt""",
+    "russian": """
+        буду будут ваш вообще вроде всем всё ещё её именно какие какое которая которого которое которой
+        котором которые который которых кстати либо могут мои нам наш наша наши неё нужно нём однако оно
+        очень пока почему поэтому просто своего своей свои своих свой спасибо такая также такие такое те
+        типа хотя чём эта этим этих это""",
     "hindi": """
         अगर अपना अपनी अपने अब आप इन इस इसके इसे उन उनका उनकी उनके उस उसका उसकी उसके उसे एक एवं ऐसे और कई कर करता
         करते करना करने कहा का कि किया किसी की कुछ के को कोई क्या गई गए गया जब जा जिस जैसे जो तक तथा तब तुम तो था

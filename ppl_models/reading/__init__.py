@@ -7,6 +7,7 @@ from typing import Any
 
 import polars as pl
 
+from ppl_models.errors import InputError
 from ppl_models.reading.columns import parse_choice
 from ppl_models.reading.combine import combine
 from ppl_models.reading.forest import repair
@@ -73,5 +74,12 @@ def read_counted(
         parse_bound("--until", until, date_order),
     )
     counts: Counter[str] = Counter()
-    frame = repair(combine(load(sources, format, encoding, options, counts), counts), counts)
+    tables = load(sources, format, encoding, options, counts)
+    name = tables[0][0] + (" and the others" if len(tables) > 1 else "")
+    frame = combine(tables, counts)
+    del tables
+    try:
+        frame = repair(frame, counts)
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from error
     return frame, {kind: int(count) for kind, count in counts.items() if count}

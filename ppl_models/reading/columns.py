@@ -30,19 +30,19 @@ USUAL_NAMES = {
     "id": "id comment_id message_id msg_id reply_id answer_id utterance_id tweet_id id_str cid",
     "parent_id": """parent_id parent reply_to_id in_reply_to_id parent_comment_id comment_parent_id
         comment_parent parent_message_id parent_post_id reply_to in_reply_to replied_to
-        in_reply_to_status_id in_reply_to_tweet_id""",
+        reply_to_message_id in_reply_to_status_id in_reply_to_tweet_id in_response_to_tweet_id""",
     "thread_id": f"""thread_id conversation_id discussion_id topic_id root_id {POST_NAMES}
         thread conversation root""",
     "author": f"""author comment_author author_username author_name comment_author_name username user
         user_username screen_name user_screen_name user_login speaker commenter by poster sender from
         from_name posted_by created_by post_author author_display_name display_name nickname
-        author_id user_id speaker_id owner_user_id name {MAIL_NAMES}""",
+        author_id user_id speaker_id poster_id owner_user_id name {MAIL_NAMES}""",
     "created": """created_utc comment_created_utc created created_at comment_created comment_created_at
         comment_date_gmt comment_date comment_time comment_timestamp timestamp datetime creation_date
         created_date created_time created_on date_created create_time posted_at published_at sent_at
         date_posted date post_created_utc post_created post_created_at post_date_gmt post_date post_time
-        time ts posted published""",
-    "title": "title subject post_title thread_title topic_title submission_title headline",
+        time_parsed time ts posted published""",
+    "title": "title subject post_subject post_title thread_title topic_title submission_title headline",
     "text": """text body comment_body comment_text comment_content selftext content message comment
         message_text message_body body_text full_text text_original text_display reply_text reply_body
         post_text post_body post_content post_selftext submission_text utterance msg tweet reply post
@@ -60,7 +60,7 @@ def key(name: str) -> str:
 
 
 USUAL = {field: [key(name) for name in names.split()] for field, names in USUAL_NAMES.items()}
-POST_KEYS = [key(name) for name in POST_NAMES.split()]
+POST_KEYS = [*(key(name) for name in POST_NAMES.split()), "post"]
 MAIL_KEYS = [key(name) for name in MAIL_NAMES.split()]
 KNOWN = {name for names in USUAL.values() for name in names}
 
@@ -141,9 +141,31 @@ def match_columns(name: str, frame: pl.DataFrame, chosen: Chosen) -> dict[str, l
     found = {field: candidates(frame.columns, field, chosen) for field in SCHEMA}
     if is_message_table(frame):
         return {field: columns[:1] for field, columns in found.items() if columns}
+    found |= {field: columns for field, columns in _by_content(frame, found).items() if field not in chosen}
     if not found["id"] and "id" not in chosen and (own := _own_id(name, frame, found, chosen)):
         found["id"], found["thread_id"] = [own], [column for column in found["thread_id"] if column != own]
     return {field: _complementary(frame, columns) for field, columns in found.items() if columns}
+
+
+def _by_content(frame: pl.DataFrame, found: dict[str, list[str]]) -> dict[str, list[str]]:
+    """The fields for which a usual name misleads, as the column's values show."""
+
+    def holding(field: str, name: str, pattern: str) -> list[str]:
+        columns = (frame[c] for c in found[field] if key(c) == name and not frame[c].dtype.is_nested())
+        values = (column.filter(filled(column)).cast(pl.String) for column in columns)
+        return [column.name for column in values if len(column) and column.str.contains(pattern).all()]
+
+    full_names = holding("author", "name", r"^t[13]_")  # Reddit's `name` is an id
+    post_ids = holding("text", "post", r"^[0-9]+$")
+    # WordPress's API gives every guest the `author` 0.
+    numbers = holding("author", "author", r"^[0-9]+$") if "authorname" in map(key, found["author"]) else []
+    numbers = [column for column in numbers if (frame[column].cast(pl.String) == "0").any()]
+    return {
+        "id": found["id"] or full_names,
+        "thread_id": found["thread_id"] or post_ids,
+        "author": [column for column in found["author"] if column not in full_names + numbers],
+        "text": [column for column in found["text"] if column not in post_ids],
+    }
 
 
 def _own_id(name: str, frame: pl.DataFrame, found: dict[str, list[str]], chosen: Chosen) -> str | None:

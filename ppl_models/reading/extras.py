@@ -63,7 +63,7 @@ def extra_columns(frame: pl.DataFrame, typed: bool, counts: Counter[str]) -> lis
         if column.dtype == pl.String and not typed:
             column = _inferred(column)
         if column.dtype == pl.String:
-            column = column.str.replace_all(privacy.ADDRESS, "")
+            column = privacy.without_addresses(column)
         clashes = key(column.name) in map(key, SCHEMA) or column.name.startswith(("_", "^", "*"))
         extras.append(column.alias(f"source_{column.name}") if clashes else column)
     return extras

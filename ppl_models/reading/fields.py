@@ -67,7 +67,7 @@ def _ids(name: str, values: pl.Series, field: str) -> pl.Series:
             f"{name}, record {rounded[0] + 1}: the {field} {values[rounded[0]]} was rounded as a number "
             "and has lost digits. Export the ids again as text."
         )
-    return values
+    return privacy.hide_ids(values)
 
 
 def _texts(table: Table, texts: pl.Series, counts: Counter[str]) -> pl.Series:

@@ -10,6 +10,7 @@ from ppl_models.errors import InputError
 from ppl_models.reading.columns import Chosen, spellings
 from ppl_models.reading.dates import DATE_ORDERS, parse_times
 from ppl_models.reading.fields import field_times
+from ppl_models.reading.sources import NoMessages
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,9 @@ class Options:
     def _columns(self, name: str, batch: pl.DataFrame, field: str, option: str) -> list[str]:
         if found := spellings(batch.columns, field, self.columns):
             return found
-        raise InputError(f"{name} has no column for {option} to use. Name it with --columns {field}=COLUMN.")
+        has_words = any(spellings(batch.columns, words, self.columns) for words in ("text", "title"))
+        error = InputError if has_words else NoMessages
+        raise error(f"{name} has no column for {option} to use. Name it with --columns {field}=COLUMN.")
 
 
 def _community_key(names: pl.Expr) -> pl.Expr:

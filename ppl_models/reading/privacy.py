@@ -7,13 +7,18 @@ from collections import Counter
 import polars as pl
 
 # A closed list of long endings, so that code such as R's `model@data.frame` is not taken for an address.
-ENDINGS = "com|org|net|edu|gov|mil|int|info|biz|name|pro|dev|app|xyz|email|online|tech|example|test|invalid"
+ENDINGS = "|".join(
+    """com org net edu gov mil int info biz name pro dev app xyz email online tech example test invalid aero
+    agency asia berlin blog cat cloud club coop digital live london media mobi museum network news nyc rocks
+    science shop site social software solutions space store studio systems website world""".split()  # noqa: SIM905
+)
 DOMAIN = rf"(?:[A-Za-z0-9-]+\.)+(?i:{ENDINGS}|[a-z]{{2}})"
 ADDRESS = rf"<?(?:mailto:)?[\w.%+'=-]+@{DOMAIN}(?-u:\b)>?"
 ANY_ADDRESS = r"[^\s@<>(),;]+@[^\s@<>(),;]+\.[^\s@<>(),;]+"
 IP_ADDRESS = (
     r"(?:[0-9]{1,3}\.){3}[0-9]{1,3}|(?i:(?:[0-9a-f]{1,4}:){7}[0-9a-f]{1,4}|[0-9a-f:]*[0-9a-f]::[0-9a-f:]*)"
 )
+IPV4_IN_TEXT = r"(?-u:\b)(?:[0-9]{1,3}\.){3}[0-9]{1,3}(?-u:\b)"
 PRIVATE_NAME = re.compile(r"(^|_)(e_?mails?|mail|ips?|ipv[46]|ip_?addr(ess)?|remote_addr)(_|$)|email")
 
 
@@ -38,6 +43,21 @@ def hide_authors(authors: pl.Series, counts: Counter[str]) -> pl.Series:
     names = exposed.str.replace_all(pattern, "").str.strip_chars(" \"'<>(),;@")
     hidden = [name or pseudonym(address) for name, address in zip(names, exposed.str.extract(pattern))]
     return authors.replace(exposed, pl.Series(hidden))
+
+
+def hide_ids(ids: pl.Series) -> pl.Series:
+    """Hash the ids that look like addresses, as those of mails do, and those in some exports are."""
+    exposed = ids.filter(ids.str.contains("@", literal=True)).unique()
+    exposed = exposed.filter(exposed.str.contains(ANY_ADDRESS))
+    if exposed.is_empty():
+        return ids
+    return ids.replace(exposed, pl.Series([digest(own.strip("<>")) for own in exposed]))
+
+
+def without_addresses(column: pl.Series) -> pl.Series:
+    """An extra column of text without the mail and IP addresses that stand among its words."""
+    column = column.str.replace_all(ADDRESS, "")
+    return column if "version" in column.name.lower() else column.str.replace_all(IPV4_IN_TEXT, "")
 
 
 def is_private(column: pl.Series) -> bool:

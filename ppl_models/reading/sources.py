@@ -39,6 +39,8 @@ DECOMPRESSORS: dict[bytes | tuple[bytes, ...], Callable[[IO[bytes]], Any]] = {
 DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError, zstd.ZstdError, zipfile.BadZipFile)
 WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
 CUT_CHARACTER = "\ud800"
+# In UTF-8: an emoji's first bytes, or one of the two halves that UTF-16 makes of it.
+CUT_EMOJI = re.compile(rb"\xf0\x9f[\x80-\xbf]?+(?![\x80-\xbf])|\xed[\xa0-\xbf][\x80-\xbf]")
 
 
 class NoMessages(InputError):
@@ -48,9 +50,9 @@ class NoMessages(InputError):
 def _mark_cut_emoji(error: UnicodeError) -> tuple[str, int]:
     """Turn the first bytes of an emoji into what JSON makes of half of one; refuse other stray bytes."""
     assert isinstance(error, UnicodeDecodeError)
-    if not error.object[error.start : error.end].startswith(b"\xf0\x9f"):
+    if not (cut := CUT_EMOJI.match(error.object, error.start)):
         raise error
-    return CUT_CHARACTER, error.end
+    return CUT_CHARACTER, cut.end()
 
 
 codecs.register_error("cut-emoji", _mark_cut_emoji)

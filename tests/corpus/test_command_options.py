@@ -6,6 +6,7 @@ import pytest
 
 from ppl_models.cli.preprocessing import (
     add_preprocessing_options,
+    build_corpus,
     preprocessing_counts,
     preprocessing_options,
 )
@@ -41,3 +42,12 @@ def test_counts_when_nothing_survives():
     assert preprocessing_counts(frame, parse()).items() >= {"kept_tokens": 0, "stop_word_tokens": 2}.items()
     for argv in (("--preset", "topic-flow"), ("--preset", "blog-comments", "--roots", "comments")):
         assert preprocessing_counts(frame, parse(*argv))["kept_threads"] == 0
+
+
+def test_a_corpus_without_words_names_its_file():
+    parser = argparse.ArgumentParser()
+    add_preprocessing_options(parser)
+    args = parser.parse_args(["--min-count", "2"], argparse.Namespace(files=["forum.csv"]))
+    assert build_corpus(pl.DataFrame({"text": ["cat cat dog"]}), args).words.vocabulary == ("cat",)
+    with pytest.raises(InputError, match=r"^forum\.csv: no words are left"):
+        build_corpus(pl.DataFrame({"text": ["cat dog"]}), args)

@@ -18,8 +18,12 @@ def words_of(text, **options):
 @pytest.mark.parametrize(
     ("text", "options", "expected"),
     [
-        ("I don't like the Computer's research, 42!", {}, "like computer research"),
-        ("see https://a.example/cats?x=dogs or www.fish.example, read example.com/birds", {}, "see read"),
+        ("I don't like the Computer's research, 42!", {}, "computer research"),
+        ("Yeah I would just really like to get help with work, system and bill", {}, "help work system bill"),
+        ("Ja, die Straße gibt es schon mal", {"language": "de"}, "straße"),
+        ("Это ещё очень хорошая ёлка", {"language": "ru"}, "хорошая ёлка"),
+        ("लड़कियों और लड़की", {"language": "hi", "stem": True}, "लड़क लड़क"),
+        ("see https://a.example/cats?x=dogs or www.fish.example, read example.com/birds", {}, "read"),
         ("ＣＡＴＳ ﬁsh cafe\u0301 hy\u00adphen cats\u00a0dogs", {}, "cats fish café hyphen cats dogs"),
         ("Die Häuser und das Haus", {"language": "de", "stem": True}, "haus haus"),
         ("Книги и КНИГА", {"language": "Russian", "stem": True}, "книг книг"),

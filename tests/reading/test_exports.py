@@ -156,3 +156,24 @@ def test_a_senders_own_words(body, expected):
 )
 def test_counts_of_public_samples(folder, expected):
     assert list(summary(read(SHARED / folder)).values())[: len(expected)] == expected
+
+
+@pytest.mark.parametrize(
+    "stray", [b"&#xD83D;", b"&#55357;", b"&#x1B;", b"&#0;", b"\xf0\x9f", b"\xed\xa0\xbd"]
+)
+def test_a_character_that_xml_forbids_keeps_its_message(stray, write):
+    row = b'<posts><row Id="1" PostTypeId="1" Body="a%s&#xA;\xf0\x9f\x98\x80&#57344;"/></posts>' % stray
+    messages, counts = read_counted(write(row, "Posts.xml"))
+    assert messages["text"].item() == "a\ufffd\n😀\ue000" and counts["broken_characters"] == 1
+
+
+def test_an_xml_line_longer_than_a_chunk_keeps_its_emoji(write):
+    text = "😀" * 300_000
+    for start in ("a", "ab", "abc", "abcd"):
+        row = f'<posts><row Id="1" PostTypeId="1" Body="{start}{text}"/></posts>'
+        assert read(write(row, "Posts.xml"))["text"].item() == start + text
+
+
+def test_spaces_after_mail_headers(samples, write):
+    text = (samples / "list.mbox").read_text("utf-8").replace("printable\n", "printable \n")
+    assert read(write(text, "list.mbox"))["text"][1] == "Dark rye, naïvely."

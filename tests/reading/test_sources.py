@@ -42,6 +42,8 @@ def test_other_files_in_a_folder_are_counted(samples, write, tmp_path, refusal):
         write(content, name)
     messages, counts = read_counted(tmp_path)
     assert messages.height == 5 and counts == {"skipped_files": 5}
+    write('[{"id": 1, "name": "Ann"}]', "users.json")
+    assert read(tmp_path, since="2024-03-20").height == 2
     write("Nr,Beitrag\n1,Hallo", "comments.csv")
     assert "comments.csv: no text column" in refusal(tmp_path)
 
@@ -72,6 +74,7 @@ BROKEN = {
     "line 2: a quote is never closed": 'id,text\n1,"a\n2,b\n',
     "line 3: the last row": "id,author,text\n1,a,x\n2,b",
     "two columns are named": "text,text\na,b",
+    "share their id": "id,text\n" + "".join(f"1,m{row}\n" for row in range(30)),
     "has lost digits": "id,text\n1.23457E+17,a",
     "line 2: not valid JSON": '{"text": "a"}\n{"text": b}\n',
     "line 2: the JSON stops short": '{"text": "a"}\n{"text": "b',

@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import random
 from datetime import UTC, datetime
 
 import pandas as pd
@@ -105,7 +106,7 @@ def test_ids_stay_text_and_a_column_may_come_late(write):
     assert (last["id"], last["parent_id"], last["votes"]) == ("007", "1e5", 2)
 
 
-@pytest.mark.parametrize("half", [rb"\ud83d", b"\xf0\x9f"])
+@pytest.mark.parametrize("half", [rb"\ud83d", b"\xf0\x9f", b"\xed\xa0\xbd"])
 def test_half_an_emoji_keeps_its_message(half, write):
     messages, counts = read_counted(write(b'{"id": 1, "text": "nice %s"}' % half, "forum.jsonl"))
     assert messages["text"].to_list() == ["nice \ufffd"] and counts == {"broken_characters": 1}
@@ -244,3 +245,59 @@ def test_private_fields_are_dropped_and_addresses_get_pseudonyms(write):
     assert messages.columns[7:] == ["zip"] and "example.org" not in messages.write_csv()
     ann, bo, bo_again, cy = messages["author"]
     assert (ann, cy) == ("Ann", "Cy") and bo == bo_again and bo.startswith("user-")
+
+
+APIS = {
+    "mongo": [
+        {"_id": {"$oid": "p"}, "text": "a", "author": "ann", "createdAt": {"$date": {"$numberLong": "9"}}},
+        {"_id": {"$oid": "k"}, "text": "b c", "author": "bo", "parentId": {"$oid": "p"}},
+    ],
+    "telegram": [
+        {"id": 1, "from": "ann", "text": "a"},
+        {"id": 2, "from": "bo", "reply_to_message_id": 1, "text": ["b ", {"type": "bold", "text": "c"}]},
+    ],
+    "wordpress": [
+        {"id": 1, "post": 5, "parent": 0, "author": 0, "author_name": "ann", "content": {"rendered": "a"}},
+        {"id": 2, "post": 5, "parent": 1, "author": 0, "author_name": "bo", "content": {"rendered": "b c"}},
+    ],
+    "praw": [
+        {"name": "t1_k", "parent_id": "t3_p", "link_id": "t3_p", "author": "ann", "body": "a"},
+        {"name": "t1_l", "parent_id": "t1_k", "link_id": "t3_p", "author": "bo", "body": "b c"},
+    ],
+}
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_records_as_apis_return_them(api, write, answered):
+    messages = read(write(json.dumps(APIS[api]), "forum.json"))
+    assert answered(messages)["b c"] == "a" and messages["author"].to_list()[:2] == ["ann", "bo"]
+    assert messages["parent_id"].null_count() == 1
+    assert messages.height == 2 + (api in ("wordpress", "praw"))
+
+
+def test_addresses_in_ids_and_among_other_values_are_hidden(write, answered):
+    rows = (
+        "id,in_reply_to,note,text\n<1.ann@x.org>,,from 192.0.2.7 today,a\n2@x.org,1.ann@x.org,cc bo@x.cloud,b"
+    )
+    messages = read(write(rows))
+    assert answered(messages) == {"a": None, "b": "a"}
+    assert "@" not in messages.write_csv() and messages["note"].to_list() == ["from  today", "cc "]
+
+
+def test_a_dump_saved_as_a_table_is_still_reddit(write, answered):
+    path = write("id,link_id,parent_id,body\nk,t3_p,t3_p,a\nl,t3_p,t1_k,b")
+    assert answered(read(path, format="reddit")) == {"": None, "a": "", "b": "a"}
+
+
+@pytest.mark.parametrize("ending", WRITERS)
+def test_shuffled_rows_give_the_same_and_a_cut_file_is_refused(ending, samples, forum, tmp_path, refusal):
+    path = tmp_path / f"forum.{ending}"
+    frame = pd.read_csv(samples / "forum.csv", parse_dates=["created"])
+    for seed in range(3):
+        WRITERS[ending](frame.sample(frac=1, random_state=seed), path)
+        assert read(path).sort("id").equals(forum)
+    content = path.read_bytes()
+    for end in random.Random(0).sample(range(len(content) - 1), 8):
+        path.write_bytes(content[:end])
+        if ending != "jsonl" or b"\n" not in content[end - 1 : end + 1]:
+            assert path.name in refusal(path)

@@ -140,6 +140,8 @@ def file_tables(files: Iterable[Source], format: str | None, chosen: Chosen) -> 
             yield Table(str(source), _failing(error), named=source.named)
             continue
         found = format or found
+        if format == "reddit" and (layout := recognise(source)) in ("csv", "excel", "parquet"):
+            found = layout  # a dump that was saved as a table
         groups.setdefault(
             (found, EXPORTS[found].site(source) if found in EXPORTS else str(source)), []
         ).append(source)

@@ -155,7 +155,9 @@ def workbook_tables(source: Source, chosen: Chosen) -> Iterator[Table]:
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
         for sheet in workbook.sheet_names:
             name = f"{source}, sheet {sheet}"
-            cells = workbook.get_sheet_by_name(sheet).to_python(skip_empty_area=False)
+            cells = workbook.get_sheet_by_name(sheet, load_merged_cells=False).to_python(
+                skip_empty_area=False
+            )
             rows = enumerate(([as_text(cell) or "" for cell in row] for row in cells), start=1)
             yield Table(name, _batches(name, rows, chosen, source.counts), named=False)
     except CalamineError as error:

@@ -91,15 +91,16 @@ def _body(mail: Message, source: Source) -> str:
     parts = [part for part in mail.walk() if part.get_content_disposition() != "attachment"]
     for kind in ("text/plain", "text/html"):
         for part in parts:
-            if part.get_content_type() == kind and isinstance(
-                content := part.get_payload(decode=True), bytes
-            ):
-                text = _decoded(content, part.get_content_charset(), source)
-                if text.strip():
-                    return (
-                        html_to_text(text, quotes="blockquote, .gmail_quote") if kind == "text/html" else text
-                    )
+            if part.get_content_type() == kind and (text := _part_text(part, source)).strip():
+                return html_to_text(text, quotes="blockquote, .gmail_quote") if kind == "text/html" else text
     return ""
+
+
+def _part_text(part: Message, source: Source) -> str:
+    if transfer := part["content-transfer-encoding"]:  # `email` does not know "base64 " for "base64"
+        part.replace_header("content-transfer-encoding", str(transfer).strip())
+    content = part.get_payload(decode=True)
+    return _decoded(content, part.get_content_charset(), source) if isinstance(content, bytes) else ""
 
 
 def _ids(header: str) -> list[str]:

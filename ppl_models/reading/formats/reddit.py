@@ -13,7 +13,7 @@ def records(source: Source) -> Iterator[Record]:
     for item in objects(source, "data", "children", "replies"):
         if item.get("kind") == "more":
             source.counts["replies_not_in_file"] += int(item["data"].get("count") or 0)
-        elif "body" in item or "title" in item:
+        elif "body" in item or "title" in item or "selftext" in item:
             yield _message(item)
         elif "id" in item and "children" not in item:
             source.counts["skipped_records"] += 1

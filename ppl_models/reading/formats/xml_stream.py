@@ -1,6 +1,7 @@
 """The records of an XML file, one at a time. A file that declares entities is refused."""
 
 import codecs
+import re
 from collections.abc import Iterator
 from typing import IO
 from xml.etree.ElementTree import Element, ParseError
@@ -11,11 +12,16 @@ from defusedxml.ElementTree import iterparse
 
 from ppl_models.errors import InputError
 from ppl_models.reading.limits import MAX_NESTING, MAX_RECORD, too_large
-from ppl_models.reading.sources import Source
+from ppl_models.reading.sources import CUT_EMOJI, Source
 
 CHUNK_BYTES = 2**20
 # XML forbids these, but blogs export whatever was pasted into them.
 CONTROL_CHARACTERS = bytes(set(range(1, 32)) - set(b"\t\n\r"))
+# References to those, and to halves of emoji (U+D800 to U+DFFF), are forbidden too.
+FORBIDDEN_REFERENCE = re.compile(
+    rb"&#(?:x0*(?i:[0-8bcef]|1[0-9a-f]|d[89a-f][0-9a-f]{2}|fff[ef])|0*(?:[0-8]|1[124-9]|2[0-9]|3[01]"
+    rb"|5529[6-9]|55[3-9][0-9]{2}|56[0-9]{3}|57[0-2][0-9]{2}|573[0-3][0-9]|5734[0-3]));"
+)
 
 
 class _Feed:
@@ -27,15 +33,25 @@ class _Feed:
         self.decoder = codecs.getincrementaldecoder(source.encoding)() if source.encoding else None
 
     def read(self, _: int) -> bytes | str:
-        chunk = self.stream.read(CHUNK_BYTES)
+        chunk = self.stream.read(CHUNK_BYTES // 2)
+        if self.is_bytewise:  # to a line's end, so that no character or reference is split
+            chunk += self.stream.readline(CHUNK_BYTES // 2)
         self.unparsed += len(chunk)
         if self.unparsed > MAX_RECORD + CHUNK_BYTES:
             raise InputError(too_large(str(self.source), "an element", MAX_RECORD))
         if self.is_bytewise:
-            chunk = chunk.translate(None, CONTROL_CHARACTERS) or chunk
+            chunk = self._mended(chunk)
         data = self.decoder.decode(chunk) if self.decoder else chunk
         data, self.started = data if self.started else data.lstrip(), True
         return data
+
+    def _mended(self, chunk: bytes) -> bytes:
+        whole = len(chunk) if len(chunk) < CHUNK_BYTES else chunk.rfind(b" ") + 1
+        head = chunk[:whole]
+        for pattern in (FORBIDDEN_REFERENCE, CUT_EMOJI):
+            head, found = pattern.subn(b"&#xFFFD;", head)
+            self.source.counts["broken_characters"] += found
+        return (head + chunk[whole:]).translate(None, CONTROL_CHARACTERS) or chunk
 
 
 def elements(source: Source, depth: int) -> Iterator[Element]:
