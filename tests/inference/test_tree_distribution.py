@@ -75,7 +75,7 @@ def test_everything_may_be_traced():
     tree, key = MarkovTree(INITIAL, TRANSITION, PARENTS, GROUP), jax.random.key(0)
 
     def use(tree, likelihood):
-        return tree.log_prob(LABELLINGS), tree.posterior(likelihood).marginals, tree.sample(key)
+        return tree.log_prob(LABELLINGS), *tree.posterior(likelihood), tree.sample(key)
 
     for traced, eager in zip(jax.jit(use)(tree, LIKELIHOOD), use(tree, LIKELIHOOD)):
         np.testing.assert_allclose(traced, eager, atol=1e-5)

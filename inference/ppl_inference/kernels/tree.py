@@ -76,7 +76,7 @@ def sample(
 ) -> Int[Array, " node"]:
     """One exact draw of all the states from their joint posterior."""
     problem = _problem(schedule, log_initial, log_transition, log_likelihood, group)
-    beliefs = _with_edges(problem, lambda edges: _collect(problem, edges.send)[0])
+    beliefs = _with_edges(problem, lambda edges: _collect(problem, edges.send, lambda belief: belief)[0])
     uniforms = jax.random.uniform(key, (schedule.num_nodes,), beliefs.dtype)
     return _label(problem, beliefs, lambda logits, node: _draw(logits, _rows(uniforms, node)))
 
@@ -90,7 +90,7 @@ def most_probable(
 ) -> Int[Array, " node"]:
     """The jointly most probable states."""
     problem = _problem(schedule, log_initial, log_transition, log_likelihood, group)
-    beliefs, _ = _collect(problem, LogEdges(problem.log_transition).send_best)
+    beliefs, _ = _collect(problem, LogEdges(problem.log_transition).send_best, lambda belief: belief)
     return _label(problem, beliefs, lambda logits, _: lax.argmax(logits, 1, jnp.int32))
 
 
@@ -156,8 +156,10 @@ def _with_edges[Result](problem: _Problem, run: Callable[[Edges], Result]) -> Re
     )
 
 
-def _collect(problem: _Problem, send: Callable[[Array, Array | None], Array]) -> tuple[Array, Array]:
-    """The upward pass. Gives each slot's belief, and the shift that brought its maximum to 0."""
+def _collect(
+    problem: _Problem, send: Callable[[Array, Array | None], Array], keep: Callable[[Array], Array]
+) -> tuple[Array, Array]:
+    """The upward pass. Gives `keep` of each slot's belief, and the shift that brought its maximum to 0."""
     schedule, dtype = problem.schedule, problem.log_likelihood.dtype
     num_states = problem.log_likelihood.shape[1]
 
@@ -171,7 +173,7 @@ def _collect(problem: _Problem, send: Callable[[Array, Array | None], Array]) ->
         own = _read(beliefs, block, start)  # the log-likelihood, which the belief now replaces
         belief, shift = tree_sums.centred_rows(inboxes, block.inbox, own, prior)
         inboxes = tree_sums.add_rows(inboxes, block.parent_inbox, send(belief, group))
-        return inboxes, _write(beliefs, belief, start), _write(shifts, shift, start)
+        return inboxes, _write(beliefs, keep(belief), start), _write(shifts, shift, start)
 
     state = (
         tree_sums.zeros(len(schedule.inboxes), num_states),
@@ -186,11 +188,11 @@ def _distribute(problem: _Problem, edges: Edges, beliefs: Array) -> tuple[Array,
     schedule = problem.schedule
 
     def visit(state: tuple[Array, Array, Any], block: Blocks, start: Array) -> tuple[Array, Array, Any]:
-        table, tally, scores = state  # `table` holds a slot's belief until its visit, then its marginals
-        belief, has_parent = _read(table, block, start), block.parent_slot[:, None] >= 0
+        table, tally, scores = state  # `table` holds a slot's kept belief, then its marginals
+        kept, has_parent = _read(table, block, start), block.parent_slot[:, None] >= 0
         parent = jnp.where(has_parent, _rows(table, block.parent_slot), 0)
-        marginals, tally, score = edges.expect(belief, _groups(problem, block), parent, tally)
-        marginals = jnp.where(has_parent, marginals, tree_edges.flatwise(jnp.exp, belief))
+        marginals, tally, score = edges.expect(kept, _groups(problem, block), parent, tally)
+        marginals = jnp.where(has_parent, marginals, edges.weights(kept))
         # Roots need normalising. For the rest, it stops rounding errors from adding up along a chain.
         marginals *= tree_edges.divide(1, marginals.sum(axis=1, keepdims=True))
         return _write(table, marginals, start), tally, None if score is None else _write(scores, score, start)
@@ -205,7 +207,7 @@ def _distribute(problem: _Problem, edges: Edges, beliefs: Array) -> tuple[Array,
 def _expect(problem: _Problem, edges: Edges) -> Posterior:
     """Both passes, then what the roots add to the evidence, the counts and the group scores."""
     slot, roots = problem.schedule.slot, problem.schedule.roots
-    beliefs, shifts = _collect(problem, edges.send)
+    beliefs, shifts = _collect(problem, edges.send, edges.keep)
     table, transition_counts, scores = _distribute(problem, edges, beliefs)
 
     group = None if problem.group is None else _rows(problem.group, roots)

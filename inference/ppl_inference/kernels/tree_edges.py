@@ -1,7 +1,8 @@
 """Arithmetic along the edges into one block of nodes.
 
 A *belief* is a node's log-likelihood of its own subtree, by state, shifted to a maximum of 0. `group` is
-None, each node's table, or each node's weights over the tables.
+None, each node's table, or each node's weights over the tables. Between the passes a belief is stored as
+`keep` gives it, which is the form that `weights` and `expect` take.
 """
 
 from collections.abc import Callable
@@ -36,8 +37,14 @@ class LogEdges(NamedTuple):
     def send_best(self, belief: Array, group: Array | None) -> Array:
         return self._joint(belief, group).max(axis=2)
 
-    def expect(self, belief: Array, group: Array | None, parent: Array, tally: Array) -> Expectations:
-        weights = exp_centred(self._joint(belief, group))
+    def keep(self, belief: Array) -> Array:
+        return belief
+
+    def weights(self, kept: Array) -> Array:
+        return flatwise(jnp.exp, kept)
+
+    def expect(self, kept: Array, group: Array | None, parent: Array, tally: Array) -> Expectations:
+        weights = exp_centred(self._joint(kept, group))
         pairs = weights * divide(parent, weights.sum(axis=2))[:, :, None]
         return Expectations(
             pairs.sum(axis=1),
@@ -75,16 +82,24 @@ class ScaledEdges(NamedTuple):
         return jnp.abs(log_transition).max() <= _LARGEST_SCALED_LOG
 
     def send(self, belief: Array, group: Array | None) -> Array:
-        return flatwise(jnp.log, _dot(self._spread(flatwise(jnp.exp, belief), group), self.upward))
+        return flatwise(jnp.log, _dot(self._spread(self.keep(belief), group), self.upward))
 
-    def expect(self, belief: Array, group: Array | None, parent: Array, tally: Array) -> Expectations:
+    def keep(self, belief: Array) -> Array:
+        return flatwise(jnp.exp, belief)
+
+    def weights(self, kept: Array) -> Array:
+        return kept
+
+    def expect(self, kept: Array, group: Array | None, parent: Array, tally: Array) -> Expectations:
         # p(parent = i, node = j) = ratio[i] * transition[i, j] * weights[j]
-        weights = self._spread(flatwise(jnp.exp, belief), group)
-        ratio = flatwise(divide, parent, _dot(weights, self.upward))
-        marginals = (weights * _dot(ratio, self.downward)).reshape(len(belief), -1, belief.shape[1])
-        # On a chain, a broadcast product fuses with the sum that follows: one kernel less.
-        outer = ratio.T * weights if len(belief) == 1 else _dot(ratio.T, weights)
-        return Expectations(marginals.sum(axis=1), tree_sums.add(tally, self._stack(outer)), None)
+        weights = self._spread(kept, group)
+        ratio = divide(parent, _dot(weights, self.upward))
+        marginals = (weights * _dot(ratio, self.downward)).reshape(len(kept), -1, kept.shape[1])
+        if len(kept) == 1:  # on a chain, this is one kernel instead of two
+            tally = tree_sums.add_product(tally, ratio[:, :, None], weights.reshape(len(tally), 1, -1))
+        else:
+            tally = tree_sums.add(tally, self._stack(_dot(ratio.T, weights)))
+        return Expectations(marginals.sum(axis=1), tally, None)
 
     def counts(self, tally: Array) -> Array:
         return tree_sums.rounded(tally, self.downward.dtype) * self._stack(self.downward)
@@ -141,12 +156,12 @@ def divide(numerator: Array | float, denominator: Array) -> Array:
     return numerator / jnp.where(denominator == 0, 1, denominator)
 
 
-def flatwise(function: Callable[..., Array], *blocks: Array) -> Array:
+def flatwise(function: Callable[[Array], Array], block: Array) -> Array:
     """An elementwise function, kept apart from its neighbours: fused with them, `exp` is 8 times slower."""
-    if len(blocks[0]) == 1:  # on a chain, the number of kernels matters more
-        return function(*blocks)
-    flat = lax.optimization_barrier([block.ravel() for block in blocks])
-    return lax.optimization_barrier(function(*flat)).reshape(blocks[0].shape)
+    if len(block) == 1:  # on a chain, the number of kernels matters more
+        return function(block)
+    flat = lax.optimization_barrier(block.ravel())
+    return lax.optimization_barrier(function(flat)).reshape(block.shape)
 
 
 def _weigh_logs(weights: Array, logs: Array) -> Array:

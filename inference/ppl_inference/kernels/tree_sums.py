@@ -20,6 +20,12 @@ def add(totals: Array, values: Array) -> Array:
         return totals + values.astype(totals.dtype)
 
 
+def add_product(totals: Array, left: Array, right: Array) -> Array:
+    """Widening the factors, and not their broadcast product, takes a fifth off the time for a chain."""
+    with jax.enable_x64(True):
+        return totals + left.astype(totals.dtype) * right.astype(totals.dtype)
+
+
 def add_rows(totals: Array, rows: Array, values: Array) -> Array:
     with jax.enable_x64(True):
         values = values.astype(totals.dtype)
