@@ -1,0 +1,1 @@
+"""Speed suites and the papers' tables: `python -m benchmarks NAME`."""
