@@ -1,6 +1,7 @@
 """The tree kernels against enumeration of every labelling."""
 
 import itertools
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -19,9 +20,11 @@ LABELLINGS = np.array(list(itertools.product(range(NUM_STATES), repeat=len(PAREN
 GROUPS = ["none", "hard", "many", "weighted"]
 TABLES = ["dense", "zeros", "tiny"]
 
-posterior = jax.jit(tree.posterior)
-most_probable = jax.jit(tree.most_probable)
-samples = jax.jit(jax.vmap(tree.sample, in_axes=(0, None, None, None, None, None)))
+# Compiling takes most of the time here. test_tree_shapes.py runs fully optimised code.
+jit = partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
+posterior = jit(tree.posterior)
+most_probable = jit(tree.most_probable)
+samples = jit(jax.vmap(tree.sample, in_axes=(0, None, None, None, None, None)))
 
 
 def make_case(groups="none", tables="dense", seed=0):
@@ -144,7 +147,7 @@ def test_kernels_run_inside_a_loop():
         return jax.nn.log_softmax(jnp.log(result.transition_counts)), (result.log_evidence, states)
 
     keys = jax.random.split(jax.random.key(0), 8)
-    _, (evidence, states) = jax.lax.scan(em_step, jax.nn.log_softmax(transition), keys)
+    _, (evidence, states) = jit(partial(jax.lax.scan, em_step))(jax.nn.log_softmax(transition), keys)
     assert (np.diff(evidence) > 0).all()
     assert states.min() >= 0
 

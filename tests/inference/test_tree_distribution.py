@@ -23,6 +23,15 @@ LABELLINGS = np.array(list(itertools.product(range(2), repeat=5)))
 SHARED = MarkovTree(INITIAL[0], TRANSITION[0], PARENTS)
 
 
+@pytest.fixture(autouse=True, scope="module")
+def compile_quickly():
+    """Compiling takes most of the time here. test_tree_shapes.py runs fully optimised code."""
+    before = jax.config.read("jax_disable_most_optimizations")
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", before)
+
+
 def log_joint(tree, likelihood=LIKELIHOOD):
     return np.asarray(tree.log_prob(LABELLINGS)) + likelihood[np.arange(5), LABELLINGS].sum(1)
 
