@@ -72,11 +72,10 @@ def preprocessing_counts(frame: "pl.DataFrame", args: argparse.Namespace) -> dic
     from ppl_models.corpus import Corpus
     from ppl_models.corpus.building import train_on_messages
     from ppl_models.corpus.options import choose_options
-    from ppl_models.reading import read
 
     keywords = preprocessing_options(args)
     options = choose_options(keywords.pop("preset", None), keywords)
-    corpus = Corpus(train_on_messages(read(frame), options, None))
+    corpus = Corpus(train_on_messages(frame, options, None))
     return {f"kept_{name}": size for name, size in corpus.sizes().items()} | corpus.counts
 
 

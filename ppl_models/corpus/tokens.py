@@ -126,17 +126,19 @@ def joined(ids: Ints, message: Ints, strings: Sequence[str], size: int) -> pl.Se
 
 
 def _built_in_tokens(batches: list[pl.Series], options: Options, each: Callable[..., Any]) -> Tokenised:
-    encoded, offsets = zip(*each(_split_at_spaces, batches))
-    chunks = pa.chunked_array(encoded).unify_dictionaries().chunks
-    found, addresses = _find_words(pl.Series(chunks[0].dictionary, dtype=pl.String), options.language)
+    chunks, offsets = zip(*each(_split_at_spaces, batches))
+    # Only the batches' dictionaries are merged: `unify_dictionaries` would copy every index as well.
+    codes, pieces = factorise(pl.concat([pl.Series(chunk.dictionary, dtype=pl.String) for chunk in chunks]))
+    merged = np.split(codes, np.cumsum([len(chunk.dictionary) for chunk in chunks[:-1]], dtype=int))
+    found, addresses = _find_words(pieces, options.language)
     found_sizes = np.bincount(found.message, minlength=len(addresses)).astype(np.int32)
     words = _content_words(found, options)
     sizes = np.bincount(words.message, minlength=len(addresses)).astype(np.int32)
     first = np.cumsum(sizes, dtype=np.int32) - sizes
 
-    def expand(chunk: pa.DictionaryArray, edges: Ints) -> tuple[Ints, Ints, Ints, int]:
+    def expand(chunk: pa.DictionaryArray, codes: Ints, edges: Ints) -> tuple[Ints, Ints, Ints, int]:
         """Replace each piece by its words."""
-        piece = to_numpy(chunk.indices).astype(np.intp)
+        piece = codes.astype(np.intp).take(to_numpy(chunk.indices))
         size = sizes[piece]
         before = _running_total(size)
         source = np.repeat(first[piece] - before[:-1], size) + np.arange(before[-1], dtype=np.int32)
@@ -148,7 +150,8 @@ def _built_in_tokens(batches: list[pl.Series], options: Options, each: Callable[
             addresses[piece].sum(),
         )
 
-    ids, kept, lengths, dropped = zip(*each(expand, chunks, offsets))
+    ids, kept, lengths, dropped = zip(*each(expand, chunks, merged, offsets))
+    del chunks
     tokens = Tokens(np.concatenate(ids), owners(np.concatenate(kept)), words.strings)
     return Tokenised(tokens, np.concatenate(lengths), int(sum(dropped)))
 

@@ -12,6 +12,7 @@ from ppl_models.cli.preprocessing import (
 )
 from ppl_models.corpus import PRESETS, Options
 from ppl_models.errors import InputError
+from ppl_models.reading import read
 
 
 def parse(*argv):
@@ -38,7 +39,7 @@ def test_stop_words_from_a_file(tmp_path):
 
 
 def test_counts_when_nothing_survives():
-    frame = pl.DataFrame({"text": ["the and"]})
+    frame = read(pl.DataFrame({"text": ["the and"]}))
     assert preprocessing_counts(frame, parse()).items() >= {"kept_tokens": 0, "stop_word_tokens": 2}.items()
     for argv in (("--preset", "topic-flow"), ("--preset", "blog-comments", "--roots", "comments")):
         assert preprocessing_counts(frame, parse(*argv))["kept_threads"] == 0

@@ -29,7 +29,7 @@ def records(source: Source) -> Iterator[Record]:
             "thread_id": thread,
             "author": speaker["id"] if isinstance(speaker, dict) else speaker,
             "created": item.get("timestamp"),
-            "title": None if parent else titles.pop(thread, None),
+            "title": None if parent else titles.pop(str(thread), None),
             "text": item["text"],
             **{
                 name: value

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import batched, chain, islice
+from typing import Any
 
 import polars as pl
 from python_calamine import CalamineError, CalamineWorkbook
@@ -115,7 +116,7 @@ def _is_unquoted(source: Source, separator: str) -> bool:
 def _text_rows(source: Source, chosen: Chosen, separators: str) -> Iterator[Row]:
     csv.field_size_limit(max(MAX_RECORD, csv.field_size_limit()))
     separator = _separator(source, chosen, separators)
-    quoting = csv.QUOTE_NONE if _is_unquoted(source, separator) else csv.QUOTE_MINIMAL
+    quoting: Any = csv.QUOTE_NONE if _is_unquoted(source, separator) else csv.QUOTE_MINIMAL
     spaced = separator != "\t" and f"{separator} " in source.head_text.lstrip().partition("\n")[0]
     reader = csv.reader(
         source.lines(), delimiter=separator, quoting=quoting, skipinitialspace=spaced, strict=True
