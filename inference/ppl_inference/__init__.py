@@ -1,1 +1,1 @@
-"""Samplers and EM derived from NumPyro functions. Knows plates, tables and trees; nothing of text."""
+"""Samplers derived from NumPyro declarations. Knows plates, tables and trees; nothing of text or files."""

@@ -1,0 +1,112 @@
+"""The joint density as a function of the continuous sites and the counts, with the tables integrated out.
+
+Continuous sites are held as *positions*: unconstrained arrays, as in NumPyro's own HMC.
+"""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+from jax import Array
+from jax.scipy.special import gammaln
+from numpyro.distributions import biject_to
+
+from ppl_inference import sources
+from ppl_inference.expression import evaluate
+from ppl_inference.graph import Story
+from ppl_inference.kernels import dirichlet
+from ppl_inference.summaries import shares
+from ppl_inference.trace import Site
+
+type Arrays = Mapping[str, Any]
+
+
+def _transform(site: Site, values: Arrays) -> Any:
+    # Discrete latents may move a prior, but not its support.
+    stand_ins = {node.value: np.zeros(node.shape, node.dtype) for node in site.input_nodes}
+    return biject_to(site.distribution({**stand_ins, **values}).support)
+
+
+def position_shape(site: Site) -> tuple[int, ...]:
+    shape = site.shape + site.event_shape
+    if site.family is dist.Dirichlet:
+        return shape
+    return jax.eval_shape(lambda: _transform(site, {}).inv(jnp.zeros(shape))).shape
+
+
+def unconstrain(key: Array, site: Site, value: Array, values: Arrays) -> Array:
+    """A position for a value. A Dirichlet's is the log of the gamma draws that it normalises."""
+    if site.family is not dist.Dirichlet:
+        return _transform(site, values).inv(value)
+    total = evaluate([site.parts["concentration"]], values)[0].sum(axis=-1, keepdims=True)
+    return jnp.log(jnp.maximum(value, jnp.finfo(value.dtype).tiny)) + jax.random.loggamma(key, total)
+
+
+def constrain(story: Story, positions: Arrays, inputs: Arrays) -> tuple[dict[str, Any], dict[str, Array]]:
+    """All values, and the log prior density of each site's position, by element.
+
+    A site in `inputs` keeps the value that it has there, wherever that is not NaN.
+    """
+    values, terms = dict(inputs), {}
+    for site in story.continuous:
+        name = site.name
+        if name in positions:
+            value, terms[name] = _constrained(site, positions[name], values, site in story.direct)
+            values[name] = (
+                jnp.where(jnp.isnan(inputs[name]), value, inputs[name]) if name in inputs else value
+            )
+        elif site in story.direct:
+            terms[name] = site.log_prob(values, values[name])
+    return values, terms
+
+
+def _constrained(site: Site, position: Array, values: Arrays, with_prior: bool) -> tuple[Array, Array]:
+    if site.family is dist.Dirichlet:  # stick-breaking underflows for small concentrations
+        shape = evaluate([site.parts["concentration"]], values)[0]
+        return jax.nn.softmax(position), (shape * position - jnp.exp(position) - gammaln(shape)).sum(axis=-1)
+    transform = _transform(site, values)
+    value = transform(position)
+    if site.is_param:
+        return value, jnp.zeros(site.shape)
+    jacobian = transform.log_abs_det_jacobian(position, value).reshape(*site.shape, -1).sum(axis=-1)
+    return value, jacobian + (site.log_prob(values, value) if with_prior else 0)
+
+
+def with_summaries(story: Story, inputs: Arrays, counts: Arrays) -> dict[str, Any]:
+    summaries = [source for source in story.sources if source.form == "summary" and source.name in counts]
+    return {**inputs, **{s.name: shares(counts[s.name].reshape(s.shape).astype(float)) for s in summaries}}
+
+
+def terms(story: Story, positions: Arrays, inputs: Arrays, counts: Arrays, logs: Arrays) -> dict[str, Array]:
+    """The log density in parts: by element for continuous sites, and by row for each source in `counts`.
+
+    `logs` gives sources that need not be computed. A table among them is conditioned on, not integrated out.
+    """
+    values, parts = constrain(story, positions, inputs)
+    for source in story.sources:
+        if source.name not in counts or source.form == "summary":
+            continue
+        tally = counts[source.name].reshape(source.rows, source.width).astype(float)
+        if source.form == "table" and source.name not in logs:
+            parts[source.name] = dirichlet.log_marginal(sources.concentration(source, values), tally)
+            continue
+        log = logs[source.name] if source.name in logs else sources.log_source(source, values)
+        parts[source.name] = (tally * jnp.where(tally > 0, log.reshape(tally.shape), 0)).sum(axis=1)
+    return parts
+
+
+@partial(jax.jit, static_argnames="story")
+def values_at(story: Story, positions: Arrays, inputs: Arrays) -> dict[str, Array]:
+    values = constrain(story, positions, inputs)[0]
+    return {site.name: values[site.name] for site in story.continuous}
+
+
+@partial(jax.jit, static_argnames="story")
+def log_joint_parts(story: Story, positions: Arrays, inputs: Arrays, counts: Arrays, logs: Arrays) -> Arrays:
+    """As `terms`, but of the declared values: without the Jacobians of their positions."""
+    values = constrain(story, positions, with_summaries(story, inputs, counts))[0]
+    return terms(story, {}, values, counts, logs)

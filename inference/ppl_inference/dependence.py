@@ -1,0 +1,109 @@
+"""Proving which element of an input each entry of an expression depends on."""
+
+import math
+from collections.abc import Sequence
+from functools import reduce
+
+import numpy as np
+
+from ppl_inference import expression
+from ppl_inference.expression import ELEMENTWISE, Node
+
+NONE, MANY = -1, -2
+
+_POINTWISE = {
+    *ELEMENTWISE,
+    *"acos asin atan atan2 cbrt ceil cos cosh digamma erf erf_inv erfc exp exp2 expm1 floor".split(),
+    *"integer_pow is_finite lgamma log log1p logistic pow round rsqrt sin sinh sqrt square".split(),
+    *"add_any one_minus_square polygamma stop_gradient tan tanh".split(),
+}
+_MOVING = {"broadcast_in_dim", "concatenate", "pad", "reshape", "rev", "slice", "split", "squeeze", "stack"}
+_MOVING |= {"tile", "transpose", "unstack"}
+
+
+def owners(nodes: Sequence[Node], name: str, owner: np.ndarray) -> list[np.ndarray]:
+    """For each entry of each node, the one `owner` among the input's entries that it depends on.
+
+    That is `NONE` where it depends on none, and `MANY` where on several, or where this cannot be told.
+    """
+    found: dict[Node, np.ndarray] = {}
+
+    def of(node: Node) -> np.ndarray:
+        return np.broadcast_to(found.get(node, np.int32(NONE)), node.shape)
+
+    for node in expression.ancestors(nodes, through_calls=True):
+        if name not in node.inputs:
+            continue
+        if node.op == "input":
+            found[node] = owner.astype(np.int32).reshape(node.shape)
+        else:
+            found[node] = of(node.body) if node.body else _rule(node, [of(arg) for arg in node.args])
+    return [of(node) for node in nodes]
+
+
+def _rule(node: Node, args: list[np.ndarray]) -> np.ndarray:
+    params = node.params
+    if node.op in _POINTWISE:
+        return reduce(_merge, map(_compact, args))
+    if node.op in _MOVING:
+        return np.asarray(expression.apply(node, args))
+    if node.op.startswith(("reduce_", "argm")) and "axes" in params:
+        return _along(args[0], params["axes"]).squeeze(tuple(params["axes"]))
+    if node.op.startswith("cum"):
+        return _along(args[0], [params["axis"]])
+    if node.op == "dot_general":
+        return _product(args, *params["dimension_numbers"])
+    if node.op == "gather":
+        return _gather(node, *args)
+    if node.op == "triangular_solve":  # each right-hand side is solved alone
+        matrix, sides = args
+        return _merge(_along(matrix, [-2, -1]), _along(sides, [-2 if params["left_side"] else -1]))
+    return reduce(_merge, (_along(arg.ravel(), [0])[0] for arg in args))
+
+
+def _compact(array: np.ndarray) -> np.ndarray:
+    """Without the copies that broadcasting made."""
+    return array[tuple(slice(None) if stride else slice(1) for stride in array.strides)]
+
+
+def _merge(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return np.where(first == NONE, second, np.where((second == NONE) | (first == second), first, MANY))
+
+
+def _along(array: np.ndarray, axes: Sequence[int]) -> np.ndarray:
+    """Merged along axes, which keep a length of 1."""
+    axes = tuple(axis % array.ndim for axis in axes)
+    compact = _compact(array)
+    high = compact.max(axes, keepdims=True, initial=NONE)
+    agree = ((compact == high) | (compact == NONE)).all(axes, keepdims=True)
+    shape = [1 if axis in axes else size for axis, size in enumerate(array.shape)]
+    return np.broadcast_to(np.where(agree, high, MANY).astype(np.int32), shape)
+
+
+def _product(
+    args: list[np.ndarray], summed: Sequence[Sequence[int]], batch: Sequence[Sequence[int]]
+) -> np.ndarray:
+    sides = []
+    for array, own_summed, own_batch in zip(args, summed, batch):
+        free = [axis for axis in range(array.ndim) if axis not in (*own_summed, *own_batch)]
+        merged = _along(array, own_summed).transpose(*own_batch, *free, *own_summed)
+        sides.append(merged.reshape(merged.shape[: len(own_batch) + len(free)]))
+    (left, right), shared = sides, len(batch[0])
+    left_free, right_free = left.ndim - shared, right.ndim - shared
+    right = right.reshape(right.shape[:shared] + (1,) * left_free + right.shape[shared:])
+    return _merge(left.reshape(left.shape + (1,) * right_free), right)
+
+
+def _gather(node: Node, operand: np.ndarray, indices: np.ndarray) -> np.ndarray:
+    from_indices = np.expand_dims(_along(indices, [-1])[..., 0], node.params["dimension_numbers"].offset_dims)
+    if not node.args[1].inputs:
+        (at,) = expression.evaluate([node.args[1]], {})
+        moved = node.primitive.bind(operand, at, **{**node.params, "fill_value": MANY})
+        return np.asarray(moved)
+    return _merge(from_indices, _along(operand.ravel(), [0])[0])
+
+
+def largest(nodes: Sequence[Node]) -> int:
+    """The number of entries in the largest array that computing the nodes would make."""
+    steps = [node for node in expression.ancestors(nodes) if node.op != "broadcast_in_dim"]
+    return max((math.prod(node.shape) for node in steps), default=0)

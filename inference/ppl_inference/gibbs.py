@@ -1,0 +1,183 @@
+"""Running a plan as a Markov chain."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from ppl_inference import sources, warmup
+from ppl_inference.errors import refusal
+from ppl_inference.estimate import Estimate, kept_deterministic, kept_latents
+from ppl_inference.graph import Source
+from ppl_inference.kernels import dirichlet
+from ppl_inference.kernels.chunks import add_at
+from ppl_inference.leaves import is_leaf
+from ppl_inference.plan import Plan
+from ppl_inference.sweep import State, Sweep, new_key
+
+# Draws of large sites are thinned to fit these bytes, but at least so many are kept.
+_DRAW_BYTES, _LEAST_KEPT = 48 * 2**20, 4
+_MOST_TRACED = 4096
+_MOST_USAGE_ROWS = 1024
+_WINDOW, _MOST_SETTLING = 10, 300
+
+
+class Chain:
+    """Its random numbers depend on the seed, the chain's number and the sweep's alone, so it can be resumed."""
+
+    def __init__(
+        self, plan: Plan, seed: int, number: int = 0, progress: Callable[[str], None] = lambda _: None
+    ) -> None:
+        self.plan, self.progress, graph = plan, progress, plan.graph
+        self._rng = np.random.default_rng([seed, number])
+        self._key = new_key(int(self._rng.integers(2**31)))
+        self._kept = kept_latents(graph)
+        self._computed = [*graph.continuous, *kept_deterministic(graph)]
+        sampled = [name for name in (*graph.tables, *self._computed) if name not in plan.maximised]
+        shapes = {name: site.shape + site.event_shape for name, site in graph.trace.sites.items()}
+        shapes |= {name: node.shape for name, node in graph.trace.deterministic.items()}
+        self._sizes = {name: int(np.prod(shapes[name])) for name in sampled}
+        self._most_kept = max(2 * _LEAST_KEPT, _DRAW_BYTES // (4 * sum(self._sizes.values()) + 1))
+
+    def warm_up(self, num_sweeps: int | None = None) -> Estimate:
+        """The fast start, then exact sweeps that are thrown away: by default until the log joint levels off."""
+        graph = self.plan.graph
+        work = self._workspace(warmup.start(self.plan, self._rng, self.progress))
+        # Leaves start from their own posterior. Tuning, and latents that the start only guessed, take longer.
+        least = 60 if graph.continuous else 10 if all(is_leaf(graph, name) for name in graph.latents) else 30
+        history: list[float] = []
+        while not (_has_settled(history, least) if num_sweeps is None else len(history) >= num_sweeps):
+            work.begin(len(history), adapt=True)
+            self.plan.run(work)
+            history.append(work.log_joint())
+            self.progress("warm-up")
+        return Estimate(num_warmup=len(history), state=jax.device_get(work.state))
+
+    def sample(
+        self, estimate: Estimate, num_draws: int, pause: Callable[[], bool] = lambda: False
+    ) -> Estimate:
+        """Continue until there are `num_draws` draws in all, or until `pause` says so after a sweep."""
+        assert estimate.state is not None
+        graph, work = self.plan.graph, self._workspace(jax.device_put(estimate.state))
+        done, thin = estimate.num_draws, estimate.thin
+        running = self._running(estimate)
+        series = {"statistics": estimate.statistics, "draws": estimate.draws, "traces": estimate.traces}
+        lists = {
+            kind: {name: list(array) for name, array in arrays.items()} for kind, arrays in series.items()
+        }
+        small = [name for name, size in self._sizes.items() if size <= _MOST_TRACED]
+        while done < num_draws:
+            before = dict(work.latents)
+            work.begin(estimate.num_warmup + done)
+            self.plan.run(work)
+            done += 1
+            tables = {name: (work.prior(name), counts) for name, counts in work.counts(graph.tables).items()}
+            current = (tables, work.site_values(self._computed), before, work.latents)
+            running, statistics = _observed(running, *current, done, tuple(graph.tables.values()))
+            new = {"statistics": {**statistics, "log_joint": checked_log_joint(work)}}
+            new["draws"] = work.site_values(self._sizes) if done % thin == 0 else {}
+            new["traces"] = work.site_values(small)
+            for kind, values in jax.device_get(new).items():
+                for name, value in values.items():
+                    lists[kind].setdefault(name, []).append(value)
+            if done // thin > self._most_kept:
+                lists["draws"], thin = {name: draws[1::2] for name, draws in lists["draws"].items()}, 2 * thin
+            self.progress("draws")
+            if pause():
+                break
+        running = jax.device_get(running)
+        running["beliefs"] = {
+            name: tally.astype(np.float32) / max(done, 1) for name, tally in running["beliefs"].items()
+        }
+        stacked = {
+            kind: {name: np.stack(items) for name, items in own.items()} for kind, own in lists.items()
+        }
+        return replace(
+            estimate, **running, **stacked, thin=thin, num_draws=done, state=jax.device_get(work.state)
+        )
+
+    def _workspace(self, state: State) -> Sweep:
+        return Sweep(self.plan.layout, state, self._key, self.plan.maximised)
+
+    def _running(self, estimate: Estimate) -> dict[str, Any]:
+        """The running means and tallies, on the device."""
+        graph, trace = self.plan.graph, self.plan.graph.trace
+        if estimate.num_draws:
+            tallies = {
+                n: np.rint(b * estimate.num_draws).astype(np.int32) for n, b in estimate.beliefs.items()
+            }
+            parts = (estimate.means, estimate.usage, tallies, estimate.moves)
+        else:
+            shapes = {name: site.shape + site.event_shape for name, site in trace.sites.items()}
+            shapes |= {name: node.shape for name, node in trace.deterministic.items()}
+            latents = [graph.latents[name] for name in self._kept]
+            parts = (
+                {name: np.zeros(shapes[name]) for name in (*graph.tables, *self._computed)},
+                {name: np.zeros(table.rows) for name, table in graph.tables.items()},
+                {latent.name: np.zeros((latent.size, latent.num_values), np.int32) for latent in latents},
+                {latent.name: np.zeros(latent.size, np.int32) for latent in latents},
+            )
+        return jax.tree.map(jnp.array, dict(zip(("means", "usage", "beliefs", "moves"), parts)))
+
+
+@partial(jax.jit, static_argnames="sources_", donate_argnames="running")
+def _observed(
+    running: Mapping[str, Any],
+    tables: Mapping[str, tuple[Array, Array]],
+    computed: Mapping[str, Array],
+    before: Mapping[str, Array],
+    after: Mapping[str, Array],
+    number: int,
+    sources_: tuple[Source, ...],
+) -> tuple[dict[str, Any], dict[str, Array]]:
+    means, usage = dict(computed), {}
+    for table in sources_:
+        prior, counts = tables[table.name]
+        counts = counts.reshape(table.rows, table.width)
+        mass = dirichlet.posterior(prior, counts)
+        means[table.name] = sources.as_declared(table, mass / mass.sum(axis=1, keepdims=True))
+        usage[table.name] = counts.sum(axis=1).astype(mass.dtype)
+    moved = {name: before[name] != value for name, value in after.items()}
+    new = {
+        "means": {name: old + (means[name] - old) / number for name, old in running["means"].items()},
+        "usage": {name: old + (usage[name] - old) / number for name, old in running["usage"].items()},
+        "beliefs": {n: add_at(t, (jnp.arange(len(t)), after[n]), 1) for n, t in running["beliefs"].items()},  # type: ignore[arg-type]
+        "moves": {name: tally + moved[name] for name, tally in running["moves"].items()},
+    }
+    statistics = {f"moved {name}": changed.sum() / len(changed) for name, changed in moved.items()}
+    return new, statistics | {
+        f"usage {n}": rows for n, rows in usage.items() if len(rows) <= _MOST_USAGE_ROWS
+    }
+
+
+def _has_settled(history: list[float], least: int) -> bool:
+    """Whether the last window's mean is within the noise of the one before, or a negligible step from it."""
+    if len(history) < max(least, 2 * _WINDOW):
+        return len(history) >= least
+    earlier, later = np.reshape(history[-2 * _WINDOW :], (2, _WINDOW))
+    noise = np.diff(later).std() * np.sqrt(_WINDOW)
+    return len(history) >= _MOST_SETTLING or not abs(later.mean() - earlier.mean()) > noise + 2e-4 * abs(
+        later.mean()
+    )
+
+
+def checked_log_joint(work: Sweep) -> float:
+    parts = work.log_joint_parts()
+    for name, value in parts.items():
+        site = (
+            name if name in work.graph.trace.sites else next((f.site for f in work.graph.reading(name)), name)
+        )
+        if np.isnan(value) or value == np.inf:
+            raise FloatingPointError(
+                f"site {site!r} has a density of NaN. Check its parameters and its data."
+            )
+        if value == -np.inf:
+            raise refusal(
+                site, "has probability 0 in every state that the chain found", "Check its zeros and its data"
+            )
+    return sum(parts.values()) + work.graph.log_constant

@@ -1,0 +1,421 @@
+"""Finding which entry of which table each element of a site reads.
+
+Coordinates are pulled down through gathers, slices and broadcasts, in NumPy, until they reach a table. Each
+coordinate is an `Index`: data, plus a function of each latent's value. Where no such sum exists, as under
+`where`, the elements or a latent's values are split into cases that each have one.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from jax import lax
+
+from ppl_inference import expression
+from ppl_inference.errors import refusal
+from ppl_inference.expression import ELEMENTWISE, Node
+
+# Stands for the site's own value, as if it were one more latent.
+VALUE = " value"
+MOST_CASES = 256
+# Probabilities, their logs up to a constant, and probabilities up to a factor.
+ROW_FORMS = ("probs", "logits", "weights")
+
+
+@dataclass(frozen=True, eq=False)
+class Index:
+    """`offset[element] + sum(steps[latent][its value])`. A scalar offset holds for every element."""
+
+    offset: np.ndarray
+    steps: Mapping[str, np.ndarray] = field(default_factory=dict)
+
+    def __add__(self, other: "Index") -> "Index":
+        steps = {name: self.steps.get(name, 0) + step for name, step in other.steps.items()}
+        zero = other.offset.ndim == 0 and other.offset == 0
+        offset = self.offset if zero else np.asarray(self.offset + other.offset)
+        return Index(offset, {**self.steps, **steps})
+
+    def __mul__(self, factor: Any) -> "Index":
+        if factor == 1:
+            return self
+        return Index(np.asarray(self.offset * factor), {name: s * factor for name, s in self.steps.items()})
+
+    def is_value_of(self, name: str, size: int) -> bool:
+        """Whether this is exactly that latent's value, which runs over all `size` positions."""
+        only = list(self.steps) == [name] and self.offset.ndim == 0
+        return only and np.array_equal(self.offset + self.steps[name], np.arange(size))
+
+
+def constant(value: Any) -> Index:
+    return Index(np.asarray(value))
+
+
+def varying(name: str, size: int) -> Index:
+    return Index(np.asarray(0), {name: np.arange(size)})
+
+
+def ravel(coordinates: Sequence[Index], shape: Sequence[int]) -> Index:
+    strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+    parts = [coordinate * stride for coordinate, stride in zip(coordinates, strides)]
+    return reduce(Index.__add__, parts) if parts else ZERO
+
+
+ZERO = constant(0)
+type Coordinates = tuple[Index, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """Some of a site's elements, while some latents are held to some of their values."""
+
+    positions: np.ndarray
+    allowed: Mapping[str, np.ndarray] = field(default_factory=dict)
+    # For each latent read so far, which of its elements each position reads.
+    elements: Mapping[str, np.ndarray] = field(default_factory=dict)
+
+
+class Opaque(Exception):
+    """The expression is not a lookup."""
+
+
+class _Split(Exception):
+    def __init__(self, cases: list[Case]) -> None:
+        self.cases = cases
+
+
+def by_cases[Result](
+    site: str,
+    shape: tuple[int, ...],
+    latents: Mapping[str, int],
+    known: Mapping[str, Any],
+    read: Callable[["Reader", Coordinates], Result | None],
+) -> Iterator[tuple[Case, Result]]:
+    """Run `read` on a site's elements, splitting them as needed. Cases for which it gives None are left out.
+
+    `latents` gives the number of values of each discrete latent, and `known` the values of observed sites.
+    """
+    size = math.prod(shape)
+    waiting, made = [Case(np.arange(size, dtype=np.int32 if size < 2**31 else np.int64))], 1
+    while waiting:
+        case = waiting.pop()
+        reader = Reader(site, case, latents, known)
+        positions = [case.positions] if len(shape) == 1 else np.unravel_index(case.positions, shape or (1,))
+        try:
+            result = read(reader, tuple(map(Index, positions))[: len(shape)])
+        except _Split as split:
+            waiting += reversed(split.cases)
+            made += len(split.cases) - 1
+            if made > MOST_CASES:
+                raise Opaque from None
+        else:
+            if result is not None:
+                yield replace(case, elements=reader.elements), result
+
+
+class Reader:
+    """Reads expressions within one case."""
+
+    def __init__(self, site: str, case: Case, latents: Mapping[str, int], known: Mapping[str, Any]) -> None:
+        self.site, self.case, self.latents, self.known = site, case, latents, known
+        self.elements = dict(case.elements)
+        self._read: dict[tuple[Node, Coordinates], Index] = {}
+
+    def number(self, node: Node, at: Coordinates) -> Index:
+        """The value of an index, a predicate or data."""
+        if (node, at) not in self._read:
+            self._read[node, at] = self._simplified(self._number(node, at))
+        return self._read[node, at]
+
+    def choice(self, node: Node, at: Coordinates) -> Any:
+        """A value that is the same throughout the case, which is split until it is."""
+        return self._single(self.number(node, at))
+
+    def lookup(self, node: Node, at: Coordinates, form: str) -> tuple[Node, Coordinates, str]:
+        """The deepest array, free of discrete latents, from which a parameter is read, and that array's form.
+
+        The forms in `ROW_FORMS` are read a whole row at a time; "chance" and "odds" an entry at a time.
+        """
+        try:
+            if form == "logits" and node.op == "log":
+                return self.lookup(node.args[0], at, "weights")
+            elif node.op == "select_n":
+                branch = node.args[1 + int(self.choice(node.args[0], _broadcast(node.args[0], at)))]
+                return self.lookup(branch, _broadcast(branch, at), form)
+            elif node.op in ("convert_element_type", "copy") and node.args[0].dtype.kind == "f":
+                return self.lookup(node.args[0], at, form)
+            elif node.op in _MOVES:
+                return self.lookup(*_MOVES[node.op](self, node, at), form)
+        except Opaque:
+            pass
+        by_value = sum(VALUE in coordinate.steps for coordinate in at)
+        is_row = by_value == 1 and at[-1].is_value_of(VALUE, node.shape[-1])
+        if node.inputs & self.latents.keys() or (form in ROW_FORMS and not is_row):
+            raise Opaque
+        return node, at, form
+
+    def use(self, latent: str, elements: np.ndarray) -> None:
+        """Note which of a latent's elements each position reads."""
+        elements = np.broadcast_to(elements, self.case.positions.shape)
+        if not np.array_equal(self.elements.setdefault(latent, elements), elements):
+            raise refusal(
+                self.site,
+                f"reads two elements of {latent!r} at once, which couples them",
+                f"If they form a chain or a tree, declare {latent!r} as a MarkovTree",
+            )
+
+    def bounds(self, index: Index) -> tuple[Any, Any]:
+        steps = [self._live(name, step) for name, step in index.steps.items()]
+        return (
+            index.offset.min() + sum(step.min() for step in steps),
+            index.offset.max() + sum(step.max() for step in steps),
+        )
+
+    def _number(self, node: Node, at: Coordinates) -> Index:
+        if node.op == "input" and node.value in self.latents:
+            element = ravel(at, node.shape)
+            if element.steps:
+                raise Opaque
+            self.use(node.value, element.offset)
+            return varying(node.value, self.latents[node.value])
+        if node.op in _MOVES:
+            return self.number(*_MOVES[node.op](self, node, at))
+        if node.op == "iota":
+            return at[node.params["dimension"]]
+        if node.op == "select_n":
+            return self._select(node, at)
+        if node.op in ELEMENTWISE:
+            return self._elementwise(node, [self.number(arg, _broadcast(arg, at)) for arg in node.args])
+        if not node.inputs <= self.known.keys():
+            raise Opaque
+        array = np.asarray(expression.evaluate([node], self.known)[0])
+        return self._map(lambda *coordinates: array[coordinates], at)
+
+    def _select(self, node: Node, at: Coordinates) -> Index:
+        which = self.number(node.args[0], _broadcast(node.args[0], at))
+        if which.steps or np.ptp(which.offset.astype(np.int8)):
+            parts = [self.number(arg, _broadcast(arg, at)) for arg in node.args]
+            if self._is_one_function(parts):
+                return self._map(ELEMENTWISE["select_n"], parts)
+        branch = node.args[1 + int(self._single(which))]
+        return self.number(branch, _broadcast(branch, at))
+
+    def _elementwise(self, node: Node, args: list[Index]) -> Index:
+        scalars = [not arg.steps and arg.offset.ndim == 0 for arg in args]
+        if node.op in ("and", "or") and node.dtype == bool:
+            # Settle the data first: where it decides, the latents do not matter.
+            for first, second in (args, args[::-1]):
+                if not first.steps and second.steps:
+                    return first if self._single(first) == (node.op == "or") else second
+        if not self._is_one_function(args):
+            if node.op in ("add", "sub"):
+                return args[0] + args[1] * (1 if node.op == "add" else -1)
+            if node.op == "mul" and any(scalars):
+                return args[1 - scalars.index(True)] * args[scalars.index(True)].offset
+            if node.op == "convert_element_type" and node.dtype.kind == node.args[0].dtype.kind:
+                return args[0]
+            if node.op == "lt" and self.bounds(args[0])[0] >= self.bounds(args[1])[1]:
+                return ZERO  # the test for a negative index
+
+        def compute(*values: np.ndarray) -> np.ndarray:
+            return expression.apply(node, [np.asarray(v, arg.dtype) for v, arg in zip(values, node.args)])
+
+        return self._map(compute, args)
+
+    def _is_one_function(self, args: Sequence[Index]) -> bool:
+        """Whether all are data, or all are functions of one and the same latent alone."""
+        names = {name for arg in args for name in arg.steps}
+        return not names or (len(names) == 1 and all(arg.offset.ndim == 0 for arg in args))
+
+    def _map(self, function: Callable[..., Any], args: Sequence[Index]) -> Index:
+        names = {name: len(step) for arg in args for name, step in arg.steps.items()}
+        if not self._is_one_function(args):
+            self._split_values(args)
+        values = [arg.offset + sum(arg.steps.values()) if arg.steps else arg.offset for arg in args]
+        result = np.asarray(function(*values))
+        if not names:
+            return Index(result.astype(np.int8) if result.dtype == bool else result)
+        return Index(ZERO.offset, {next(iter(names)): result.astype(np.result_type(result, np.int64))})
+
+    def _single(self, index: Index) -> Any:
+        if index.steps:
+            self._split_values([index])
+        if index.offset.ndim == 0 or not np.ptp(index.offset):
+            return index.offset.flat[0]
+        distinct = np.unique(index.offset)
+        if len(distinct) > MOST_CASES:
+            raise Opaque
+        raise _Split([self._narrowed(index.offset == value) for value in distinct])
+
+    def _narrowed(self, keep: np.ndarray) -> Case:
+        elements = {name: element[keep] for name, element in self.case.elements.items()}
+        return Case(self.case.positions[keep], self.case.allowed, elements)
+
+    def _split_values(self, args: Sequence[Index]) -> None:
+        """Split on the latent that gives the fewest cases."""
+        options = []
+        for name in sorted({name for arg in args for name in arg.steps} & self.latents.keys()):
+            steps = np.stack([arg.steps[name] for arg in args if name in arg.steps], axis=1)
+            allowed = self.case.allowed.get(name, np.ones(len(steps), bool))
+            masks = [allowed & (steps == row).all(axis=1) for row in np.unique(steps[allowed], axis=0)]
+            options.append((name, masks))
+        if not options or any(name not in self.latents for arg in args for name in arg.steps):
+            raise Opaque
+        name, masks = min(options, key=lambda option: len(option[1]))
+        elements = {**self.case.elements, name: self.elements[name]}
+        raise _Split([Case(self.case.positions, {**self.case.allowed, name: m}, elements) for m in masks])
+
+    def _live(self, name: str, step: np.ndarray) -> np.ndarray:
+        return step[self.case.allowed[name]] if name in self.case.allowed else step
+
+    def _simplified(self, index: Index) -> Index:
+        """Without steps that the case holds constant. A value that is not allowed copies one that is."""
+        offset, steps = index.offset, {}
+        for name, step in index.steps.items():
+            live = self._live(name, step)
+            if name in self.latents and not np.ptp(live):
+                offset = np.asarray(offset + live[0])
+            else:
+                steps[name] = np.where(self.case.allowed.get(name, True), step, live[0])
+        return Index(offset, steps)
+
+    def start(self, index: Index, last: int, clip: bool = False) -> Index:
+        """An index into an axis, which must stay between 0 and `last`: JAX would clamp it in silence."""
+        low, high = self.bounds(index)
+        if low >= 0 and high <= last:
+            return index
+        if clip:
+            return self._simplified(self._map(lambda value: np.clip(value, 0, last), [index]))
+        by = " and ".join(map(repr, index.steps)) or "data"
+        raise refusal(
+            self.site,
+            f"indexes an axis of length {last + 1} with {by} from {low} to {high}",
+            "Check the sizes of the plates, which order their axes from the right, and mask missing indices",
+        )
+
+    def piece(self, index: Index, starts: np.ndarray) -> int:
+        """Which of the pieces that begin at `starts` holds the index."""
+        first, last = np.searchsorted(starts, self.bounds(index), side="right") - 1
+        if first == last:
+            return int(first)
+        which = self._map(lambda value: np.searchsorted(starts, value, side="right") - 1, [index])
+        return int(self._single(self._simplified(which)))
+
+
+def _broadcast(arg: Node, at: Coordinates) -> Coordinates:
+    return tuple(
+        ZERO if size == 1 and VALUE not in c.steps else _kept(c, size) for c, size in zip(at, arg.shape)
+    )
+
+
+def _kept(coordinate: Index, size: int) -> Index:
+    """The value axis survives a length of 1 only if that is its whole length."""
+    return ZERO if size == 1 and len(coordinate.steps[VALUE]) > 1 else coordinate
+
+
+def _through_broadcast(_: Reader, node: Node, at: Coordinates) -> tuple[Node, Coordinates]:
+    return node.args[0], _broadcast(node.args[0], tuple(at[d] for d in node.params["broadcast_dimensions"]))
+
+
+def _through_reshape(reader: Reader, node: Node, at: Coordinates) -> tuple[Node, Coordinates]:
+    (arg,) = node.args
+    if node.op == "reshape" and node.params["dimensions"] is not None:
+        raise Opaque
+    if not arg.shape:
+        return arg, ()
+    if at and arg.shape[-1] == node.shape[-1]:  # a row stays a row
+        flat, shape, row = ravel(at[:-1], node.shape[:-1]), arg.shape[:-1], at[-1:]
+    else:
+        flat, shape, row = ravel(at, node.shape), arg.shape, ()
+    coordinates = []
+    for axis, size in enumerate(shape):
+        stride = math.prod(shape[axis + 1 :])
+        if size in (1, math.prod(shape)):
+            coordinates.append(ZERO if size == 1 else flat)
+            continue
+        steps = {name: step // stride % size for name, step in flat.steps.items()}
+        coordinate = Index(
+            np.asarray(flat.offset // stride % size), {n: s for n, s in steps.items() if s.any()}
+        )
+        negative = flat.offset.min() < 0 or any(step.min() < 0 for step in flat.steps.values())
+        if negative or reader.bounds(coordinate)[1] >= size:  # the parts carry into the next axis
+            raise Opaque
+        coordinates.append(coordinate)
+    return arg, (*coordinates, *row)
+
+
+def _through_transpose(_: Reader, node: Node, at: Coordinates) -> tuple[Node, Coordinates]:
+    return node.args[0], tuple(at[axis] for axis in np.argsort(node.params["permutation"]))
+
+
+def _through_slice(_: Reader, node: Node, at: Coordinates) -> tuple[Node, Coordinates]:
+    starts, strides = node.params["start_indices"], node.params["strides"] or [1] * len(at)
+    return node.args[0], tuple(c * stride + constant(start) for c, start, stride in zip(at, starts, strides))
+
+
+def _through_dynamic_slice(reader: Reader, node: Node, at: Coordinates) -> tuple[Node, Coordinates]:
+    arg, *starts = node.args
+    lasts = np.subtract(arg.shape, node.shape)
+    starts = [reader.start(reader.number(start, ()), last) for start, last in zip(starts, lasts)]
+    return arg, tuple(
+        s if size == 1 and VALUE not in c.steps else s + c for s, c, size in zip(starts, at, node.shape)
+    )
+
+
+def _through_gather(reader: Reader, node: Node, at: Coordinates) -> tuple[Node, Coordinates]:
+    (arg, indices), dims = node.args, node.params["dimension_numbers"]
+    batch = tuple(c for axis, c in enumerate(at) if axis not in dims.offset_dims)
+    coordinates = [ZERO] * len(arg.shape)
+    dropped = (*dims.collapsed_slice_dims, *dims.operand_batching_dims)
+    for axis, source in zip((a for a in range(len(arg.shape)) if a not in dropped), dims.offset_dims):
+        coordinates[axis] = at[source]
+    for axis, source in zip(dims.operand_batching_dims, dims.start_indices_batching_dims):
+        coordinates[axis] = batch[source]
+    for column, axis in enumerate(dims.start_index_map):
+        start = reader.start(
+            reader.number(indices, (*batch, constant(column))),
+            arg.shape[axis] - node.params["slice_sizes"][axis],
+            clip=node.params["mode"] == lax.GatherScatterMode.CLIP,
+        )
+        coordinates[axis] = start + coordinates[axis]
+    return arg, tuple(coordinates)
+
+
+def _through_concatenate(reader: Reader, node: Node, at: Coordinates) -> tuple[Node, Coordinates]:
+    axis = node.params["dimension"]
+    starts = np.cumsum([0, *(arg.shape[axis] for arg in node.args[:-1])])
+    piece = reader.piece(at[axis], starts)
+    return node.args[piece], (*at[:axis], at[axis] + constant(-starts[piece]), *at[axis + 1 :])
+
+
+def _through_stack(reader: Reader, node: Node, at: Coordinates) -> tuple[Node, Coordinates]:
+    axis = node.params["axis"]
+    return node.args[reader.piece(at[axis], np.arange(len(node.args)))], (*at[:axis], *at[axis + 1 :])
+
+
+def _through_unstack(_: Reader, node: Node, at: Coordinates) -> tuple[Node, Coordinates]:
+    axis = node.params["axis"]
+    return node.args[0], (*at[:axis], constant(node.output), *at[axis:])
+
+
+def _through_split(_: Reader, node: Node, at: Coordinates) -> tuple[Node, Coordinates]:
+    axis, start = node.params["axis"], sum(node.params["sizes"][: node.output])
+    return node.args[0], (*at[:axis], at[axis] + constant(start), *at[axis + 1 :])
+
+
+# The operations that only move entries about: each gives the argument and the coordinates of an entry.
+_MOVES: dict[str, Callable[[Reader, Node, Coordinates], tuple[Node, Coordinates]]] = {
+    "broadcast_in_dim": _through_broadcast,
+    "concatenate": _through_concatenate,
+    "dynamic_slice": _through_dynamic_slice,
+    "gather": _through_gather,
+    "reshape": _through_reshape,
+    "slice": _through_slice,
+    "split": _through_split,
+    "squeeze": _through_reshape,
+    "stack": _through_stack,
+    "transpose": _through_transpose,
+    "unstack": _through_unstack,
+}

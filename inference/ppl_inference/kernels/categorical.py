@@ -1,0 +1,79 @@
+"""Drawing many categorical values at once, by inverse CDF."""
+
+from collections.abc import Sequence
+from functools import reduce
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from ppl_inference.kernels.chunks import LANES, chunk_size, map_chunks, take, to_lanes
+
+# Below this total, weights that were flushed to zero could matter.
+_LEAST_TOTAL = 1e-28
+_MOST_UNROLLED = 32
+
+
+def weights_from_logs(logs: Array) -> Array:
+    """Rows scaled to a maximum of 1, and padded for `pick`."""
+    return to_lanes(jnp.exp(centred(logs)))
+
+
+def centred(logs: Array) -> Array:
+    peak = logs.max(axis=-1, keepdims=True)
+    return logs - jnp.where(peak == -jnp.inf, 0, peak)
+
+
+def draw(key: Array, tables: Sequence[Array], rows: Sequence[Array], current: Array) -> Array:
+    """For each element, a value in proportion to the product of its rows in the tables.
+
+    An element whose product underflows keeps its current value. That depends on the tables alone, so the
+    step still leaves the conditional unchanged.
+    """
+    width = tables[0].shape[1]
+
+    def one_chunk(chunk: tuple[Sequence[Array], Array, list[Array]]) -> Array:
+        rows, current, uniforms = chunk
+        value, total = pick(reduce(jnp.multiply, map(take, tables, rows)), uniforms)
+        return jnp.where(total > _LEAST_TOTAL, value, current)
+
+    uniforms = uniforms_for(key, len(current), width, tables[0].dtype)
+    return map_chunks(one_chunk, (list(rows), current, uniforms), chunk_size(width))
+
+
+def uniforms_for(key: Array, size: int, width: int, dtype: jnp.dtype) -> list[Array]:
+    return list(lax.optimization_barrier(jax.random.uniform(key, (1 + (width > LANES), size), dtype)))
+
+
+def pick(weights: Array, uniforms: Sequence[Array]) -> tuple[Array, Array]:
+    """A column of each row, and the row's total. Wide rows are searched by lane first, then by block."""
+    # Fused with the search, the gathers that made `weights` would be repeated for every column.
+    weights = lax.optimization_barrier(weights)
+    if weights.shape[1] <= LANES:
+        return _search(weights, uniforms[0])
+    blocks = weights.reshape(len(weights), -1, LANES)
+    if blocks.shape[1] <= _MOST_UNROLLED:
+        sums = reduce(jnp.add, (blocks[:, block] for block in range(blocks.shape[1])))
+    else:
+        sums = blocks.sum(axis=1)
+    lane, total = lax.optimization_barrier(_search(lax.optimization_barrier(sums), uniforms[0]))
+    lane = jnp.minimum(lane, LANES - 1)
+    column = blocks.at[jnp.arange(len(lane)), :, lane].get(
+        mode="promise_in_bounds", wrap_negative_indices=False
+    )
+    return _search(lax.optimization_barrier(column), uniforms[1])[0] * LANES + lane, total
+
+
+def _search(weights: Array, uniform: Array) -> tuple[Array, Array]:
+    """Counts the running sums at or below the target, so that a uniform of 0 skips impossible values."""
+    if weights.shape[1] > _MOST_UNROLLED:
+        sums = jnp.cumsum(weights, axis=1)
+        sums = jnp.where(weights > 0, sums, 0)  # a parallel cumsum need not be flat across a zero
+        total = sums.max(axis=1)
+        return lax.argmax(sums > (uniform * total)[:, None], 1, jnp.int32), total
+    running = [weights[:, 0]]
+    for column in range(1, weights.shape[1]):
+        running.append(running[-1] + weights[:, column])
+    target = uniform * running[-1]
+    passed = ((partial <= target).astype(jnp.int32) for partial in running[:-1])
+    return reduce(jnp.add, passed, jnp.zeros(len(weights), jnp.int32)), running[-1]

@@ -1,0 +1,194 @@
+"""An exact scan over latents whose tables are integrated out, a window of elements at a time.
+
+One element at a time, a collapsed sampler spends its time on loop overhead. Here a window's elements leave
+the counts together, each draws from its collapsed conditional given everything outside the window, and a
+Metropolis test on the exact joint accepts or rejects them all. Windows are sized so that their elements
+seldom share a cell, and most pass. A window of one element is a plain Gibbs step.
+
+A Dirichlet-multinomial is a product of rising factorials over cells, divided by one over row totals. Both
+are *tallies* here, and differ only in sign.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from ppl_inference.kernels import categorical
+from ppl_inference.kernels.chunks import add_at, take
+from ppl_inference.kernels.dirichlet import log_rising, posterior
+from ppl_inference.kernels.sparse import finite, sum_rows
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Entries:
+    """What the elements add to one tally, in scan order and padded by the widest window.
+
+    While its element has the value `k`, entry `e` adds `weight[e] * allowed[k]` to `cell[e] + step[k]`.
+    """
+
+    tally: str = field(metadata={"static": True})
+    sign: int = field(metadata={"static": True})
+    contiguous: bool = field(metadata={"static": True})  # step[k] == k
+    starts: Array  # of each element's entries
+    owner: Array
+    cell: Array
+    weight: Array
+    # For weights of 0 or 1: how many earlier entries of the element are in the same cell.
+    repeat: Array | None
+    step: Array
+    allowed: Array | None
+
+
+class _Window(NamedTuple):
+    entries: Entries
+    starts: Array
+    owner: Array
+    cell: Array
+    weight: Array
+    repeat: Array | None
+
+    def at(self, values: Array) -> tuple[Array, Array, Array]:
+        """Each entry's value, cell and weight."""
+        value, entries = take(values, self.owner), self.entries
+        weight = self.weight if entries.allowed is None else self.weight * take(entries.allowed, value)
+        return value, self.cell + (value if entries.contiguous else take(entries.step, value)), weight
+
+
+def scan(
+    key: Array,
+    counts: Mapping[str, Array],
+    priors: Mapping[str, Array],
+    entries: Sequence[Entries],
+    base: Array,
+    values: Array,
+    following: Array,
+    span: tuple[Array, Array],
+    sizes: tuple[int, Sequence[int]],
+) -> tuple[Mapping[str, Array], Array]:
+    """Update the elements in `span`, and give the new counts and values.
+
+    `base` (element, value) is the log weight from all other factors. A window that begins at element `i` ends
+    at `following[i]`, and holds at most `sizes`: so many elements, and so many of each set of entries.
+    """
+    (first, stop), (width, capacities) = span, sizes
+    draw_key, accept_key, cut_key = jax.random.split(key, 3)
+    uniforms = categorical.uniforms_for(
+        draw_key, len(values), categorical.to_lanes(base[:1]).shape[1], base.dtype
+    )
+    thresholds = jnp.log1p(-jax.random.uniform(accept_key, values.shape, base.dtype))
+    # A random first cut moves all later ones, so that no two elements always share a window.
+    first_end = first + 1 + (jax.random.uniform(cut_key) * (following[first] - first)).astype(jnp.int32)
+
+    def visit(state: Any) -> Any:
+        start, end, counts, values = state
+
+        def part(array: Array) -> Array:
+            return lax.dynamic_slice_in_dim(array, start, width, allow_negative_indices=False)
+
+        windows = [_window(e, start, end, width, capacity) for e, capacity in zip(entries, capacities)]
+        old = part(values)
+        with_old, counts = _read(counts, windows, old)
+        counts = _add(counts, windows, old, -1)
+        without, counts = _ordered([_rows(counts[w.entries.tally], w) for w in windows], counts)
+        masses = [posterior(_rows(priors[w.entries.tally], w), rows) for w, rows in zip(windows, without)]
+        gains = lax.optimization_barrier([_gain(w, mass) for w, mass in zip(windows, masses)])
+
+        logs = part(base) + sum(_by_element(w, gain) for w, gain in zip(windows, gains))
+        drawn, total = categorical.pick(categorical.weights_from_logs(logs), list(map(part, uniforms)))
+        new = lax.optimization_barrier(jnp.where((jnp.arange(width) < end - start) & (total > 0), drawn, old))
+        counts = _add(counts, windows, new, 1)
+        with_new, counts = _read(counts, windows, new)
+
+        def surplus(state: Array, present: Sequence[Array]) -> Array:
+            parts = map(_surplus, windows, without, masses, gains, present, [state] * len(windows))
+            return jnp.stack(list(parts)).sum()
+
+        # A start that is impossible must be free to move, so a NaN accepts.
+        rejected = surplus(new, with_new) - surplus(old, with_old) < thresholds[start]
+        # A loop of at most one round updates the counts in place, where `cond` would copy them.
+        _, counts = lax.while_loop(
+            lambda undo: undo[0],
+            lambda undo: (False, _add(_add(undo[1], windows, new, -1), windows, old, 1)),
+            (rejected, counts),
+        )
+        values = lax.dynamic_update_slice_in_dim(values, jnp.where(rejected, old, new), start, 0)
+        return end, jnp.minimum(following[end], stop), counts, values
+
+    state = (first, jnp.minimum(jnp.minimum(first_end, following[first]), stop), dict(counts), values)
+    return lax.while_loop(lambda state: state[0] < stop, visit, state)[2:]
+
+
+def _window(entries: Entries, start: Array, end: Array, width: int, capacity: int) -> _Window:
+    first, size = entries.starts[start], entries.starts[end] - entries.starts[start]
+
+    def part(array: Array) -> Array:
+        return lax.dynamic_slice_in_dim(array, first, capacity, allow_negative_indices=False)
+
+    starts = jnp.minimum(lax.dynamic_slice_in_dim(entries.starts, start, width + 1) - first, size)
+    owner = jnp.clip(part(entries.owner) - start, 0, width - 1)
+    weight = jnp.where(jnp.arange(capacity) < size, part(entries.weight), 0)
+    repeat = None if entries.repeat is None else part(entries.repeat)
+    return _Window(entries, starts, owner, part(entries.cell), weight, repeat)
+
+
+def _ordered[Read](read: Read, counts: dict[str, Array]) -> tuple[Read, dict[str, Array]]:
+    """Finish reading before the next write, or XLA copies the whole table to keep the old counts."""
+    return lax.optimization_barrier((read, counts))
+
+
+def _read(counts: dict[str, Array], windows: Sequence[_Window], values: Array) -> Any:
+    return _ordered([take(counts[w.entries.tally], w.at(values)[1]) for w in windows], counts)
+
+
+def _add(counts: dict[str, Array], windows: Sequence[_Window], values: Array, sign: int) -> dict[str, Array]:
+    counts = dict(counts)
+    for window in windows:
+        _, cell, weight = window.at(values)
+        tally = counts[window.entries.tally]
+        counts[window.entries.tally] = add_at(tally, cell, (sign * weight).astype(tally.dtype))
+    return counts
+
+
+def _rows(tally: Array, window: _Window) -> Array:
+    """(entry, value): the cell that each entry would be in."""
+    step = window.entries.step
+    if tally.ndim == 0:
+        return tally
+    if window.entries.contiguous:
+        dims = lax.GatherDimensionNumbers(offset_dims=(1,), collapsed_slice_dims=(), start_index_map=(0,))
+        return lax.gather(tally, window.cell[:, None], dims, (len(step),), mode="promise_in_bounds")
+    return take(tally, window.cell[:, None] + step)
+
+
+def _gain(window: _Window, mass: Array) -> Array:
+    """(entry, value): the log of the factor by which the entry would raise the joint, alone in the window."""
+    entries, mass = window.entries, jnp.maximum(mass, 0)
+    if window.repeat is None:
+        gain = log_rising(mass, jnp.broadcast_to(window.weight[:, None], mass.shape).astype(mass.dtype))
+    else:
+        gain = jnp.log(mass + window.repeat[:, None])
+    gain = entries.sign * finite(gain)
+    return gain if entries.allowed is None else jnp.where(entries.allowed, gain, 0)
+
+
+def _by_element(window: _Window, gain: Array) -> Array:
+    present = window.weight != 0
+    return sum_rows(gain, jnp.arange(len(gain), dtype=jnp.int32), present, window.starts)
+
+
+def _surplus(
+    window: _Window, without: Array, mass: Array, gain: Array, present: Array, values: Array
+) -> Array:
+    """The log of the exact joint over the proposal, as far as this window's entries account for it."""
+    value, _, weight = window.at(values)
+    place = (jnp.arange(len(value)), value)
+    without, mass, gain = (take(array, place) for array in (without, mass, gain))  # type: ignore[arg-type]
+    # The entries that share a cell share its rising factorial, by weight.
+    together = jnp.maximum(present - without, weight).astype(mass.dtype)
+    exact = window.entries.sign * log_rising(jnp.maximum(mass, 0), together) * (weight / together)
+    return jnp.where(weight > 0, exact - gain, 0).sum()

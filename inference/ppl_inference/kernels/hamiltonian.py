@@ -1,0 +1,90 @@
+"""Hamiltonian steps on (row, coordinate) arrays, and their tuning.
+
+Within Gibbs the target is a conditional, which is often far narrower than the draws. So the metric comes from
+the mean squared gradient, which estimates the conditional's precision, and not from the draws' variance.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from numpyro.infer import hmc_util
+
+_LEAPFROGS = 6
+_MOST_DEPTH = 6
+_TARGET_ACCEPTANCE = 0.8
+
+
+class Tuning(NamedTuple):
+    log_step: Array  # (row, 1)
+    precision: Array
+    count: Array
+
+
+type LogDensity = Callable[[Array], Array]
+
+
+def first_tuning(position: Array, log_density: LogDensity, key: Array) -> Tuning:
+    """Hutchinson's estimate of the curvature along each coordinate."""
+
+    def probe(signs: Array) -> Array:
+        return -signs * jax.jvp(jax.grad(lambda x: log_density(x).sum()), (position,), (signs,))[1]
+
+    signs = jax.random.rademacher(key, (8, *position.shape), position.dtype)
+    curvature = jnp.nan_to_num(jnp.abs(lax.map(probe, signs)).mean(axis=0), nan=1, posinf=1)
+    log_step = jnp.full((len(position), 1), -0.25 * jnp.log(position.shape[1]) - 0.3, position.dtype)
+    return Tuning(log_step, jnp.maximum(curvature, 1e-2), jnp.zeros((), position.dtype))
+
+
+def retuned(tuning: Tuning, gradient: Array, acceptance: Array, adapt: Any) -> Tuning:
+    # Far from the typical set a gradient says more of the distance than of the curvature: cap it.
+    seen = jnp.minimum(jnp.nan_to_num(gradient**2), 9 * tuning.precision)
+    precision = jnp.maximum(tuning.precision + (seen - tuning.precision) / 20, 1e-6)
+    change = (jnp.nan_to_num(acceptance)[:, None] - _TARGET_ACCEPTANCE) * 2 / jnp.sqrt(tuning.count + 2)
+    new = Tuning(tuning.log_step + change, precision, tuning.count + 1)
+    return jax.tree.map(lambda a, b: jnp.where(adapt, a, b), new, tuning)
+
+
+def nuts(key: Array, position: Array, log_density: LogDensity, tuning: Tuning) -> tuple[Array, Array, Array]:
+    """One NUTS step on a single row. Gives the new position, the first gradient and the acceptance rate."""
+    momentum_key, tree_key = jax.random.split(key)
+    kinetic, inverse_mass = hmc_util.euclidean_kinetic_energy, 1 / tuning.precision[0]
+    start, leapfrog = hmc_util.velocity_verlet(lambda x: -log_density(x[None])[0], kinetic)
+    momentum = jax.random.normal(momentum_key, inverse_mass.shape, position.dtype) * jnp.sqrt(
+        tuning.precision[0]
+    )
+    state = start(position[0], momentum)
+    step = jnp.exp(tuning.log_step[0, 0])
+    tree = hmc_util.build_tree(
+        leapfrog, kinetic, state, inverse_mass, step, tree_key, max_tree_depth=_MOST_DEPTH
+    )
+    return tree.z_proposal[None], state.z_grad[None], (tree.sum_accept_probs / tree.num_proposals)[None]
+
+
+def by_rows(
+    key: Array, position: Array, log_density: LogDensity, tuning: Tuning
+) -> tuple[Array, Array, Array]:
+    """One HMC step for each of many independent rows, each with its own test. Results as for `nuts`."""
+    momentum_key, step_key, accept_key = jax.random.split(key, 3)
+    jitter = jax.random.uniform(step_key, tuning.log_step.shape, position.dtype, 0.5, 1.2)
+    step = jnp.exp(tuning.log_step) * jitter * lax.rsqrt(tuning.precision)
+    momentum = jax.random.normal(momentum_key, position.shape, position.dtype)
+
+    def leapfrog(state: tuple[Array, Array, Array], number: Array) -> Any:
+        x, r, gradient = state
+        size = jnp.where(number == 0, 0, step)  # round 0 only evaluates, so the density is compiled once
+        r = r + size * gradient / 2
+        x = x + size * r
+        value, pull_back = jax.vjp(log_density, x)
+        (gradient,) = pull_back(jnp.ones_like(value))
+        return (x, r + size * gradient / 2, gradient), value
+
+    start = (position, momentum, jnp.zeros_like(position))
+    (end, last_momentum, gradient), values = lax.scan(leapfrog, start, jnp.arange(_LEAPFROGS + 1))
+    gain = values[-1] - values[0] + ((momentum**2).sum(axis=1) - (last_momentum**2).sum(axis=1)) / 2
+    acceptance = jnp.where(jnp.isnan(gain), 0, jnp.exp(jnp.minimum(gain, 0)))
+    accepted = jax.random.uniform(accept_key, acceptance.shape) < acceptance
+    gradient = jnp.where(accepted[:, None], gradient, jnp.sqrt(tuning.precision))
+    return jnp.where(accepted[:, None], end, position), gradient, acceptance

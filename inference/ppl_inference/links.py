@@ -1,0 +1,111 @@
+"""Factors as device arrays, and their counts."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from ppl_inference.graph import Factor, Source, Term
+from ppl_inference.kernels.chunks import add_at, take
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Arm:
+    """A `Term`. None stands for the identity in `element`, and for no movement in `step`."""
+
+    latent: str = field(metadata={"static": True})
+    element: Any
+    step: Any
+    allowed: Any
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Link:
+    offset: Any
+    arms: tuple[Arm, ...]
+    weight: Any
+
+    def resolve(self, values: Mapping[str, Array]) -> tuple[Array, Array | None]:
+        """Each element's cell, and its weight, which is 0 while a latent is not among its allowed values."""
+        cell, weight = self.offset, self.weight
+        for arm in self.arms:
+            value = values[arm.latent] if arm.element is None else take(values[arm.latent], arm.element)
+            if arm.step is not None:
+                cell = cell + take(arm.step, value)
+            if arm.allowed is not None:
+                weight = take(arm.allowed, value) * (1 if weight is None else weight)
+        return cell, weight
+
+    @property
+    def latents(self) -> list[str]:
+        return [arm.latent for arm in self.arms]
+
+
+def is_identity(element: np.ndarray, size: int) -> bool:
+    return len(element) == size and bool((np.diff(element) == 1).all())
+
+
+def link(
+    offset: np.ndarray, terms: Sequence[Term], weight: np.ndarray | None, sizes: Mapping[str, int]
+) -> Link:
+    """`sizes` gives each latent's number of elements."""
+    arms = tuple(
+        Arm(
+            term.latent,
+            None if is_identity(term.element, sizes[term.latent]) else term.element,
+            term.step if term.moves else None,
+            term.allowed,
+        )
+        for term in terms
+    )
+    return Link(offset.astype(np.int32, copy=False), arms, weight)
+
+
+class Rows(NamedTuple):
+    """A factor's distinct offsets, `base`, and which of them each element has."""
+
+    base: np.ndarray
+    row: np.ndarray
+
+
+def rows_of(factor: Factor, source: Source) -> Rows:
+    """A row that is read keeps all its values, so that no shape depends on what was observed."""
+    width = source.width
+    used = np.zeros(source.rows, bool)
+    source_row = factor.offset // width
+    used[source_row] = True
+    base = np.flatnonzero(used).astype(np.int32) * width
+    row = source_row if used.all() else (np.cumsum(used, dtype=np.int32) - 1)[source_row]
+    if factor.value is None:
+        return Rows(base, row)
+    return Rows(np.add.outer(base, np.arange(width, dtype=np.int32)).ravel(), row * width + factor.value)
+
+
+def placed(values: np.ndarray, places: np.ndarray, size: int, fill: int) -> np.ndarray:
+    result = np.full(size, fill, np.int32)
+    result[places] = values
+    return result
+
+
+def segments(index: np.ndarray, size: int) -> tuple[np.ndarray | slice, np.ndarray]:
+    """The order that sorts `index`, and where each of its `size` values then starts."""
+    order = slice(None) if (np.diff(index) >= 0).all() else np.argsort(index, kind="stable")
+    return order, np.concatenate([[0], np.cumsum(np.bincount(index, minlength=size))]).astype(np.int32)
+
+
+@partial(jax.jit, static_argnames="size")
+def count(links: Sequence[Link], values: Mapping[str, Array], size: int) -> Array:
+    """How often each cell of a source is read. Whole numbers stay integers, which are exact past 2^24."""
+    weighted = any(link.weight is not None for link in links)
+    counts = jnp.zeros(size, float if weighted else jnp.int32)
+    for link in links:
+        cell, weight = link.resolve(values)
+        counts = add_at(counts, cell, 1 if weight is None else weight.astype(counts.dtype))
+    return counts

@@ -1,0 +1,270 @@
+"""Expected counts given point values of the tables: the E step of EM, of the warm-up and of fold-in.
+
+Leaves and trees are summed out exactly. Latents that share a factor get independent beliefs, each from the
+expected logs under the others, so that every update raises one lower bound.
+"""
+
+from collections.abc import Iterable, Mapping
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from ppl_inference import blocks, density, leaves, sweep
+from ppl_inference.expectations import Expectation
+from ppl_inference.graph import Graph
+from ppl_inference.kernels import categorical, dirichlet, tree
+from ppl_inference.kernels.chunks import add_at, take
+from ppl_inference.summaries import shares
+from ppl_inference.updates import continuous
+from ppl_inference.updates.tree import Forest, on_device
+
+
+# Beliefs that depend on each other have settled when none moves by more than this.
+SETTLED = 0.001
+
+
+class Scores(NamedTuple):
+    """Of one E step. `left_out` is the leaves' log-likelihood with each element's own count left out."""
+
+    leaves: float
+    left_out: float
+    change: float  # the largest in any stored belief
+
+
+class MeanField:
+    """`fixed` holds values that are not to change: probabilities (row, value) for a table, beliefs (element,
+    value) for a latent, and the declared value for a continuous site. Entries that are NaN stay free.
+
+    With `product_edges`, a tree's transition counts multiply the two nodes' marginals, which is not EM.
+    """
+
+    def __init__(
+        self, graph: Graph, fixed: Mapping[str, np.ndarray] | None = None, product_edges: bool = False
+    ) -> None:
+        self.graph, self.fixed, self.product_edges = graph, dict(fixed or {}), product_edges
+        settled = {name for name, value in self.fixed.items() if not np.isnan(value).any()}
+        self.free_sites = [name for name in graph.continuous if name not in settled]
+        self.inputs = {**graph.inputs, **{n: v for n, v in self.fixed.items() if n in graph.continuous}}
+        self._constant = {name for name in graph.tables if name in settled} | graph.constants.keys()
+        with np.errstate(divide="ignore"):
+            self._fixed_logs = {
+                n: np.log(v, dtype=np.float32).ravel() for n, v in self.fixed.items() if n in graph.tables
+            }
+        self._fixed_logs |= graph.constants
+        self._priors = jax.device_put(graph.priors)
+
+        read = {term.latent for factor in graph.factors for term in factor.terms}
+        leaf_names = [
+            n for n in graph.latents if n in read and n not in self.fixed and leaves.is_leaf(graph, n)
+        ]
+        uncounted = self._constant if self.fixed else ()
+        self.leaves = {name: leaves.Leaf(graph, name, uncounted) for name in leaf_names}
+        self.forests = {name: on_device(z.tree) for name, z in graph.latents.items() if z.tree}
+        self.expectations = [
+            Expectation(graph, factor)
+            for factor in graph.factors
+            if not any(term.latent in self.leaves for term in factor.terms)
+            and (product_edges or factor.site not in self.forests)
+        ]
+        self.beliefs: dict[str, Any] = {
+            name: np.nan_to_num(
+                self.fixed.get(name, np.full((z.size, z.num_values), np.nan, np.float32)),
+                nan=1 / z.num_values,
+            )
+            for name, z in graph.latents.items()
+            if name in read and name not in self.leaves
+        }
+        self.positions: dict[str, Any] = {
+            name: np.zeros(density.position_shape(graph.continuous[name]), np.float32)
+            for name in self.free_sites
+        }
+        self.counts: dict[str, Any] = {}
+        self._trees: dict[str, tree.Posterior] = {}
+        self._own_parts: dict[str, Array] = {}
+        self._stored_counts: dict[str, Any] = {}
+        self._logs: dict[str, Array] = {}
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether one E step gives the exact posterior of the latents, given the tables."""
+        chosen = any(forest.chooser for forest in self.forests.values())
+        return not chosen and all(len({t.latent for t in e.factor.terms}) < 2 for e in self.expectations)
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether counts change no table and no continuous site."""
+        read = {factor.source for factor in self.graph.factors}
+        changing = [s for n, s in self.graph.sources.items() if n in read and n not in self._constant]
+        return not self.free_sites and not any(source.form in ("table", "summary") for source in changing)
+
+    @property
+    def known(self) -> dict[str, Any]:
+        summaries = [source for source in self.graph.sources.values() if source.form == "summary"]
+        return self.inputs | {s.name: shares(self.count(s.name).reshape(s.shape)) for s in summaries}
+
+    @property
+    def values(self) -> dict[str, Any]:
+        known = self.known
+        return known | density.values_at(self.graph.story, self.positions, known) if self.positions else known
+
+    def count(self, name: str) -> Any:
+        return (
+            self.counts[name] if name in self.counts else np.zeros(self.graph.sources[name].size, np.float32)
+        )
+
+    def prior(self, table: str) -> Array:
+        known = table in self._priors
+        return self._priors[table] if known else sweep.concentration(self.graph.tables[table], self.values)
+
+    def logs(self, name: str) -> Array:
+        """A source's flat log-probabilities; for a table, of its normalised counts plus prior."""
+        if name not in self._logs:
+            source = self.graph.sources[name]
+            if name in self._constant:
+                self._logs[name] = jax.device_put(self._fixed_logs[name])
+            elif source.form != "table":
+                self._logs[name] = sweep.log_source(source, self.values)
+            else:
+                logs = sweep.log_mean(self.prior(name), self.count(name), (source.rows, source.width))
+                self._logs[name] = _unless_fixed(logs, self._fixed_logs[name]) if name in self.fixed else logs
+        return self._logs[name]
+
+    def set_counts(self, counts: Mapping[str, Any]) -> None:
+        """The M step for the tables."""
+        self.counts = dict(counts)
+        self._logs = {name: logs for name, logs in self._logs.items() if name in self._constant}
+
+    def maximise(self, steps: int = 15) -> None:
+        """The M step for the continuous sites."""
+        for block in blocks.continuous_blocks(self.graph, self.free_sites):
+            counts = {name: self.count(name) for name in block.sources}
+            self.positions |= continuous.maximise(block, self.positions, self.known, counts, steps)
+        self.set_counts(self.counts)
+
+    def expect(self, leave_out: bool = False, update_without: bool = True) -> tuple[dict[str, Any], Scores]:
+        """Update the beliefs, and give the expected counts."""
+        change = max((self._update(name) for name in self.beliefs), default=0.0)
+        parts = [{e.source.name: e.counts(self.beliefs)} for e in self.expectations if self._is_counted(e)]
+        own = [e for e in self.expectations if self._is_counted(e)]
+        self._stored_counts = _summed(
+            part for part, e in zip(parts, own) if e.factor.site not in self.forests
+        )
+        if not self.product_edges:
+            parts += [
+                _tree_counts(f, self._trees[n], self._sizes(f.sources)) for n, f in self.forests.items()
+            ]
+        plain = left_out = 0.0
+        for leaf in self.leaves.values():
+            tables = [name for name in leaf.sources if leave_out and name in self.graph.tables]
+            masses = {name: (self.prior(name), self.count(name)) for name in tables}
+            logs = {name: self.logs(name) for name in leaf.sources if name not in masses}
+            counts, own_plain, own_left_out = leaf.expect(logs, masses, update_without)
+            parts, plain, left_out = [*parts, counts], plain + own_plain, left_out + own_left_out
+        return _summed(parts), Scores(plain, left_out, change)
+
+    def bound(self, scores: Scores) -> float:
+        """After `expect`: the bound on the log-likelihood, plus prior x log table and continuous sites' priors."""
+        logs = {name: self.logs(name) for name in {*self._stored_counts, *self.graph.tables}}
+        counts = dict(self._stored_counts)
+        for name, table in self.graph.tables.items():
+            counts[name] = (
+                counts.get(name, 0) + jnp.broadcast_to(self.prior(name), (table.rows, table.width)).ravel()
+            )
+        parts = density.log_joint_parts(self.graph.story, self.positions, self.known, counts, logs)
+        arrays = [*parts.values(), *self._own_parts.values()]
+        return (
+            scores.leaves
+            + self.graph.log_constant
+            + sum(np.sum(np.asarray(a), dtype=np.float64) for a in arrays)
+        )
+
+    def evidence(self, name: str) -> np.ndarray:
+        """After `expect`: each element's log normaliser. Over a tree they add up to its log evidence."""
+        return np.asarray(self._trees[name].node_log_evidence)
+
+    def _is_counted(self, expectation: Expectation) -> bool:
+        return not (self.fixed and expectation.source.name in self._constant)
+
+    def _sizes(self, names: Iterable[str]) -> tuple[int, ...]:
+        return tuple(self.graph.sources[name].size for name in names)
+
+    def _update(self, name: str) -> float:
+        messages = [
+            e.message(name, self.logs(e.source.name), self.beliefs)
+            for e in self.expectations
+            if e.factor.site not in self.forests and any(term.latent == name for term in e.factor.terms)
+        ]
+        old = self.beliefs[name]
+        if name in self.forests:
+            forest = self.forests[name]
+            logs = {source: self.logs(source) for source in forest.sources}
+            chooser = self.beliefs[forest.chooser] if forest.chooser else None
+            self._trees[name], self._own_parts[name], change = _tree_update(
+                forest, logs, chooser, messages, old
+            )
+            self.beliefs[name] = self._trees[name].marginals
+            return float(change)
+        for chosen, forest in self.forests.items():
+            if forest.chooser == name:
+                self._update(chosen)  # its pairwise marginals are not kept, so score the groups afresh
+                messages.append(_group_message(forest, self._trees[chosen].group_log_likelihood, old))
+        self.beliefs[name], self._own_parts[name], change = _own_update(messages, old, self.fixed.get(name))
+        return float(change)
+
+
+def _summed(parts: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
+    total: dict[str, Any] = {}
+    for part in parts:
+        total |= {name: total[name] + counts if name in total else counts for name, counts in part.items()}
+    return total
+
+
+@jax.jit
+def _unless_fixed(logs: Array, fixed: Array) -> Array:
+    return jnp.where(jnp.isnan(fixed), logs, fixed)
+
+
+@jax.jit
+def _own_update(messages: list[Array], old: Array, fixed: Array | None) -> tuple[Array, Array, Array]:
+    """New beliefs, their entropy by element, and the largest change."""
+    weights = jnp.exp(categorical.centred(sum(messages, jnp.zeros(old.shape))))
+    new = weights / weights.sum(axis=1, keepdims=True)
+    new = new if fixed is None else jnp.where(jnp.isnan(fixed), new, fixed)
+    return new, jax.scipy.special.entr(new).sum(axis=1), jnp.abs(new - old).max()
+
+
+@jax.jit
+def _tree_update(forest: Forest, logs: Any, chooser: Array | None, messages: list[Array], old: Array) -> Any:
+    """The posterior, its entropy plus expected log prior by node, and the largest change."""
+    group, evidence = forest.group, sum(messages, jnp.zeros(old.shape))
+    if chooser is not None:
+        group = take(chooser, forest.group) @ jax.nn.one_hot(forest.group_of, len(forest.initial))
+    posterior = tree.posterior(forest.schedule, *forest.tables(logs), evidence, group)
+    own = posterior.node_log_evidence - (posterior.marginals * evidence).sum(axis=1)
+    return posterior, own, jnp.abs(posterior.marginals - old).max()
+
+
+@jax.jit
+def _group_message(forest: Forest, scores: Array, old: Array) -> Array:
+    return add_at(jnp.zeros(old.shape), forest.group, scores[:, forest.group_of])
+
+
+@partial(jax.jit, static_argnames="sizes")
+def _tree_counts(forest: Forest, posterior: tree.Posterior, sizes: tuple[int, int]) -> dict[str, Array]:
+    pairs = zip((forest.initial, forest.transition), (posterior.root_counts, posterior.transition_counts))
+    return _summed(
+        {name: add_at(jnp.zeros(size), *pair)} for name, size, pair in zip(forest.sources, sizes, pairs)
+    )
+
+
+@partial(jax.jit, static_argnames="shape")
+def overshoot(prior: Array, old: Array, new: Array, shape: tuple[int, int], rate: float) -> Array:
+    """Counts `rate` times as far from the old ones as the new are, in logs, with the new row totals."""
+    before, after = (dirichlet.posterior(prior, counts.reshape(shape)) for counts in (old, new))
+    mass = jnp.where(before > 0, after * (after / before) ** (rate - 1), after)
+    mass *= after.sum(axis=1, keepdims=True) / mass.sum(axis=1, keepdims=True)
+    return jnp.maximum(mass - prior, 0).ravel()

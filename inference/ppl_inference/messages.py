@@ -1,0 +1,114 @@
+"""What the factors say about each element of one latent, given the values of all the others."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from ppl_inference import links
+from ppl_inference.graph import Factor, Graph, Term
+from ppl_inference.kernels import categorical
+from ppl_inference.kernels.chunks import add_at, take, to_lanes
+from ppl_inference.kernels.sparse import finite, sum_rows
+from ppl_inference.links import Link
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Message:
+    """A factor seen from one of its latents: `link` picks a row, and the latent's value picks in the row.
+
+    It has one of three layouts. With `starts`, the elements are sorted by that of the latent. With `element`,
+    the latent only switches the factor on and off, and `link` gives cells. With neither, there is one element
+    for each of the latent's, and a row past the last says nothing.
+    """
+
+    source: str = field(metadata={"static": True})
+    link: Link
+    base: Any
+    step: Any
+    allowed: Any
+    starts: Any = None
+    element: Any = None
+
+    @property
+    def is_aligned(self) -> bool:
+        return self.starts is None and self.element is None
+
+    def table(self, logs: Array) -> Array:
+        """(row, value), less each row's maximum: that keeps long sums of rows precise."""
+        table = take(logs, self.base[:, None] + self.step)
+        return categorical.centred(table if self.allowed is None else jnp.where(self.allowed, table, 0))
+
+    def rows(self, values: Mapping[str, Array]) -> Array:
+        row, weight = self.link.resolve(values)
+        silent = len(self.base)
+        return jnp.minimum(row if weight is None else jnp.where(weight > 0, row, silent), silent)
+
+
+def message(graph: Graph, factor: Factor, own: Term) -> Message:
+    size, sizes = graph.latents[own.latent].size, {name: z.size for name, z in graph.latents.items()}
+    others = [term for term in factor.terms if term is not own]
+    if not own.moves and own.allowed is not None:
+        link = links.link(factor.offset, others, factor.weight, sizes)
+        return Message(factor.source, link, None, None, own.allowed, element=own.element)
+
+    # The other latents' values become part of the row.
+    base, row = links.rows_of(factor, graph.sources[factor.source])
+    for number, term in enumerate(others):
+        if term.moves:
+            width = len(term.step)
+            base, row = np.add.outer(base, term.step).ravel(), row * width
+            others[:number] = [replace(earlier, step=earlier.step * width) for earlier in others[:number]]
+            others[number] = replace(term, step=np.arange(width, dtype=np.int32))
+
+    starts, weight = None, factor.weight
+    if weight is not None or not own.is_aligned:
+        order, starts = links.segments(own.element, size)
+        row, weight = row[order], None if weight is None else weight[order]
+        others = [replace(term, element=term.element[order]) for term in others]
+    elif not links.is_identity(own.element, size):
+        row = links.placed(row, own.element, size, len(base))
+        others = [replace(term, element=links.placed(term.element, own.element, size, 0)) for term in others]
+    return Message(factor.source, links.link(row, others, weight, sizes), base, own.step, own.allowed, starts)
+
+
+def log_weights(
+    messages: Sequence[Message],
+    logs: Mapping[str, Array],
+    values: Mapping[str, Array],
+    shape: tuple[int, int],
+) -> Array:
+    """(element, value): the sum of the messages."""
+    total = jnp.zeros(shape)
+    for one in messages:
+        if one.is_aligned:
+            total += take(jnp.pad(one.table(logs[one.source]), ((0, 1), (0, 0))), one.rows(values))
+            continue
+        index, weight = one.link.resolve(values)
+        weight = jnp.ones(len(index)) if weight is None else weight
+        if one.starts is not None:
+            total += sum_rows(finite(one.table(logs[one.source])), index, weight, one.starts)
+        else:
+            each = jnp.where(weight > 0, weight * take(logs[one.source], index), 0)
+            total += jnp.where(one.allowed, add_at(jnp.zeros(shape[0]), one.element, each)[:, None], 0)
+    return total
+
+
+def as_product(
+    messages: Sequence[Message],
+    logs: Mapping[str, Array],
+    values: Mapping[str, Array],
+    shape: tuple[int, int],
+) -> tuple[list[Array], list[Array]]:
+    """Tables, and a row of each for every element, whose product is the element's conditional."""
+    aligned = [one for one in messages if one.is_aligned]
+    if len(aligned) < len(messages) or not 0 < len(aligned) <= 3:  # a long product could underflow
+        dense = categorical.weights_from_logs(log_weights(messages, logs, values, shape))
+        return [dense], [jnp.arange(shape[0], dtype=jnp.int32)]
+    tables = [to_lanes(jnp.exp(jnp.pad(one.table(logs[one.source]), ((0, 1), (0, 0))))) for one in aligned]
+    return tables, [one.rows(values) for one in aligned]

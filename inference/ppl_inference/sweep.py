@@ -1,0 +1,226 @@
+"""The state of a chain, and the workspace in which updates change it."""
+
+from collections.abc import Collection, Iterable, Mapping
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from ppl_inference import density, links, sources
+from ppl_inference.expression import evaluate
+from ppl_inference.graph import Graph, Source
+from ppl_inference.kernels import dirichlet
+from ppl_inference.parallel import spread
+
+_KEYS_A_BATCH = 16
+_LEAST_THREADED = 50_000
+
+
+class State(NamedTuple):
+    """All that one sweep hands to the next. Tables are no part of it: they are drawn afresh when needed."""
+
+    latents: dict[str, Array]  # flat
+    positions: dict[str, Array]
+    tuning: dict[str, Any]
+
+
+class Layout:
+    """A graph's arrays on the device."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        sizes = {name: latent.size for name, latent in graph.latents.items()}
+        self.links = {
+            name: jax.device_put(
+                [links.link(f.offset, f.terms, f.weight, sizes) for f in graph.reading(name)]
+            )
+            for name in graph.sources
+        }
+        self.priors, self.constants, self.inputs = jax.device_put(
+            (graph.priors, graph.constants, graph.inputs)
+        )
+        self.is_large = sum(map(len, graph.factors)) > _LEAST_THREADED
+
+
+def new_key(seed: int) -> Array:
+    """Philox makes a uniform in a quarter of the time of the default generator."""
+    return jax.random.key(seed, impl="philox4x32" if jax.__version_info__ >= (0, 12) else None)
+
+
+@jax.jit
+def _keys(key: Array, number: Any, batch: Any) -> list[Array]:
+    return list(jax.random.split(jax.random.fold_in(jax.random.fold_in(key, number), batch), _KEYS_A_BATCH))
+
+
+@partial(jax.jit, static_argnames="shape")
+def _drawn(key: Array, prior: Array, counts: Array, shape: tuple[int, int]) -> Array:
+    return dirichlet.sample(key, dirichlet.posterior(prior, counts.reshape(shape))).ravel()
+
+
+@partial(jax.jit, static_argnames="shape")
+def log_mean(prior: Array, counts: Array, shape: tuple[int, int]) -> Array:
+    """The log of a table's normalised counts plus prior."""
+    mass = dirichlet.posterior(prior, counts.reshape(shape))
+    return jnp.log(mass / mass.sum(axis=1, keepdims=True)).ravel()
+
+
+@partial(jax.jit, static_argnames=("tables", "shapes", "nodes"))
+def _declared(logs: Any, values: Any, tables: Any, shapes: Any, nodes: Any) -> dict[str, Array]:
+    values = values | {name: values[name].reshape(shape) for name, shape in shapes}
+    for table in tables:
+        log = logs[table.name]
+        # Clipped inside the support, where NumPyro's own density is finite.
+        limits = jnp.finfo(log.dtype)
+        inside = jnp.clip(jnp.exp(log), limits.tiny, 1 - limits.epsneg * (table.width > 1))
+        values[table.name] = sources.as_declared(table, jnp.where(log == -jnp.inf, 0, inside))
+    return values | {name: evaluate([node], values)[0] for name, node in nodes}
+
+
+log_source = jax.jit(sources.log_source, static_argnames="source")
+concentration = jax.jit(sources.concentration, static_argnames="table")
+_summaries = jax.jit(density.with_summaries, static_argnames="story")
+
+
+class Sweep:
+    """Works out counts, tables and values when an update asks, and forgets them when they go stale.
+
+    A table is drawn from its conditional at first use. That is exact because every earlier update of the sweep
+    either did not involve it or had it integrated out, and those call `forget`.
+    """
+
+    def __init__(
+        self,
+        layout: Layout,
+        state: State,
+        key: Array,
+        maximised: Collection[str] = (),
+        threaded: bool = True,
+        given: Mapping[str, Array] | None = None,
+    ) -> None:
+        self.layout, self.graph, self.maximised = layout, layout.graph, maximised
+        self.latents, self.positions, self.tuning = (dict(part) for part in state)
+        self.threaded = threaded and layout.is_large
+        self.inputs = {**layout.inputs, **(given or {})}
+        self._root = key
+        self._counts: dict[str, Array] = {}
+        self.begin(0)
+
+    def begin(self, number: Any, adapt: Any = False) -> None:
+        """Start sweep `number`, whose random numbers depend on nothing else."""
+        self.number, self.adapt = number, adapt
+        self._keys: list[Array] = []
+        self._batches = 0
+        self._logs: dict[str, Array] = {}
+
+    @property
+    def state(self) -> State:
+        return State(dict(self.latents), dict(self.positions), dict(self.tuning))
+
+    def key(self) -> Array:
+        if not self._keys:
+            self._keys, self._batches = _keys(self._root, self.number, self._batches), self._batches + 1
+        return self._keys.pop()
+
+    def counts(self, names: Iterable[str]) -> dict[str, Array]:
+        names = list(dict.fromkeys(names))
+        missing = [name for name in names if name not in self._counts]
+        calls = [partial(self._count, name) for name in missing]
+        self._counts |= zip(missing, spread(calls, self.threaded))
+        return {name: self._counts[name] for name in names}
+
+    def logs(self, names: Iterable[str]) -> dict[str, Array]:
+        """The flat log-probabilities of sources."""
+        names = list(dict.fromkeys(names))
+        missing = [name for name in names if name not in self._logs]
+        counts = self.counts(name for name in missing if name in self.graph.tables)
+        calls = [self._log(self.graph.sources[name], counts.get(name)) for name in missing]
+        self._logs |= zip(missing, spread(calls, self.threaded))
+        return {name: self._logs[name] for name in names}
+
+    def prior(self, table: str) -> Array:
+        if table in self.layout.priors:
+            return self.layout.priors[table]
+        return concentration(self.graph.tables[table], self.values)
+
+    @property
+    def known(self) -> dict[str, Array]:
+        """Observed values, given ones, and the latents' summaries."""
+        names = [name for name, source in self.graph.sources.items() if source.form == "summary"]
+        return _summaries(self.graph.story, self.inputs, self.counts(names)) if names else self.inputs
+
+    @cached_property
+    def values(self) -> dict[str, Array]:
+        """`known`, and the continuous sites."""
+        known = self.known
+        return known | density.values_at(self.graph.story, self.positions, known) if self.positions else known
+
+    def site_values(self, names: Iterable[str]) -> dict[str, Array]:
+        """Sites in their declared shapes, deterministic ones included."""
+        names, trace = tuple(names), self.graph.trace
+        nodes = tuple((name, trace.deterministic[name]) for name in names if name in trace.deterministic)
+        needed = {*names, *(name for _, node in nodes for name in node.inputs)}
+        tables = tuple(table for name, table in self.graph.tables.items() if name in needed)
+        values = {**self.graph.data, **self.values, **self.latents}
+        values = {name: value for name, value in values.items() if name in needed}
+        shapes = tuple(
+            (n, trace.sites[n].shape + trace.sites[n].event_shape) for n in self.latents if n in needed
+        )
+        result = _declared(self.logs(table.name for table in tables), values, tables, shapes, nodes)
+        return {name: result[name] for name in names}
+
+    def set_latent(self, name: str, value: Array) -> None:
+        self.latents[name] = value
+        for factor, _ in self.graph.touching(name):
+            self._counts.pop(factor.source, None)
+        if summary := self.graph.summary_of(name):
+            self._changed({summary})
+
+    def set_counts(self, counts: Mapping[str, Array]) -> None:
+        self._counts |= counts
+
+    def set_positions(self, positions: Mapping[str, Array]) -> None:
+        self.positions |= positions
+        self._changed(set(positions))
+
+    def set_logs(self, logs: Mapping[str, Array]) -> None:
+        self._logs |= logs
+
+    def forget(self, tables: Iterable[str]) -> None:
+        for name in tables:
+            self._logs.pop(name, None)
+
+    def log_joint(self) -> float:
+        """With all tables integrated out."""
+        return sum(self.log_joint_parts().values()) + self.graph.log_constant
+
+    def log_joint_parts(self) -> dict[str, float]:
+        counts = self.counts(self.graph.sources)
+        parts = density.log_joint_parts(
+            self.graph.story, self.positions, self.inputs, counts, self.layout.constants
+        )
+        return {name: float(np.sum(np.asarray(part), dtype=np.float64)) for name, part in parts.items()}
+
+    def _changed(self, names: set[str]) -> None:
+        vars(self).pop("values", None)
+        for site in self.graph.continuous.values():  # a support may move with another site
+            if site.inputs & names:
+                names.add(site.name)
+        self.forget(name for name, source in self.graph.sources.items() if source.inputs & names)
+
+    def _count(self, name: str) -> Array:
+        own = self.layout.links[name]
+        values = {latent: self.latents[latent] for link in own for latent in link.latents}
+        return links.count(own, values, self.graph.sources[name].size)
+
+    def _log(self, source: Source, counts: Array | None) -> Any:
+        if source.name in self.layout.constants:
+            return lambda: self.layout.constants[source.name]
+        if source.form != "table":
+            return partial(log_source, source, self.values)
+        shape = (source.rows, source.width)
+        if source.name in self.maximised:
+            return partial(log_mean, self.prior(source.name), counts, shape)
+        return partial(_drawn, self.key(), self.prior(source.name), counts, shape)

@@ -1,0 +1,122 @@
+"""Updating continuous sites on the counts, with any table whose prior they set integrated out."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.flatten_util import ravel_pytree
+from scipy import optimize
+
+from ppl_inference.blocks import Block
+from ppl_inference.kernels import hamiltonian
+from ppl_inference.sweep import Sweep
+
+type Arrays = Mapping[str, Array]
+
+
+def _conditional(block: Block, positions: Arrays, inputs: Arrays, counts: Arrays) -> Any:
+    """The block's position as (row, coordinate), its log density by row, and the way back."""
+    flat, restore = ravel_pytree({name: positions[name] for name in block.sites})
+
+    def log_density(position: Array) -> Array:
+        return block.log_density({**positions, **restore(position.ravel())}, inputs, counts)
+
+    return flat.reshape(block.rows, -1), log_density, lambda position: restore(position.ravel())
+
+
+@jax.jit
+def _first_tuning(key: Array, block: Block, *arguments: Arrays) -> hamiltonian.Tuning:
+    position, log_density, _ = _conditional(block, *arguments)
+    return hamiltonian.first_tuning(position, log_density, key)
+
+
+@jax.jit
+def _step(key: Array, tuning: hamiltonian.Tuning, adapt: Any, block: Block, *arguments: Arrays) -> Any:
+    position, log_density, restore = _conditional(block, *arguments)
+    kernel = hamiltonian.nuts if block.owners is None else hamiltonian.by_rows
+    position, gradient, acceptance = kernel(key, position, log_density, tuning)
+    return restore(position), hamiltonian.retuned(tuning, gradient, acceptance, adapt)
+
+
+class _OnCounts:
+    def __init__(self, block: Block) -> None:
+        self.sites, self.block = block.sites, block
+
+    def arguments(self, sweep: Sweep) -> tuple[Block, Arrays, Arrays, Arrays]:
+        return self.block, sweep.positions, sweep.known, sweep.counts(self.block.sources)
+
+
+class Hamiltonian(_OnCounts):
+    def __init__(self, block: Block) -> None:
+        super().__init__(block)
+        batched = f"HMC on the counts, {block.rows:,} independent rows in a batch"
+        self.description = "NUTS on the counts" if block.owners is None else batched
+
+    def prepare(self, sweep: Sweep) -> None:
+        if self.sites[0] not in sweep.tuning:
+            sweep.tuning[self.sites[0]] = _first_tuning(sweep.key(), *self.arguments(sweep))
+
+    def __call__(self, sweep: Sweep) -> None:
+        self.prepare(sweep)
+        tuning = hamiltonian.Tuning(*sweep.tuning[self.sites[0]])
+        positions, sweep.tuning[self.sites[0]] = _step(
+            sweep.key(), tuning, sweep.adapt, *self.arguments(sweep)
+        )
+        sweep.set_positions(positions)
+
+
+class OwnContinuous(_OnCounts):
+    """A user's `kernel(key, position, log_density)`, which gives the site's new unconstrained position."""
+
+    description = "your kernel, on the conditional log density"
+
+    def __init__(self, block: Block, kernel: Callable[..., Any]) -> None:
+        super().__init__(block)
+        self.step = jax.jit(partial(_own_step, kernel))
+
+    def __call__(self, sweep: Sweep) -> None:
+        sweep.set_positions({self.sites[0]: self.step(sweep.key(), *self.arguments(sweep))})
+
+
+def _own_step(
+    kernel: Callable[..., Any], key: Array, block: Block, positions: Arrays, *rest: Arrays
+) -> Array:
+    (name,) = block.sites
+    return kernel(key, positions[name], lambda x: block.log_density({**positions, name: x}, *rest).sum())
+
+
+class Maximise(_OnCounts):
+    description = "maximised on the counts, by L-BFGS"
+
+    def __call__(self, sweep: Sweep) -> None:
+        sweep.set_positions(maximise(*self.arguments(sweep)))
+
+
+@jax.jit
+def _loss(flat: Array, block: Block, *arguments: Arrays) -> tuple[Array, Array]:
+    log_density = _conditional(block, *arguments)[1]
+    value, pull_back = jax.vjp(lambda x: -log_density(x), flat)
+    return value, pull_back(jnp.ones_like(value))[0]
+
+
+def maximise(
+    block: Block, positions: Arrays, inputs: Arrays, counts: Arrays, steps: int = 15
+) -> dict[str, Any]:
+    """Positions whose density is no lower."""
+    own = {name: np.asarray(positions[name]) for name in sorted(block.sites)}
+    start = np.concatenate([array.ravel() for array in own.values()])
+
+    def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = _loss(flat.astype(start.dtype), block, positions, inputs, counts)
+        total = float(np.sum(np.asarray(value), dtype=np.float64))
+        return total if np.isfinite(total) else 1e30, np.nan_to_num(np.asarray(gradient, np.float64))
+
+    best = optimize.minimize(
+        loss, start, jac=True, method="L-BFGS-B", options={"maxiter": steps, "maxcor": 5}
+    ).x
+    pieces = np.split(best.astype(start.dtype), np.cumsum([array.size for array in own.values()])[:-1])
+    return {name: jnp.asarray(piece.reshape(own[name].shape)) for name, piece in zip(own, pieces)}

@@ -1,0 +1,98 @@
+"""Drawing all elements of a categorical latent at once, given the tables."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cached_property, partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from ppl_inference import messages
+from ppl_inference.graph import Factor, Graph
+from ppl_inference.kernels import categorical
+from ppl_inference.messages import Message
+from ppl_inference.parallel import num_shards, spread
+from ppl_inference.sweep import Sweep
+
+
+class Conditional:
+    """The messages to a latent, from all of its factors but those that `skip` marks."""
+
+    def __init__(self, graph: Graph, name: str, skip: Callable[[Factor], bool] = lambda _: False) -> None:
+        self.graph, self.name = graph, name
+        self.shape = (graph.latents[name].size, graph.latents[name].num_values)
+        self._parts = [
+            (factor, term)
+            for factor, term in graph.touching(name)
+            if not skip(factor) and graph.sources[factor.source].form != "summary"
+        ]
+
+    @cached_property
+    def messages(self) -> list[Message]:
+        with jax.ensure_compile_time_eval():
+            return jax.device_put([messages.message(self.graph, *part) for part in self._parts])
+
+    def arguments(self, sweep: Sweep) -> tuple[list[Message], dict[str, Array], dict[str, Array]]:
+        others: Collection[str] = {name for one in self.messages for name in one.link.latents}
+        logs = sweep.logs(one.source for one in self.messages)
+        return self.messages, logs, {name: sweep.latents[name] for name in others}
+
+    def log_weights(self, sweep: Sweep) -> Array:
+        return _log_weights(*self.arguments(sweep), self.shape)
+
+    def draw(self, sweep: Sweep) -> Array:
+        shards = num_shards(self.shape[0] * -(-self.shape[1] // 16))
+        tables, rows = _product(*self.arguments(sweep), self.shape)
+        current = sweep.latents[self.name]
+        calls = [partial(_draw, sweep.key(), tables, rows, current, shard, shards) for shard in range(shards)]
+        parts = spread(calls, sweep.threaded)
+        return parts[0] if shards == 1 else _joined(parts, self.shape[0])
+
+
+_log_weights = jax.jit(messages.log_weights, static_argnames="shape")
+_product = jax.jit(messages.as_product, static_argnames="shape")
+
+
+@partial(jax.jit, static_argnames="shards")
+def _draw(
+    key: Array, tables: Sequence[Array], rows: Sequence[Array], current: Array, shard: Any, shards: int
+) -> Array:
+    size = -(-len(current) // shards)  # the last shard overlaps the one before
+
+    def part(array: Array) -> Array:
+        return lax.dynamic_slice_in_dim(array, shard * size, size)
+
+    return categorical.draw(key, tables, list(map(part, rows)), part(current))
+
+
+@partial(jax.jit, static_argnames="size")
+def _joined(parts: Sequence[Array], size: int) -> Array:
+    return jnp.concatenate([*parts[:-1], parts[-1][len(parts) * len(parts[0]) - size :]])
+
+
+class Elements:
+    description = "all elements at once, by inverse CDF"
+
+    def __init__(self, graph: Graph, name: str) -> None:
+        self.sites = (name,)
+        self.conditional = Conditional(graph, name)
+
+    def __call__(self, sweep: Sweep) -> None:
+        sweep.set_latent(self.sites[0], self.conditional.draw(sweep))
+
+
+class OwnElements:
+    """A user's `kernel(key, value, log_weights)`, which gives the latent's new value."""
+
+    description = "your kernel, on the conditional log weights"
+
+    def __init__(self, graph: Graph, name: str, kernel: Callable[..., Any]) -> None:
+        self.sites = (name,)
+        self.conditional, self.kernel = Conditional(graph, name), jax.jit(kernel)
+
+    def __call__(self, sweep: Sweep) -> None:
+        (name,) = self.sites
+        values: Mapping[str, Array] = sweep.latents
+        new = self.kernel(sweep.key(), values[name], self.conditional.log_weights(sweep))
+        sweep.set_latent(name, new.astype(jnp.int32).reshape(values[name].shape))

@@ -1,0 +1,113 @@
+"""Finding a good place to start. Nothing here needs to be exact, and none of it becomes a draw."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ppl_inference import blocks, density, sweep
+from ppl_inference.expression import evaluate
+from ppl_inference.graph import Graph
+from ppl_inference.meanfield import MeanField, overshoot
+from ppl_inference.plan import Plan
+from ppl_inference.relaxing import relax
+from ppl_inference.sweep import Layout, State, Sweep
+from ppl_inference.updates import continuous
+from ppl_inference.updates.elements import Elements
+from ppl_inference.updates.tree import WholeTree
+
+type Progress = Callable[[str], None]
+
+_OVERSHOOT = 1.8
+_LEAST_PASSES, _MOST_PASSES, _WINDOW = 20, 200, 5
+# Passes stop once they gain less than this share of the leave-one-out log-likelihood.
+_TOLERANCE = 4e-5
+# Small problems start several times, as long as all starts together stay below this many tokens x topics.
+_RESTART_WORK, _MOST_STARTS = 8_000_000, 6
+
+
+def leave_one_out(field: MeanField, rng: np.random.Generator, progress: Progress) -> None:
+    """Set the counts of a field of leaves, by over-relaxed leave-one-out passes from random counts."""
+    work = sum(leaf.work for leaf in field.leaves.values())
+    runs = [_one_start(field, rng, progress) for _ in range(np.clip(_RESTART_WORK // work, 1, _MOST_STARTS))]
+    field.set_counts(max(runs, key=lambda run: run[0])[1])
+
+
+def _one_start(
+    field: MeanField, rng: np.random.Generator, progress: Progress
+) -> tuple[float, dict[str, Any]]:
+    graph = field.graph
+    proportions = {factor.source for factor in graph.factors if factor.site in graph.latents}
+    noise = {name: rng.standard_exponential(table.size, np.float32) for name, table in graph.tables.items()}
+    # Sparse proportions set the topics apart at once; mild noise elsewhere leaves seeded priors in charge.
+    field.set_counts(
+        {n: e**3 if n in proportions else e * np.median(graph.priors[n]) for n, e in noise.items()}
+    )
+    scores: list[float] = []
+    while True:
+        counts, score = field.expect(leave_out=True)
+        scores.append(score.left_out)
+        progress("warm-up")
+        gain = (scores[-1] - scores[-1 - _WINDOW]) / _WINDOW if len(scores) >= _LEAST_PASSES else np.inf
+        if len(scores) >= _MOST_PASSES or not gain > _TOLERANCE * abs(scores[-1]):
+            return scores[-1], counts
+        rate = 1.0 if len(scores) < 3 else _OVERSHOOT
+        shapes = {name: (graph.tables[name].rows, graph.tables[name].width) for name in counts}
+        field.set_counts(
+            {n: overshoot(field.prior(n), field.counts[n], c, shapes[n], rate) for n, c in counts.items()}
+        )
+
+
+def start(plan: Plan, rng: np.random.Generator, progress: Progress, given: Any = None) -> State:
+    """Latents drawn from the tables of the relaxed graph, and continuous sites that suit them."""
+    graph, relaxed, key = plan.graph, relax(plan.graph), sweep.new_key(int(rng.integers(2**31)))
+    latents = {
+        name: rng.integers(z.num_values, size=z.size, dtype=np.int32) for name, z in graph.latents.items()
+    }
+    work = Sweep(
+        plan.layout, State(jax.device_put(latents), first_positions(graph, rng), {}), key, given=given
+    )
+    logs = {}
+    if relaxed.soft.latents:
+        field = MeanField(relaxed.soft)
+        leave_one_out(field, rng, progress)
+        logs = {name: field.logs(name) for name in relaxed.soft.tables}
+        first = Sweep(Layout(relaxed.start), State(work.latents, {}, {}), key)
+        first.begin(1)
+        first.set_logs(logs)
+        for name in relaxed.start.latents:
+            Elements(relaxed.start, name)(first)
+        work.latents = first.latents
+
+    # The other latents follow from those. A switch stays random: tables that have seen no data cannot judge it.
+    for name, latent in reversed(graph.latents.items()):
+        picks_rows = any(term.moves and factor.site != name for factor, term in graph.touching(name))
+        if name not in relaxed.start.latents and picks_rows:
+            for table in graph.tables.values():
+                zeros, shape = np.zeros(table.size, np.float32), (table.rows, table.width)
+                at_prior = table.name not in logs
+                work.set_logs(
+                    {
+                        table.name: sweep.log_mean(work.prior(table.name), zeros, shape)
+                        if at_prior
+                        else logs[table.name]
+                    }
+                )
+            (WholeTree if latent.tree else Elements)(graph, name)(work)
+    for block in blocks.continuous_blocks(graph, list(work.positions)):
+        work.set_positions(continuous.maximise(block, work.positions, work.known, work.counts(block.sources)))
+    return work.state
+
+
+def first_positions(graph: Graph, rng: np.random.Generator) -> dict[str, Any]:
+    positions = {}
+    for name, site in graph.continuous.items():
+        if site.is_param:
+            key = jax.random.key(int(rng.integers(2**31)))
+            value = site.initial(key) if site.initial else evaluate([site.parts["start"]], {})[0]
+            positions[name] = density.unconstrain(key, site, jnp.asarray(value, float), {})
+        elif name not in graph.given:
+            positions[name] = jnp.asarray(rng.normal(0, 0.1, density.position_shape(site)), float)
+    return positions
