@@ -1,5 +1,16 @@
+from . import zoo as zoo
 from .corpus import Corpus as Corpus
+from .declaring import check as check
+from .declaring import explain as explain
+from .declaring import simulate as simulate
+from .engine import AutoGibbs as AutoGibbs
+from .engine import MarkovTree as MarkovTree
+from .engine import ModelError as ModelError
+from .engine import proportions as proportions
 from .errors import InputError as InputError
 from .evaluation.compare import compare as compare
 from .evaluation.split import split as split
+from .fitting.fit import Fit as Fit
+from .fitting.running import fit as fit
+from .fitting.storage import load as load
 from .reading import read as read

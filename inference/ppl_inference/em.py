@@ -2,10 +2,9 @@
 
 from collections.abc import Callable
 
-import jax
 import numpy as np
 
-from ppl_inference import sources, warmup
+from ppl_inference import warmup
 from ppl_inference.errors import refusal
 from ppl_inference.estimate import Estimate, kept_deterministic, kept_latents
 from ppl_inference.expression import evaluate
@@ -93,12 +92,11 @@ def _start(plan: Plan, field: MeanField, seed: int, number: int, progress: Calla
 
 def _estimate(field: MeanField, objective: list[float]) -> Estimate:
     graph, predictor = field.graph, Predictor(field)
-    values = jax.device_get(field.values)
-    means = {name: values[name] for name in graph.continuous}
-    means |= {n: sources.as_declared(t, predictor.probabilities(n)) for n, t in graph.tables.items()}
+    values = predictor.values()
+    means = {name: values[name] for name in (*graph.tables, *graph.continuous)}
     for name in kept_deterministic(graph):
         if not (node := graph.trace.deterministic[name]).inputs & graph.latents.keys():
-            means[name] = np.asarray(evaluate([node], {**graph.data, **values, **means})[0])
+            means[name] = np.asarray(evaluate([node], values)[0])
     return Estimate(
         means=means,
         beliefs={name: predictor.beliefs(name) for name in kept_latents(graph)},

@@ -4,6 +4,7 @@ import jax
 
 from ppl_inference.graph import Factor, Graph, Source
 from ppl_inference.plan import Plan
+from ppl_inference.trace import Site
 from ppl_inference.updates.collapsed import CollapsedScan
 
 
@@ -11,12 +12,9 @@ def explain(plan: Plan) -> str:
     """Each site's conditional, and the kernel that samples it."""
     graph, lines = plan.graph, []
     for name, site in graph.trace.sites.items():
-        family = (
-            "param" if site.is_param else site.family.__name__.removesuffix("Probs").removesuffix("Logits")
-        )
         shape = " x ".join(f"{size:,}" for size in site.shape + site.event_shape)
         lines.append(
-            f"{name}{f' [{shape}]' if shape else ''} ~ {family}{', observed' if site.observed else ''}"
+            f"{name}{f' [{shape}]' if shape else ''} ~ {family(site)}{', observed' if site.observed else ''}"
         )
         if not site.observed:
             lines.append(f"    conditional: {_conditional(graph, name)}")
@@ -24,6 +22,10 @@ def explain(plan: Plan) -> str:
     order = ", ".join("+".join(update.sites) for update in plan.updates) or "the tables alone"
     lines += ["", f"Each sweep updates {order}; a table is drawn when it is first needed."]
     return "\n".join([*lines, f"Device: {jax.default_backend()}."])
+
+
+def family(site: Site) -> str:
+    return "param" if site.is_param else site.family.__name__.removesuffix("Probs").removesuffix("Logits")
 
 
 def kernels(plan: Plan, name: str) -> list[str]:
@@ -49,8 +51,8 @@ def parents(graph: Graph, name: str) -> list[str]:
 def _conditional(graph: Graph, name: str) -> str:
     if name in graph.tables:
         readers = dict.fromkeys(factor.site for factor in graph.reading(name))
-        family = "Dirichlet" if graph.trace.sites[name].event_shape else "Beta"
-        return f"{family}(prior{''.join(f' + counts of {site}' for site in readers)})"
+        conjugate = "Dirichlet" if graph.trace.sites[name].event_shape else "Beta"
+        return f"{conjugate}(prior{''.join(f' + counts of {site}' for site in readers)})"
     if name in graph.latents:
         terms = [
             _lookup(graph, f) for f, _ in graph.touching(name) if graph.sources[f.source].form != "summary"

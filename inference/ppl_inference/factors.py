@@ -81,7 +81,7 @@ class Factoriser:
         inputs = site.inputs - set(names) | ({site.name} if site.name not in names else set())
         source = Source(site.name + " density", "outcome", (site.size, *sizes, 1), inputs, None, site, names)
         self.sources[site] = source
-        elements = _elements_read(site, names)
+        elements = elements_read(site, names)
 
         def read(reader: Reader, at: Coordinates) -> Any:
             if not _is_unmasked(site, reader, at):
@@ -272,7 +272,7 @@ def _factor(
 
 
 @lru_cache(maxsize=16)
-def _elements_read(site: Site, latents: tuple[str, ...]) -> dict[str, np.ndarray]:
+def elements_read(site: Site, latents: tuple[str, ...]) -> dict[str, np.ndarray]:
     """For each latent, the one element of it that each element of the site depends on."""
     if not latents:
         return {}

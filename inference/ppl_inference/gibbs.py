@@ -59,9 +59,9 @@ class Chain:
         return Estimate(num_warmup=len(history), state=jax.device_get(work.state))
 
     def sample(
-        self, estimate: Estimate, num_draws: int, pause: Callable[[], bool] = lambda: False
+        self, estimate: Estimate, num_draws: int
     ) -> Estimate:
-        """Continue until there are `num_draws` draws in all, or until `pause` says so after a sweep."""
+        """Continue until there are `num_draws` draws in all."""
         assert estimate.state is not None
         graph, work = self.plan.graph, self._workspace(jax.device_put(estimate.state))
         done, thin = estimate.num_draws, estimate.thin
@@ -88,8 +88,6 @@ class Chain:
             if done // thin > self._most_kept:
                 lists["draws"], thin = {name: draws[1::2] for name, draws in lists["draws"].items()}, 2 * thin
             self.progress("draws")
-            if pause():
-                break
         running = jax.device_get(running)
         running["beliefs"] = {
             name: tally.astype(np.float32) / max(done, 1) for name, tally in running["beliefs"].items()
@@ -159,6 +157,8 @@ def _has_settled(history: list[float], least: int) -> bool:
     """Whether the last window's mean is within the noise of the one before, or a negligible step from it."""
     if len(history) < max(least, 2 * _WINDOW):
         return len(history) >= least
+    if not np.isfinite(history[-2 * _WINDOW :]).all():
+        return not np.isfinite(history[-1])  # the first draw will name the site at fault
     earlier, later = np.reshape(history[-2 * _WINDOW :], (2, _WINDOW))
     noise = np.diff(later).std() * np.sqrt(_WINDOW)
     return len(history) >= _MOST_SETTLING or not abs(later.mean() - earlier.mean()) > noise + 2e-4 * abs(

@@ -1,12 +1,16 @@
 """Fold-in, and predictive probabilities for what it did not see. The predictions are plain NumPy."""
 
+import math
 from collections.abc import Iterator, Mapping
 from functools import cache
+from typing import Any
 
+import jax
 import numpy as np
 import numpyro
 from scipy import sparse, special
 
+from ppl_inference import factors, sources
 from ppl_inference.errors import refusal
 from ppl_inference.graph import Factor, Graph, Term
 from ppl_inference.meanfield import SETTLED, MeanField
@@ -42,6 +46,23 @@ class Predictor:
     def probabilities(self, source: str) -> np.ndarray:
         """(row, value)."""
         return self._probabilities(source).reshape(-1, self.graph.sources[source].width)
+
+    def values(self) -> dict[str, Any]:
+        """Data, summaries, continuous sites and tables, in their declared shapes."""
+        tables = {name: sources.as_declared(t, self.probabilities(name)) for name, t in self.graph.tables.items()}
+        return {**self.graph.data, **jax.device_get(self.field.values), **tables}
+
+    def mean(self, name: str) -> np.ndarray:
+        """The predictive mean of each element of an observed site, masked or not."""
+        site, values = self.graph.trace.sites[name], self.values()
+        shapes = {node.value: node.shape for node in site.input_nodes if node.value in self.graph.latents}
+        elements, total = factors.elements_read(site, tuple(shapes)), np.zeros(site.size)
+        beliefs = [self.beliefs(latent, elements[latent]) for latent in shapes]
+        for choice in np.ndindex(*(belief.shape[1] for belief in beliefs)):
+            given = {latent: np.full(shapes[latent], k, np.int32) for latent, k in zip(shapes, choice)}
+            mean = np.broadcast_to(site.distribution(values | given).mean, site.shape).ravel()
+            total += mean * math.prod(belief[:, k] for belief, k in zip(beliefs, choice))
+        return total
 
     def beliefs(self, name: str, elements: np.ndarray | None = None) -> np.ndarray:
         """(element, value). An element that nothing seen depends on has its prior predictive."""

@@ -57,7 +57,7 @@ def _draw(
             pass
     key = jax.random.key(int(rng.integers(2**31)))
     if site.is_param:
-        return np.asarray(site.initial(key) if site.initial else evaluate([site.parts["start"]], {})[0])
+        return site.start(rng)
     if site.family is numpyro.distributions.Unit:
         raise refusal(
             site.name, "is a factor, which tells no story to draw from", "Observe a distribution instead"

@@ -16,6 +16,7 @@ from ppl_inference.errors import ModelError, refusal
 from ppl_inference.expression import Node, ancestors, evaluate, placeholder, record
 from ppl_inference.markov_tree import MarkovTree
 
+_SEED = " seed"
 # For each family that counts draws from a row of probabilities: its parameter, and how that is to be read.
 COUNTING: dict[type, tuple[str, str]] = {
     dist.CategoricalProbs: ("probs", "probs"),
@@ -46,9 +47,14 @@ class Site:
     leaves: tuple[Any, ...]
     # Its mask and scale, and the parameters that the rules read, each broadcast over `shape`.
     parts: Mapping[str, Node]
-    # A `numpyro.param` starts from `initial(key)` or, without that, from the part "start".
-    is_param: bool = False
-    initial: Callable[[jax.Array], Any] | None = None
+
+    @property
+    def is_param(self) -> bool:
+        return "start" in self.parts
+
+    def start(self, rng: np.random.Generator) -> np.ndarray:
+        """A `numpyro.param`'s initial value."""
+        return np.asarray(evaluate([self.parts["start"]], {_SEED: np.asarray(rng.integers(2**31), np.uint32)})[0])
 
     @property
     def size(self) -> int:
@@ -187,17 +193,12 @@ class _Recorder(Messenger):
         msg["value"] = self._add(name, inner, plates, value)
 
     def _param(self, msg: dict[str, Any]) -> None:
-        start, support = msg["args"][0], msg["kwargs"].get("constraint", constraints.real)
-        shape = jax.eval_shape(start, jax.random.key(0)).shape if callable(start) else jnp.shape(start)
+        name, support = msg["name"], msg["kwargs"].get("constraint", constraints.real)
+        start = numpyro.handlers.seed(msg["fn"], jax.random.key(placeholder(_SEED, (), jnp.uint32)))(*msg["args"])
+        shape = jnp.shape(start)
         batch = shape[: len(shape) - support.event_dim]
-        inner = _Unwrapped(dist.ImproperUniform(support, batch, shape[len(batch) :]), batch)
-        name = msg["name"]
+        inner = _Unwrapped(dist.ImproperUniform(support, batch, shape[len(batch) :]), batch, {"start": start})
         msg["value"] = self._add(name, inner, {}, None)
-        self.sites[name] = replace(
-            self.sites[name], is_param=True, initial=start if callable(start) else None
-        )
-        if not callable(start):
-            self.arrays["sites"][name][1]["start"] = start
 
     def _add(self, name: str, inner: _Unwrapped, plates: dict[int, str], value: Any) -> jax.Array:
         base, shape = inner.base, inner.shape

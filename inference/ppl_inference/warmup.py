@@ -8,7 +8,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from ppl_inference import blocks, density, sweep
-from ppl_inference.expression import evaluate
 from ppl_inference.graph import Graph
 from ppl_inference.meanfield import MeanField, overshoot
 from ppl_inference.plan import Plan
@@ -105,9 +104,7 @@ def first_positions(graph: Graph, rng: np.random.Generator) -> dict[str, Any]:
     positions = {}
     for name, site in graph.continuous.items():
         if site.is_param:
-            key = jax.random.key(int(rng.integers(2**31)))
-            value = site.initial(key) if site.initial else evaluate([site.parts["start"]], {})[0]
-            positions[name] = density.unconstrain(key, site, jnp.asarray(value, float), {})
+            positions[name] = density.unconstrain(jax.random.key(0), site, jnp.asarray(site.start(rng), float), {})
         elif name not in graph.given:
             positions[name] = jnp.asarray(rng.normal(0, 0.1, density.position_shape(site)), float)
     return positions

@@ -10,11 +10,13 @@ import os
 import sys
 from collections.abc import Sequence
 
-COMMANDS = ("data",)
+COMMANDS = ("demo", "data", "fitting", "results")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="ppl-models", description="Topic models for threaded conversations.")
+    parser = argparse.ArgumentParser(
+        prog="ppl-models", description="Topic models for threaded conversations."
+    )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name in COMMANDS:
         importlib.import_module(f"{__name__}.{name}").register(commands)

@@ -10,8 +10,8 @@ if TYPE_CHECKING:
     import polars as pl
 
 
-def add_input_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("files", nargs="+", metavar="FILE", help="exports, tables, zip archives or folders")
+def add_input_options(parser: argparse.ArgumentParser, required: bool = True) -> None:
+    parser.add_argument("files", nargs="+" if required else "*", metavar="FILE", help="exports, tables, zip archives or folders")
     group = parser.add_argument_group("reading")
     group.add_argument(
         "--format",

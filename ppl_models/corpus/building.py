@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from ppl_models.corpus import columns, threads, vocabulary
+from ppl_models.corpus import columns, derived, threads, vocabulary
 from ppl_models.corpus.arrays import Ints, factorise, renumbering, run_starts
 from ppl_models.corpus.contents import Contents
 from ppl_models.corpus.encoder import Encoder, Splitting
@@ -71,6 +71,13 @@ def encode_contents(encoder: Encoder, source: Contents) -> Contents:
     )
 
 
+def only_posts(source: Contents) -> Contents:
+    """Encoded afresh, so that not even the numbering of new authors depends on the replies."""
+    kept = source.is_post[source.message]
+    tokens = Tokens(source.word[kept], source.thread[source.message[kept]], list(source.encoder.vocabulary))
+    return _encode(source.encoder, source.table.filter(source.is_post), tokens, {})
+
+
 def posts_table(ids: pl.Series, text: pl.Series) -> pl.DataFrame:
     """A message table of undated posts by unknown authors."""
     nothing = pl.lit(None, pl.String)
@@ -115,6 +122,7 @@ def _train(
         tokens.id[~in_post], size, options
     )
     codes, names = factorise(table["author"])
+    wide = derived.with_all(table)
     encoder = Encoder(
         options=options,
         splitting=splitting,
@@ -123,7 +131,7 @@ def _train(
         comment_vocabulary_ids=tuple(comment_ids.tolist()),
         authors=tuple(names.to_list()),
         num_author_slots=len(names) + table["author"].null_count(),
-        columns={"messages": columns.describe(table), "threads": columns.describe(table.filter(post))},
+        columns={"messages": columns.describe(wide), "threads": columns.describe(wide.filter(post))},
         tokenizer=tokenizer,
     )
     return _contents(encoder, table, tokens, counts | pruned, _own_slots(codes, len(names)), ())

@@ -1,7 +1,7 @@
 """Extra columns of the message table as covariates and outcomes."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -59,6 +59,20 @@ class Lists:
     @property
     def size(self) -> int:
         return len(self.levels)
+
+    def find(self, labels: Sequence[str]) -> Ints:
+        """The id of each label, or -1."""
+        return positions(pl.Series(labels, dtype=pl.String), pl.Series(self.levels, dtype=pl.String))
+
+    def indicator(self, num_rows: int) -> Mask:
+        """(row, level): whether the row lists it."""
+        present = np.zeros((num_rows, self.size), bool)
+        present[self.row, self.id] = True
+        return present
+
+    def with_item_in(self, rows: np.ndarray) -> "Lists":
+        at = np.searchsorted(self.row, rows)
+        return replace(self, id=np.insert(self.id, at, 0), row=np.insert(self.row, at, rows))
 
 
 @dataclass(frozen=True, eq=False)

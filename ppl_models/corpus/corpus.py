@@ -1,5 +1,6 @@
 """The Corpus: conversations as the flat arrays that models read."""
 
+import hashlib
 import html
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
@@ -172,6 +173,14 @@ class Corpus:
     def padded(self) -> "Corpus":
         """With one more thread, of a one-token post and a one-token reply, so that no plate is empty."""
         return Corpus(placeholders.padded(self.contents))
+
+    def only_posts(self) -> "Corpus":
+        return Corpus(building.only_posts(self.contents))
+
+    def fingerprint(self) -> str:
+        """Equal for equal tokens, authors and reply trees."""
+        arrays = (self.contents.word, self.contents.message, self.contents.author, self.messages.parent)
+        return hashlib.sha256(b"".join(np.asarray(array, np.int32).tobytes() for array in arrays)).hexdigest()
 
     def with_observed(
         self, changes: Sequence[tuple[Any, Any]], truth: Mapping[str, Any] | None = None

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
+from ppl_models.corpus import derived
 from ppl_models.corpus.arrays import MICROSECONDS_A_DAY, grouped, run_starts
 from ppl_models.corpus.contents import Contents
 from ppl_models.corpus.encoder import FIELDS
@@ -44,19 +45,25 @@ def with_observed(
 
 
 def _find(corpus: "Corpus", original: Any) -> Key:
-    """Identity decides; among equal arrays, one of a view that is in use."""
-    in_use = list(_observable(corpus))
-    for key, array in in_use:
-        if array is original:
-            return key
-    for candidates in (in_use, _observable(_fully_opened(corpus))):
-        for key, array in candidates:
-            if np.array_equal(array, original):
-                return key
+    if (key := identify(corpus, original)) is not None:
+        return key
     raise InputError(
         "an observed array is not one of the corpus's own, so its simulated values have no place. "
         "Observe word ids, reply authors or a column's values as the corpus gives them."
     )
+
+
+def identify(corpus: "Corpus", original: Any) -> Key | None:
+    """Which of the corpus's arrays this is. Identity decides; among equal arrays, one of a view in use."""
+    in_use = list(_observable(corpus))
+    for key, array in in_use:
+        if array is original:
+            return key
+    for key, array in in_use:
+        if np.array_equal(array, original):
+            return key
+    twins = _observable(_fully_opened(corpus))
+    return next((key for key, array in twins if np.array_equal(array, original)), None)
 
 
 def _observable(corpus: "Corpus") -> Iterator[tuple[Key, np.ndarray]]:
@@ -139,7 +146,7 @@ def _with_column(contents: Contents, corpus: "Corpus", key: Key, new: np.ndarray
     view = getattr(getattr(corpus, scope), kind)(name)
     rows = corpus.threads.post if scope == "threads" else np.arange(len(contents.table))
     table = contents.table
-    old = table[name] if name in table.columns else pl.repeat(None, len(table), eager=True)
+    old = derived.column(table, name)
     if kind == "numbers":
         new = new.astype(np.float32)
         statistics = contents.encoder.columns[scope][name]

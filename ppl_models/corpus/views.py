@@ -1,5 +1,6 @@
 """The flat arrays that a model reads: one object for each plate."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ppl_models.corpus import columns, threads
+from ppl_models.corpus import columns, derived, threads
 from ppl_models.corpus.arrays import Days, Ints, Mask, days, run_starts
 from ppl_models.corpus.contents import Contents
 from ppl_models.corpus.hiding import hidden_half
@@ -53,8 +54,24 @@ class Rows:
         """A column of lists, or of comma-separated text."""
         return self._view("lists", name, self._usable(name, self._statistics(name).items))
 
-    def design(self, *names: str) -> columns.Design:
+    def periods(self, count: int) -> np.ndarray:
+        """(row, period): weights that interpolate between `count` evenly spaced dates.
+
+        The dates span 1.75 standard deviations either side of the training mean: all of a steady forum's life.
+        """
+        if count < 2:
+            raise InputError(f"a drift needs at least 2 periods, not {count}.")
+        place = (self.numbers("created").standard.clip(-1.75, 1.75) + 1.75) / 3.5 * (count - 1)
+        return np.maximum(1 - np.abs(place[:, None] - np.arange(count)), 0).astype(np.float32)
+
+    @property
+    def designs(self) -> list[columns.Design]:
+        """Those made so far."""
+        return list(self._designs.values())
+
+    def design(self, *wanted: str | Iterable[str]) -> columns.Design:
         """An intercept, standardised numbers and dates, and an indicator for each level but the first."""
+        names = tuple(name for part in wanted for name in ([part] if isinstance(part, str) else part))
         if names not in self._designs:
             terms: list[tuple[str, np.ndarray]] = [("intercept", np.ones(len(self), np.float32))]
             for name in names:
@@ -87,9 +104,12 @@ class Rows:
 
     def _view(self, kind: str, name: str, *trained: Any) -> Any:
         if (kind, name) not in self.asked:
-            table = self._contents.table
-            column = table[name] if name in table.columns else pl.repeat(None, len(table), eager=True)
-            view = getattr(columns, kind)(column[self._rows], *trained)
+            cited = pl.Series(self._statistics(name).items or (), dtype=pl.String)
+            view = getattr(columns, kind)(
+                derived.column(self._contents.table, name, cited)[self._rows], *trained
+            )
+            if kind == "lists":  # a stand-in row has one item, so that a plate over items is never empty
+                view = view.with_item_in(np.flatnonzero(self._contents.placeholder[self._rows]))
             drawn = self._contents.drawn
             mine = {key[3]: array for key, array in drawn.items() if key[:3] == (self.scope, kind, name)}
             self.asked[kind, name] = replace(view, **mine)
@@ -152,6 +172,18 @@ class Words:
     @cached_property
     def sentence(self) -> Ints:
         return self._contents.sentence[self._contents.in_field(self.field)]
+
+    def matching(self, words: Iterable[str]) -> Mask:
+        """Which entries of the vocabulary are among these words, once they are tokenised like the text."""
+        words = [words] if isinstance(words, str) else list(words)
+        tokens, _ = self._contents.encoder.tokens(pl.Series(words, dtype=pl.String))
+        wanted = {*words, *tokens.strings}
+        found = np.array([word in wanted for word in self.vocabulary], bool)
+        if not found.any():
+            raise InputError(
+                f"none of the seed words {', '.join(words[:8])} is in the vocabulary. Choose others."
+            )
+        return found
 
     def hidden(self, seed: int) -> Mask:
         """A seeded half of each message's tokens, the same for the same bag of words wherever it stands."""

@@ -1,0 +1,24 @@
+"""The command `demo`."""
+
+import argparse
+from typing import Any
+
+from ppl_models.cli.output import add_json_option, print_rows, print_value
+
+
+def register(commands: Any) -> None:
+    demo = commands.add_parser("demo", help="simulate a forum, fit it, and show that its topics came back")
+    demo.add_argument("--seed", type=int, default=0, metavar="S", help="default: 0")
+    add_json_option(demo)
+    demo.set_defaults(run=run_demo)
+
+
+def run_demo(args: argparse.Namespace) -> None:
+    from ppl_models import demo
+
+    fit, found = demo.run(args.seed)
+    if args.json:
+        return print_value({"topics": found.to_dicts()}, args)
+    sizes = fit.corpus.sizes()
+    print(f"Simulated {sizes['threads']} threads and {sizes['replies']:,} replies, and fitted {fit.name}.\n")
+    print_rows(found, args)

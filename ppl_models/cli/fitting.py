@@ -1,0 +1,98 @@
+"""The commands `models`, `explain`, `check`, `fit` and `continue`."""
+
+import argparse
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ppl_models.cli import models
+from ppl_models.cli.inputs import add_input_options, read_inputs
+from ppl_models.cli.output import add_json_option, print_rows, print_value
+from ppl_models.cli.preprocessing import add_preprocessing_options, build_corpus
+from ppl_models.errors import InputError
+
+if TYPE_CHECKING:
+    from ppl_models.fitting.fit import Fit
+
+
+def register(commands: Any) -> None:
+    listing = commands.add_parser("models", help="list the zoo")
+    explain = commands.add_parser("explain", help="print each site's conditional and kernel")
+    explain.add_argument("model", metavar="M", help=models.MODEL_HELP)
+    add_input_options(explain, required=False)
+    add_preprocessing_options(explain)
+    models.add_plan_options(explain)
+
+    check = commands.add_parser("check", help="test a model's sampler against its own simulations")
+    check.add_argument("model", metavar="M", help=models.MODEL_HELP)
+
+    fit = commands.add_parser("fit", help="fit a model and save it")
+    add_input_options(fit)
+    fit.add_argument("--model", default="lda", metavar="M", help=f"{models.MODEL_HELP} (default: lda)")
+    fit.add_argument("--out", default="fit.nc", metavar="FILE", help="default: fit.nc")
+    fit.add_argument("--resume", action="store_true", help="go on from the checkpoint of an interrupted fit")
+    fit.add_argument("--no-text", action="store_true", help="leave the messages' text out of the saved fit")
+    models.add_fit_options(fit)
+    add_preprocessing_options(fit)
+
+    more = commands.add_parser("continue", help="add draws to a saved fit")
+    models.add_saved_fit(more)
+    more.add_argument("--draws", type=int, default=200, metavar="N", help="default: 200")
+    more.add_argument("--out", metavar="FILE", help="default: the same file")
+
+    runs = {listing: run_models, explain: run_explain, check: run_check, fit: run_fit, more: run_continue}
+    for parser, run in runs.items():
+        add_json_option(parser)
+        parser.set_defaults(run=run)
+
+
+def run_models(args: argparse.Namespace) -> None:
+    from ppl_models.models import models as zoo_table
+
+    print_rows(zoo_table(), args)
+
+
+def run_explain(args: argparse.Namespace) -> None:
+    from ppl_models.declaring import explain
+
+    corpus = build_corpus(read_inputs(args)[0], args) if args.files else None
+    text = explain(args.model, corpus, **models.fit_options(args))
+    if args.json:
+        return print_value({"model": args.model, "plan": text}, args)
+    print(text if args.files else f"{text}\nSizes are those of a tiny stand-in; name your files to see their own.")
+
+
+def run_check(args: argparse.Namespace) -> None:
+    from ppl_models.declaring import check
+
+    result = check(args.model)
+    if not result:
+        raise InputError(f"{args.model} {result}")
+    print_value({"model": args.model, "result": str(result)}, args)
+
+
+def run_fit(args: argparse.Namespace) -> None:
+    models.check_output(args.out, args.files)
+    from ppl_models.fitting.running import fit
+    from ppl_models.models import resolve
+
+    model, checkpoint = resolve(args.model), Path(f"{args.out}.checkpoint")
+    if args.resume and not checkpoint.exists():
+        print(f"ppl-models: there is no {checkpoint}, so the fit starts from the beginning", file=sys.stderr)
+    corpus = build_corpus(read_inputs(args)[0], args)
+    result = fit(model, corpus, checkpoint=checkpoint, resume=args.resume, **models.fit_options(args))
+    result.save(args.out, text=not args.no_text)
+    checkpoint.unlink(missing_ok=True)
+    _print_fit(result, args.model, args.out, args)
+
+
+def run_continue(args: argparse.Namespace) -> None:
+    out = args.out or args.fit
+    models.check_output(out, [])
+    result = models.saved_fit(args).sample_more(args.draws)
+    result.save(out)
+    _print_fit(result, args.model or result.name, out, args)
+
+
+def _print_fit(result: "Fit", model: str, out: str, args: argparse.Namespace) -> None:
+    print_value({"model": model, **result.facts(), **result.corpus.sizes(), "out": out}, args)

@@ -1,0 +1,60 @@
+"""The options of the commands that name a model or a saved fit."""
+
+import argparse
+from typing import TYPE_CHECKING, Any
+
+from ppl_models.errors import InputError
+
+if TYPE_CHECKING:
+    from ppl_models.fitting.fit import Fit
+
+MODEL_HELP = "a zoo name or file.py:function, with any :key=value after it, as in link_lda:count_by=comment"
+
+
+def _sites(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip() not in ("", "none")]
+
+
+def add_plan_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--topics", type=int, metavar="K", help="the model's num_topics")
+    parser.add_argument("--maximize", type=_sites, metavar="SITE,...", help="sites to maximise instead of sampling")
+    parser.add_argument("--collapse", type=_sites, metavar="SITE,...", help="tables to integrate out, or 'none'")
+
+
+def add_fit_options(parser: argparse.ArgumentParser) -> None:
+    add_plan_options(parser)
+    group = parser.add_argument_group("fitting")
+    group.add_argument("--method", type=str.lower, choices=("gibbs", "em"), help="default: gibbs")
+    group.add_argument("--chains", type=int, metavar="C", help="independent chains (default: 1)")
+    group.add_argument("--draws", type=int, metavar="N", help="exact sweeps to keep (default: 200)")
+    group.add_argument("--warmup", type=int, metavar="N", help="exact sweeps to discard (default: until settled)")
+    group.add_argument("--seed", type=int, metavar="S", help="default: 0")
+
+
+def fit_options(args: argparse.Namespace) -> dict[str, Any]:
+    """The options that were given, as keywords of `fit`."""
+    names = {"topics": "num_topics", "chains": "num_chains", "draws": "num_draws", "warmup": "num_warmup"}
+    names |= {name: name for name in ("method", "seed", "maximize", "collapse")}
+    return {keyword: value for name, keyword in names.items() if (value := getattr(args, name, None)) is not None}
+
+
+def add_saved_fit(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("fit", metavar="FIT", help="a file that `fit` wrote")
+    parser.add_argument("--model", metavar="M", help="file.py:function, for a model outside the zoo")
+
+
+def saved_fit(args: argparse.Namespace) -> "Fit":
+    from ppl_models.fitting.storage import load
+
+    return load(args.fit, args.model)
+
+
+def check_output(out: str, inputs: list[str]) -> None:
+    """Before the work starts."""
+    from pathlib import Path
+
+    from ppl_models.files import check_writable
+
+    if any(Path(out).resolve() == Path(file).resolve() for file in inputs):
+        raise InputError(f"{out} is one of the inputs, and would be overwritten. Pass another --out.")
+    check_writable(out)

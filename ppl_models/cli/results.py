@@ -1,0 +1,70 @@
+"""The commands that read a saved fit: `topics`, `summary`, `predict`, `transform` and `score`."""
+
+import argparse
+import sys
+from typing import TYPE_CHECKING, Any
+
+from ppl_models.cli import models
+from ppl_models.cli.inputs import add_input_options, read_inputs
+from ppl_models.cli.output import add_json_option, print_rows
+
+if TYPE_CHECKING:
+    from ppl_models.corpus import Corpus
+    from ppl_models.fitting.fit import Fit
+
+
+def register(commands: Any) -> None:
+    def command(name: str, run: Any, description: str, new_data: bool) -> argparse.ArgumentParser:
+        parser = commands.add_parser(name, help=description)
+        models.add_saved_fit(parser)
+        if new_data:
+            add_input_options(parser)
+        add_json_option(parser)
+        parser.set_defaults(run=run)
+        return parser
+
+    topics = command("topics", run_topics, "print each topic's top words", False)
+    topics.add_argument("-n", "--top", type=int, default=10, metavar="N", help="words a topic (default: 10)")
+    topics.add_argument("--by", default="probability", help="probability (default) or term_score")
+    topics.add_argument("--field", help="words, post_words, comment_words, authors, or a table's name")
+    summary = command("summary", run_summary, "print a site's posterior means and intervals", False)
+    summary.add_argument("site", metavar="SITE")
+    predict = command("predict", run_predict, "rank the likely commenters of new posts", True)
+    predict.add_argument("-n", "--top", type=int, default=10, metavar="N", help="authors a post (default: 10)")
+    transform = command("transform", run_transform, "print the topic shares of new threads or messages", True)
+    transform.add_argument("--by", choices=("thread", "message"))
+    command("score", run_score, "print the held-out log-likelihood of new threads", True)
+
+
+def run_topics(args: argparse.Namespace) -> None:
+    from ppl_models.analysis.topics import lines
+
+    table = models.saved_fit(args).topics(args.top, args.by, args.field)
+    print_rows(table if args.json else lines(table), args)
+
+
+def run_summary(args: argparse.Namespace) -> None:
+    print_rows(models.saved_fit(args).summary(args.site), args)
+
+
+def run_predict(args: argparse.Namespace) -> None:
+    fit, corpus = _with_new_data(args)
+    print_rows(fit.predict_commenters(corpus, args.top), args)
+
+
+def run_transform(args: argparse.Namespace) -> None:
+    fit, corpus = _with_new_data(args)
+    print_rows(fit.transform(corpus, args.by), args)
+
+
+def run_score(args: argparse.Namespace) -> None:
+    fit, corpus = _with_new_data(args)
+    print_rows(fit.score(corpus), args)
+
+
+def _with_new_data(args: argparse.Namespace) -> tuple["Fit", "Corpus"]:
+    fit = models.saved_fit(args)
+    corpus = fit.encode(read_inputs(args)[0])
+    if (unseen := corpus.counts["unseen_tokens"]) and not args.json:
+        print(f"ppl-models: tokens dropped because the fit has not seen their words: {unseen:,}", file=sys.stderr)
+    return fit, corpus

@@ -1,0 +1,58 @@
+"""Made-up forums, which need no download."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+import polars as pl
+
+from ppl_models.corpus import Corpus
+
+
+def skeleton(
+    words: Sequence[str],
+    authors: Sequence[str],
+    num_threads: int,
+    replies: tuple[int, int],
+    length: tuple[int, int],
+    seed: int = 0,
+) -> pl.DataFrame:
+    """Reply trees of random words and authors, over three years: the shape that `simulate` then fills.
+
+    `replies` and `length` are the least and the most replies in a thread, and words in a message. The columns
+    `score`, `tags` and `links` are there for the models that read such things.
+    """
+    rng, rows = np.random.default_rng(seed), []
+    for thread in range(num_threads):
+        first, created = (
+            len(rows),
+            datetime(2021, 1, 1, tzinfo=UTC) + timedelta(days=1090 * thread / num_threads),
+        )
+        for number in range(1 + rng.integers(replies[0], replies[1] + 1)):
+            size = rng.integers(max(length[0], not number), length[1] + 1)
+            marks = rng.choice([" ", ". "], size, p=[0.85, 0.15])
+            rows.append(
+                {
+                    "id": f"m{first + number}",
+                    "parent_id": f"m{first + rng.integers(number)}" if number else None,
+                    "thread_id": f"m{first}",
+                    "author": str(rng.choice(authors)) if rng.random() < 0.97 else None,
+                    "created": created + timedelta(hours=number),
+                    "text": "".join(word + mark for word, mark in zip(rng.choice(words, size), marks)),
+                    "score": int(rng.poisson(3)),
+                    "tags": ",".join(sorted(set(rng.choice(["help", "news", "review"], 2)))),
+                    "links": "m0"
+                    if thread % 5 == 1
+                    else rows[first - 1]["thread_id"]
+                    if thread % 20 == 2
+                    else None,
+                }
+            )
+    return pl.DataFrame(rows, infer_schema_length=None)
+
+
+def tiny_corpus() -> Corpus:
+    """Small enough for hundreds of fits, with enough threads for every rule to apply."""
+    words = ["good", "bad", "rain", "bread", "chess", "piano"]
+    messages = skeleton(words, ["user1", "user2", "user3", "user4"], 32, replies=(0, 2), length=(0, 4))
+    return Corpus.from_messages(messages, stop_words=False, min_count=1)

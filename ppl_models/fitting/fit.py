@@ -1,0 +1,265 @@
+"""The result of fitting, with an analyst's verbs."""
+
+import html
+import json
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+import xarray as xr
+
+from ppl_inference.estimate import Estimate
+from ppl_inference.plan import Directives, Plan, plan
+from ppl_models.analysis import topics as topic_tables
+from ppl_models.corpus import Corpus
+from ppl_models.errors import InputError
+from ppl_models.fitting import alignment, commenters, folding
+from ppl_models.fitting.schema import VOCABULARY, Schema
+from ppl_models.models import Model
+
+if TYPE_CHECKING:
+    from os import PathLike
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How a fit was made, as plain JSON. `unsaved` names the keywords and updates that JSON cannot hold."""
+
+    model: str
+    in_zoo: bool
+    keywords: Mapping[str, Any]
+    unsaved: list[str]
+    method: str
+    seed: int
+    num_warmup: int | None
+    num_steps: int | None
+    edges: str
+    maximize: list[str]
+    collapse: list[str] | None
+    own_updates: bool
+
+    @classmethod
+    def of(cls, model: Model, directives: Directives, *run: Any) -> "Settings":
+        keywords, unsaved = cls.plain(model.all_keywords())
+        unsaved = [name for name in unsaved if name in model.keywords]
+        collapse = None if directives.collapse is None else list(directives.collapse)
+        own = bool(directives.kernels or directives.rules)
+        return cls(
+            model.name, model.in_zoo, keywords, unsaved, *run, list(directives.maximize), collapse, own
+        )  # type: ignore[call-arg]
+
+    @staticmethod
+    def plain(keywords: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
+        """The keywords as JSON holds them, and the names of those that it cannot."""
+        saved = {}
+        for name, value in keywords.items():
+            with suppress(AttributeError, TypeError, ValueError):
+                saved[name] = json.loads(json.dumps(value, default=lambda array: array.tolist()))
+        return saved, [name for name in keywords if name not in saved]
+
+
+class Fit:
+    """Chains of one model on one corpus.
+
+    Tables such as `topics` come from the best chain, and predictions pool all chains. The others are
+    relabelled to match the best, as far as the model's symmetries allow.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        corpus: Corpus,
+        schema: Schema,
+        chains: Sequence[Estimate],
+        model: Model | None = None,
+        directives: Directives | None = None,
+        orders: Sequence[alignment.Orders] = (),
+    ) -> None:
+        self.settings, self.corpus, self.schema = settings, corpus, schema
+        self.chains, self.orders = list(chains), list(orders)
+        self._model, self._directives = model, directives
+
+    def with_estimates(self, estimates: Sequence[Estimate]) -> "Fit":
+        """A fit like this one, from chains with their own labels."""
+        orders = alignment.orders(self.schema, estimates, int(np.argmax([e.score for e in estimates])))
+        chains = [
+            alignment.relabelled(self.schema, estimate, own) for estimate, own in zip(estimates, orders)
+        ]
+        return Fit(self.settings, self.corpus, self.schema, chains, self._model, self._directives, orders)
+
+    def as_sampled(self) -> list[Estimate]:
+        """The chains with their own labels again."""
+        return [
+            alignment.relabelled(self.schema, c, alignment.inverse(own))
+            for c, own in zip(self.chains, self.orders)
+        ]
+
+    @property
+    def name(self) -> str:
+        return self.settings.model
+
+    @property
+    def method(self) -> str:
+        return self.settings.method
+
+    @property
+    def num_chains(self) -> int:
+        return len(self.chains)
+
+    @property
+    def num_draws(self) -> int:
+        return self.chains[0].num_draws
+
+    @property
+    def num_topics(self) -> int:
+        return len(self.schema.labels["topic"].classes) if "topic" in self.schema.labels else 0
+
+    @cached_property
+    def best_chain(self) -> int:
+        """The one with the highest mean log joint, or the highest objective."""
+        return int(np.argmax([chain.score for chain in self.chains]))
+
+    @property
+    def has_model(self) -> bool:
+        return self._model is not None
+
+    @property
+    def model(self) -> Model:
+        if self._model is None:
+            unsaved = (
+                f", with its keywords {', '.join(self.settings.unsaved)}" if self.settings.unsaved else ""
+            )
+            raise InputError(
+                f"this needs the function {self.name!r}, which a saved fit does not hold. "
+                f"Pass it as model= to load, or as --model file.py:{self.name}{unsaved}."
+            )
+        return self._model
+
+    def plan(self) -> Plan:
+        """The model's plan on the training corpus."""
+        if self._directives is None and self.settings.own_updates:
+            raise InputError(
+                "this fit used your own kernels or rules, which a saved fit does not hold. Fit it again."
+            )
+        directives = self._directives or Directives(self.settings.maximize, self.settings.collapse)
+        return plan(self.model.trace(self.corpus), directives)
+
+    def chain(self, chain: int | None = None) -> Estimate:
+        """What one chain found; by default the best."""
+        if chain is not None and not 0 <= chain < self.num_chains:
+            raise InputError(f"chain must be from 0 to {self.num_chains - 1}, not {chain}.")
+        return self.chains[self.best_chain if chain is None else chain]
+
+    def labelled(self, array: np.ndarray, dims: Sequence[str], name: str | None = None) -> xr.DataArray:
+        """With words, authors and ids as coordinates."""
+        coords = {dim: self._coords(dim, size) for dim, size in zip(dims, array.shape)}
+        return xr.DataArray(array, coords, tuple(dims), name)
+
+    def _coords(self, dim: str, size: int) -> np.ndarray:
+        names: Sequence[Any] = self.schema.coords.get(dim, ())
+        for field, own in VOCABULARY.items():
+            names = self.corpus.encoder.vocabularies[field] if dim == own else names
+        if dim in ("thread", "message"):
+            names = self.corpus.thread_ids if dim == "thread" else self.corpus.message_ids
+        elif dim == "author":
+            names = [f"(unknown {n})" if name is None else name for n, name in enumerate(self.corpus.authors)]
+        return np.array(names, object) if len(names) == size else np.arange(size)
+
+    def posterior_mean(self, site: str, chain: int | None = None) -> xr.DataArray:
+        """One chain's mean of any latent site; for a discrete one, the probability of each value."""
+        estimate, info = self.chain(chain), self.schema.sites.get(site)
+        if info is None or info.kind == "observed" or (info.kind != "latent" and site not in estimate.means):
+            latent = [name for name, own in self.schema.sites.items() if own.kind == "latent"]
+            raise InputError(
+                f"{self.name} has no latent site {site!r}; it has {', '.join([*estimate.means, *latent])}."
+            )
+        if info.kind != "latent":
+            return self.labelled(estimate.means[site], info.dims, site)
+        beliefs = (
+            estimate.beliefs[site]
+            if site in estimate.beliefs
+            else folding.on_training(self, chain).beliefs(site)
+        )
+        dim = next(dim for dim, labels in self.schema.labels.items() if site in labels.latents)
+        dim = f"{site}_value" if dim in info.dims else dim
+        return self.labelled(beliefs.reshape(*info.shape, -1), (*info.dims, dim), site)
+
+    def summary(self, site: str, chain: int | None = None, probability: float = 0.9) -> pl.DataFrame:
+        """A row for each entry of a site: its coordinates, mean, and equal-tailed interval (lower, upper)."""
+        return topic_tables.summary(self, site, chain, probability)
+
+    def topic_word(self, field: str | None = None, chain: int | None = None) -> xr.DataArray:
+        """(topic, word), with rows that sum to 1. By default, of the first word field."""
+        return topic_tables.topic_word(self, field, chain)
+
+    def topics(
+        self, n: int = 10, by: str = "probability", field: str | None = None, chain: int | None = None
+    ) -> pl.DataFrame:
+        """topic, field, rank, word, score. `by="term_score"` favours words that set a topic apart.
+
+        `field` may also be "authors", or the name of another table over words, such as a background.
+        """
+        return topic_tables.top_words(self, n, by, field, chain)
+
+    def encode(self, messages: Any) -> Corpus:
+        """New messages under this fit's vocabulary. Its `counts` say how many unseen words were dropped."""
+        return self.corpus.encoder.encode(messages)
+
+    def transform(
+        self, messages: Any = None, by: str | None = None, chain: int | None = None
+    ) -> pl.DataFrame:
+        """Topic shares, as thread_id (and id, by "message") and topic_0, topic_1, ...
+
+        By default, of the training data, and by message if the model gives each message a topic.
+        """
+        return folding.transform(self, messages, by, chain)
+
+    def score(self, messages: Any, seed: int = 0, fields: Sequence[str] | None = None) -> pl.DataFrame:
+        """thread_id, log_likelihood, tokens: half of each message's words, predicted from all the rest."""
+        return folding.score(self, messages, seed, fields)
+
+    def perplexity(self, messages: Any, seed: int = 0, fields: Sequence[str] | None = None) -> float:
+        """Of the words that `score` hides."""
+        scores = self.score(messages, seed, fields)
+        if not scores["tokens"].sum():
+            raise InputError("these messages have no known words to score.")
+        return float(np.exp(-float(scores["log_likelihood"].sum()) / float(scores["tokens"].sum())))
+
+    def predict_outcome(self, messages: Any, site: str | None = None) -> pl.DataFrame:
+        """thread_id (and id), prediction: the mean of an observed column, given the words alone."""
+        return folding.predict_outcome(self, messages, site)
+
+    def predict_commenters(self, messages: Any, n: int = 10) -> pl.DataFrame:
+        """thread_id, rank, author, score: who is likeliest to write a reply. Reads the posts only."""
+        return commenters.predict(self, messages, n)
+
+    def sample_more(self, num_draws: int = 200, progress: bool | None = None) -> "Fit":
+        """A fit with this many more draws in each chain, equal to one that had run that long at once."""
+        from ppl_models.fitting.running import extend
+
+        return extend(self, num_draws, progress)
+
+    def save(self, path: "str | PathLike[str]", text: bool = True) -> None:
+        """One NetCDF file, which ArviZ opens. `text=False` leaves out the messages' text, but not their tokens."""
+        from ppl_models.fitting.storage import save
+
+        save(self, os.fspath(path), text)
+
+    def facts(self) -> dict[str, Any]:
+        run = {"num_draws": self.num_draws} if self.method == "gibbs" else {}
+        return {"method": self.method, "num_topics": self.num_topics, "num_chains": self.num_chains, **run}
+
+    def __repr__(self) -> str:
+        return f"Fit({self.name}, {', '.join(f'{name}={value!r}' for name, value in self.facts().items())})"
+
+    def _repr_html_(self) -> str:
+        rows = topic_tables.lines(self.topics(8)).rows() if self.schema.topics.keys() - {"authors"} else []
+        cells = "".join(
+            "<tr>" + "".join(f"<td>{html.escape(str(cell))}</td>" for cell in row) + "</tr>" for row in rows
+        )
+        return f"<table><caption>{html.escape(repr(self))}</caption>{cells}</table>"

@@ -1,0 +1,259 @@
+"""What each site of a fitted model is about. Plain data, so that a saved fit needs no model to be read."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from ppl_inference import explain
+from ppl_inference.estimate import kept_deterministic
+from ppl_inference.graph import Graph
+from ppl_inference.labels import Labels, labels
+from ppl_inference.plan import Plan
+from ppl_inference.trace import Trace
+from ppl_models.corpus import Corpus
+from ppl_models.corpus.encoder import FIELDS
+from ppl_models.corpus.simulated import identify
+from ppl_models.models import Model
+
+# The dimension of each vocabulary, and of each field's tokens.
+VOCABULARY = {"words": "word", "post_words": "post_word", "comment_words": "comment_word"}
+_DIMS = {f"{field}_vocabulary": dim for field, dim in VOCABULARY.items()}
+_DIMS |= {field: dim.replace("word", "token") for field, dim in VOCABULARY.items()}
+
+
+@dataclass(frozen=True)
+class SiteInfo:
+    """`kind` is table, latent, continuous, deterministic or observed.
+
+    A local site is inferred afresh for new threads. An observed one `observes` an array of the corpus, such as
+    ("words", "id") or ("replies", "response", "author").
+    """
+
+    kind: str
+    family: str
+    dims: tuple[str, ...]
+    shape: tuple[int, ...]
+    local: bool
+    parents: tuple[str, ...] = ()
+    kernels: tuple[str, ...] = ()
+    observes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Emission:
+    """`source` has a row over the values of `site` for each value of `latent`, along `axis`."""
+
+    site: str
+    source: str
+    latent: str
+    axis: int
+
+
+@dataclass(frozen=True)
+class TreeInfo:
+    """The sites that hold a MarkovTree's tables ("" for others), and the latent that picks among them."""
+
+    initial: str
+    transition: str
+    group: str
+
+
+@dataclass(frozen=True)
+class Schema:
+    sites: Mapping[str, SiteInfo]
+    # By dimension name. The topics' come first, as "topic".
+    labels: Mapping[str, Labels]
+    # The topic-word table of each word field, and the topic-author table under "authors".
+    topics: Mapping[str, Emission]
+    trees: Mapping[str, TreeInfo]
+    coords: Mapping[str, tuple[str, ...]]  # of covariates and levels; the corpus has the others
+    plan: str
+
+    def observing(self, what: str) -> list[str]:
+        """The sites that observe a word field, or "authors"."""
+        return _observing(self.sites, what)
+
+    @property
+    def fields(self) -> list[str]:
+        return [field for field in FIELDS if self.observing(field)]
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_dict(cls, state: Mapping[str, Any]) -> "Schema":
+        def each(kind: Any, part: str) -> dict[str, Any]:
+            return {
+                name: kind(**{k: _tuples(v) for k, v in own.items()}) for name, own in state[part].items()
+            }
+
+        parts = (
+            each(SiteInfo, "sites"),
+            each(Labels, "labels"),
+            each(Emission, "topics"),
+            each(TreeInfo, "trees"),
+        )
+        return cls(*parts, {name: tuple(own) for name, own in state["coords"].items()}, state["plan"])
+
+
+def _tuples(value: Any) -> Any:
+    return tuple(map(_tuples, value)) if isinstance(value, list) else value
+
+
+def _observing(sites: Mapping[str, SiteInfo], what: str) -> list[str]:
+    def matches(key: tuple[str, ...]) -> bool:
+        return key[:1] == (what,) or (what == "authors" and key[:1] == ("replies",))
+
+    return [name for name, site in sites.items() if matches(site.observes)]
+
+
+def describe(model: Model, corpus: Corpus, plan: Plan) -> Schema:
+    graph, trace = plan.graph, plan.graph.trace
+    shapes = _shapes(trace, [*trace.sites, *kept_deterministic(graph)])
+    axes = _corpus_axes(model, corpus, shapes)
+    observes = {name: identify(corpus, array) or () for name, array in trace.observations.items()}
+    bare = {name: SiteInfo("", "", (), (), False, observes=key) for name, key in observes.items()}
+    found = labels(graph)
+    topics, main = _topics(graph, bare, found, model.all_keywords().get("num_topics"))
+    named = _named(found, main, trace)
+    by_axis = {axis: dim for dim, own in named.items() for axis in own.axes}
+    coords: dict[str, tuple[str, ...]] = {}
+    sites = {}
+    for name, shape in shapes.items():
+        dims: list[str] = []
+        for axis, size in enumerate(shape):
+            dim = (
+                axes[name][axis]
+                or by_axis.get((name, axis))
+                or _other_dim(graph, corpus, name, axis, size, coords)
+            )
+            dims.append(dim.strip("?") or f"{name}_dim_{axis}")
+            dims[-1] = f"to_{dims[-1]}" if dims[-1] in dims[:-1] else dims[-1]
+        local = any(dim and dim != "author" and dim not in VOCABULARY.values() for dim in axes[name])
+        about: dict[str, Any] = {"kind": "deterministic", "family": "deterministic"}
+        if name in trace.sites:
+            about = _about(plan, name) | {"observes": observes.get(name, ())}
+        else:
+            about["parents"] = tuple(
+                other for other in trace.sites if other in trace.deterministic[name].inputs
+            )
+        sites[name] = SiteInfo(dims=tuple(dims), shape=shape, local=local, **about)
+    trees = {name: _tree(graph, name) for name, latent in graph.latents.items() if latent.tree}
+    return Schema(_distinct_dims(sites), named, topics, trees, coords, explain.explain(plan))
+
+
+def _shapes(trace: Trace, names: Any) -> dict[str, tuple[int, ...]]:
+    shapes = {name: site.shape + site.event_shape for name, site in trace.sites.items()}
+    shapes |= {name: node.shape for name, node in trace.deterministic.items()}
+    return {name: tuple(map(int, shapes[name])) for name in names}
+
+
+def _corpus_axes(model: Model, corpus: Corpus, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, list[str]]:
+    """The corpus's name for each axis: "?" for another that grows with it, and "" for one that does not."""
+    sizes = corpus.axes()
+    try:
+        probe = corpus.probe()
+        other = _shapes(model.trace(probe), shapes)
+        names = {(sizes[axis], size): axis for axis, size in probe.axes().items() if axis in sizes}
+    except Exception:  # the model closes over arrays of this very corpus, so sizes alone must tell
+        other = {name: (-1,) * len(shape) for name, shape in shapes.items()}
+        names = {(size, -1): axis for axis, size in reversed(sizes.items())}
+
+    def dim(size: int, probed: int) -> str:
+        axis = names.get((size, probed), "" if probed in (size, -1) else "?")
+        return "reply" if axis.startswith("replies_") else _DIMS.get(axis, axis)
+
+    return {name: list(map(dim, shape, other[name])) for name, shape in shapes.items()}
+
+
+def _about(plan: Plan, name: str) -> dict[str, Any]:
+    graph, site = plan.graph, plan.graph.trace.sites[name]
+    kinds = {"table": graph.tables, "latent": graph.latents, "continuous": graph.continuous}
+    return {
+        "kind": next((kind for kind, names in kinds.items() if name in names), "observed"),
+        "family": explain.family(site),
+        "parents": tuple(explain.parents(graph, name)),
+        "kernels": () if site.observed else tuple(explain.kernels(plan, name)),
+    }
+
+
+def _topics(graph: Graph, sites: Mapping[str, SiteInfo], found: list[Labels], wanted: Any) -> Any:
+    """Topics are the labels that pick word rows: those that number `wanted`, or else the most numerous."""
+    options: dict[str, list[Emission]] = {}
+    for what in (*FIELDS, "authors"):
+        for factor in (f for f in graph.factors if f.site in _observing(sites, what) and f.value is not None):
+            own = [
+                Emission(factor.site, factor.source, t.latent, t.axis)
+                for t in factor.terms
+                if t.axis is not None
+            ]
+            options.setdefault(what, []).extend(own)
+    latents = [emission.latent for what, own in options.items() if what != "authors" for emission in own]
+    latents = latents or [emission.latent for emission in options.get("authors", [])]
+
+    def preference(name: str) -> tuple[bool, bool, int]:
+        size, plates = graph.latents[name].num_values, _plates(found, name, graph.trace)
+        return "topic" in plates, size == wanted, size
+
+    if not latents:
+        return {}, None
+    main = next(own for own in found if max(latents, key=preference) in own.latents)
+    chosen = {what: next((e for e in own if e.latent in main.latents), None) for what, own in options.items()}
+    return {what: emission for what, emission in chosen.items() if emission}, main
+
+
+def _plates(found: list[Labels], latent: str, trace: Trace) -> list[str]:
+    axes = next(own.axes for own in found if latent in own.latents)
+    plates = [trace.sites[name].plates.get(axis) for name, axis in axes if name in trace.sites]
+    return [plate for plate in plates if plate]
+
+
+def _named(found: list[Labels], main: Labels | None, trace: Trace) -> dict[str, Labels]:
+    named = {"topic": main} if main else {}
+    for own in found:
+        if own is not main:
+            plates = [
+                plate for plate in _plates(found, own.latents[0], trace) if plate not in (*named, "topic")
+            ]
+            named[plates[0] if plates else f"{own.latents[0]}_value"] = own
+    return named
+
+
+def _other_dim(graph: Graph, corpus: Corpus, name: str, axis: int, size: int, coords: dict[str, Any]) -> str:
+    """A plate's name, with the names of covariates or levels if it can only be theirs."""
+    site = graph.trace.sites.get(name)
+    dim = site.plates.get(axis, "") if site else ""
+    options = set()
+    for rows in (corpus.threads, corpus.messages):
+        options |= {design.names for design in rows.designs if dim.startswith(("covariate", "feature"))}
+        options |= {view.levels for view in rows.asked.values() if hasattr(view, "levels")}
+    with suppress(ValueError):
+        (names,) = (names for names in options if len(names) == size)
+        coords[dim or f"{name}_dim_{axis}"] = names
+    return dim
+
+
+def _distinct_dims(sites: dict[str, SiteInfo]) -> dict[str, SiteInfo]:
+    """A dimension has one size, and not the name of a site."""
+    sizes: dict[str, int] = {}
+    for name, site in sites.items():
+        dims = [f"{dim}_index" if dim in (*sites, "chain", "draw") else dim for dim in site.dims]
+        for axis, (dim, size) in enumerate(zip(dims, site.shape)):
+            if sizes.setdefault(dim, size) != size or dim in dims[:axis]:
+                dims[axis] = f"{name}_dim_{axis}"
+        sites[name] = SiteInfo(**{**vars(site), "dims": tuple(dims)})
+    return sites
+
+
+def _tree(graph: Graph, name: str) -> TreeInfo:
+    tree = graph.latents[name].tree
+    assert tree is not None
+    initial, transition = (source if source in graph.tables else "" for source in tree.sources)
+    return TreeInfo(
+        initial,
+        transition,
+        "" if tree.group is None or isinstance(tree.group, np.ndarray) else tree.group.latent,
+    )

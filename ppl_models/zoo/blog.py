@@ -1,0 +1,78 @@
+"""Who will comment on a post?
+
+Yano, Cohen and Smith (2009), "Predicting Response to Political Blog Posts with Topic Models". `count_by` gives a
+commenter one draw for each word written ("verbosity"), thread answered ("response") or "comment".
+"""
+
+import jax.numpy as jnp
+import numpyro
+import numpyro.distributions as dist
+
+from ppl_models.corpus import Corpus
+
+
+def link_lda(
+    corpus: Corpus, num_topics: int = 15, count_by: str = "response", alpha: float = 0.1, eta: float = 0.01
+) -> None:
+    """A post's topics give its words and its commenters."""
+    words, replies = corpus.post_words, corpus.replies(count_by)
+    with numpyro.plate("topic", num_topics):
+        beta = numpyro.sample("beta", dist.Dirichlet(jnp.full(words.vocab_size, eta)))
+        gamma = numpyro.sample("gamma", dist.Dirichlet(jnp.full(corpus.num_authors, eta)))
+    with numpyro.plate("thread", corpus.num_threads):
+        theta = numpyro.sample("theta", dist.Dirichlet(jnp.full(num_topics, alpha)))
+    with numpyro.plate("post_word", len(words)):
+        z = numpyro.sample("z", dist.Categorical(theta[words.thread]))
+        numpyro.sample("w", dist.Categorical(beta[z]), obs=words.id)
+    with numpyro.plate("reply", len(replies)):
+        y = numpyro.sample("y", dist.Categorical(theta[replies.thread]))
+        numpyro.sample("u", dist.Categorical(gamma[y]).mask(replies.known), obs=replies.author)
+
+
+def comment_lda(
+    corpus: Corpus, num_topics: int = 15, count_by: str = "response", alpha: float = 0.1, eta: float = 0.01
+) -> None:
+    """A post's topics give its words, its commenters, and the words of their comments."""
+    words, comments, replies = corpus.post_words, corpus.comment_words, corpus.replies(count_by)
+    with numpyro.plate("topic", num_topics):
+        beta = numpyro.sample("beta", dist.Dirichlet(jnp.full(words.vocab_size, eta)))
+        beta_comment = numpyro.sample("beta_comment", dist.Dirichlet(jnp.full(comments.vocab_size, eta)))
+        gamma = numpyro.sample("gamma", dist.Dirichlet(jnp.full(corpus.num_authors, eta)))
+    with numpyro.plate("thread", corpus.num_threads):
+        theta = numpyro.sample("theta", dist.Dirichlet(jnp.full(num_topics, alpha)))
+    with numpyro.plate("post_word", len(words)):
+        z = numpyro.sample("z", dist.Categorical(theta[words.thread]))
+        numpyro.sample("w", dist.Categorical(beta[z]), obs=words.id)
+    with numpyro.plate("reply", len(replies)):
+        y = numpyro.sample("y", dist.Categorical(theta[replies.thread]))
+        numpyro.sample("u", dist.Categorical(gamma[y]).mask(replies.known), obs=replies.author)
+    with numpyro.plate("comment_word", len(comments)):
+        numpyro.sample("w_comment", dist.Categorical(beta_comment[y[replies.of_word]]), obs=comments.id)
+
+
+def background_comment_lda(
+    corpus: Corpus, num_topics: int = 15, count_by: str = "response", alpha: float = 0.1, eta: float = 0.01
+) -> None:
+    """CommentLDA in which a learned share of the comment words is topical, and the rest is background.
+
+    The paper's closing wish: `topical` is how much this site's comment words should count.
+    """
+    words, comments, replies = corpus.post_words, corpus.comment_words, corpus.replies(count_by)
+    topical = numpyro.sample("topical", dist.Beta(1.0, 1.0))
+    background = numpyro.sample("background", dist.Dirichlet(jnp.full(comments.vocab_size, 0.1)))
+    with numpyro.plate("topic", num_topics):
+        beta = numpyro.sample("beta", dist.Dirichlet(jnp.full(words.vocab_size, eta)))
+        beta_comment = numpyro.sample("beta_comment", dist.Dirichlet(jnp.full(comments.vocab_size, eta)))
+        gamma = numpyro.sample("gamma", dist.Dirichlet(jnp.full(corpus.num_authors, eta)))
+    with numpyro.plate("thread", corpus.num_threads):
+        theta = numpyro.sample("theta", dist.Dirichlet(jnp.full(num_topics, alpha)))
+    with numpyro.plate("post_word", len(words)):
+        z = numpyro.sample("z", dist.Categorical(theta[words.thread]))
+        numpyro.sample("w", dist.Categorical(beta[z]), obs=words.id)
+    with numpyro.plate("reply", len(replies)):
+        y = numpyro.sample("y", dist.Categorical(theta[replies.thread]))
+        numpyro.sample("u", dist.Categorical(gamma[y]).mask(replies.known), obs=replies.author)
+    with numpyro.plate("comment_word", len(comments)):
+        x = numpyro.sample("x", dist.Bernoulli(topical))
+        source = jnp.where(x[:, None] == 1, beta_comment[y[replies.of_word]], background)
+        numpyro.sample("w_comment", dist.Categorical(source), obs=comments.id)

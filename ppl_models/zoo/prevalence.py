@@ -1,0 +1,90 @@
+"""LDA with a richer story of how much of each topic a thread has."""
+
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+import numpyro
+import numpyro.distributions as dist
+
+from ppl_models.corpus import Corpus
+from ppl_models.corpus.views import Words
+
+
+def _words_given(theta: jax.Array, words: Words, eta: float) -> None:
+    with numpyro.plate("topic", theta.shape[1]):
+        beta = numpyro.sample("beta", dist.Dirichlet(jnp.full(words.vocab_size, eta)))
+    with numpyro.plate("word", len(words)):
+        z = numpyro.sample("z", dist.Categorical(theta[words.thread]))
+        numpyro.sample("w", dist.Categorical(beta[z]), obs=words.id)
+
+
+def asymmetric_lda(corpus: Corpus, num_topics: int = 15, eta: float = 0.01) -> None:
+    """LDA that learns how common each topic is, as its own entry of `alpha`.
+
+    Wallach, Mimno and McCallum (2009), "Rethinking LDA: Why Priors Matter".
+    """
+    with numpyro.plate("topic", num_topics):
+        alpha = numpyro.sample("alpha", dist.LogNormal(-1.5, 1))
+    with numpyro.plate("thread", corpus.num_threads):
+        theta = numpyro.sample("theta", dist.Dirichlet(alpha))
+    _words_given(theta, corpus.words, eta)
+
+
+def dmr(
+    corpus: Corpus,
+    num_topics: int = 15,
+    covariates: str | Sequence[str] = "year",
+    alpha: float = 0.1,
+    eta: float = 0.01,
+) -> None:
+    """The log of a thread's Dirichlet prior is a regression on its covariates.
+
+    Mimno and McCallum (2008), "Topic Models Conditioned on Arbitrary Features with Dirichlet-multinomial
+    Regression".
+    """
+    design = corpus.threads.design(covariates).matrix
+    with numpyro.plate("covariate", design.shape[1]):
+        effect = numpyro.sample("effect", dist.Normal(jnp.zeros(num_topics), 1).to_event(1))
+    with numpyro.plate("thread", corpus.num_threads):
+        theta = numpyro.sample("theta", dist.Dirichlet(alpha * jnp.exp(design @ effect)))
+    _words_given(theta, corpus.words, eta)
+
+
+def correlated_topics(corpus: Corpus, num_topics: int = 15, eta: float = 0.01) -> None:
+    """A thread's topic shares are the softmax of a correlated normal, so that topics go together.
+
+    Blei and Lafferty (2007), "A Correlated Topic Model of Science".
+    """
+    with numpyro.plate("topic", num_topics):
+        mu = numpyro.sample("mu", dist.Normal(0, 1))
+        sigma = numpyro.sample("sigma", dist.LogNormal(0.7, 0.3))
+    correlation = numpyro.sample("correlation", dist.LKJ(num_topics, 2.0))
+    with numpyro.plate("thread", corpus.num_threads):
+        logits = numpyro.sample("logits", dist.MultivariateNormal(mu, correlation * jnp.outer(sigma, sigma)))
+    _words_given(numpyro.deterministic("theta", jax.nn.softmax(logits)), corpus.words, eta)
+
+
+def structural_topics(
+    corpus: Corpus,
+    num_topics: int = 15,
+    covariates: str | Sequence[str] = (),
+    num_periods: int = 6,
+    eta: float = 0.01,
+) -> None:
+    """A thread's topic shares are logistic-normal, around a regression on covariates and a drift over time.
+
+    The prevalence part of Roberts, Stewart and Airoldi (2016), "A Model of Text for Experimentation in the
+    Social Sciences". `drift` is a random walk over evenly spaced dates, with straight lines between them.
+    """
+    design, periods = corpus.threads.design(covariates).matrix, corpus.threads.periods(num_periods)
+    with numpyro.plate("covariate", design.shape[1]):
+        effect = numpyro.sample("effect", dist.Normal(jnp.zeros(num_topics), 1).to_event(1))
+    with numpyro.plate("step", num_periods - 1):
+        step = numpyro.sample("step", dist.Normal(jnp.zeros(num_topics), 0.5).to_event(1))
+    drift = numpyro.deterministic("drift", jnp.cumsum(jnp.pad(step, ((1, 0), (0, 0))), axis=0))
+    with numpyro.plate("topic", num_topics):
+        sigma = numpyro.sample("sigma", dist.LogNormal(0.7, 0.3))
+    with numpyro.plate("thread", corpus.num_threads):
+        logits = numpyro.sample("logits", dist.Normal(design @ effect + periods @ drift, sigma).to_event(1))
+    _words_given(numpyro.deterministic("theta", jax.nn.softmax(logits)), corpus.words, eta)
