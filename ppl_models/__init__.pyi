@@ -3,6 +3,7 @@ from .corpus import Corpus as Corpus
 from .declaring import check as check
 from .declaring import explain as explain
 from .declaring import simulate as simulate
+from .diagnostics import diagnose as diagnose
 from .engine import AutoGibbs as AutoGibbs
 from .engine import MarkovTree as MarkovTree
 from .engine import ModelError as ModelError

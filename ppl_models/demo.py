@@ -45,7 +45,10 @@ def run(seed: int = 0) -> tuple[Fit, pl.DataFrame]:
     corpus = forum(seed)
     assert corpus.truth is not None
     result = fit(zoo.topic_flow, corpus, num_topics=len(TOPICS), num_chains=2, seed=seed)
-    planted, found = (table / np.linalg.norm(table, axis=1, keepdims=True) for table in (corpus.truth["beta"], result.topic_word().values))
+    planted, found = (
+        table / np.linalg.norm(table, axis=1, keepdims=True)
+        for table in (corpus.truth["beta"], result.topic_word().values)
+    )
     cosines = planted @ found.T
     rows, topics = linear_sum_assignment(cosines, maximize=True)
     table = pl.DataFrame({"planted": list(TOPICS), "topic": topics, "cosine": cosines[rows, topics]})

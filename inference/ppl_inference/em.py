@@ -13,7 +13,7 @@ from ppl_inference.meanfield import SETTLED, MeanField
 from ppl_inference.plan import Plan
 from ppl_inference.predict import Predictor
 from ppl_inference.relaxing import relax
-from ppl_inference.sweep import Sweep, new_key
+from ppl_inference.sweep import Sweep
 
 _START_SWEEPS = 12
 _MOST_STEPS = 100
@@ -82,7 +82,7 @@ def _start(plan: Plan, field: MeanField, seed: int, number: int, progress: Calla
     else:  # the collapsed scan is what leaves a whole message out
         state = Chain(plan, seed, number, progress).warm_up(_START_SWEEPS).state
         assert state is not None
-        counts = Sweep(plan.layout, state, new_key(0)).counts(graph.sources)
+        counts = Sweep(plan.layout, state, None).counts(graph.sources)
         field.positions = dict(state.positions)
         field.set_counts({name: np.asarray(tally, np.float32) for name, tally in counts.items()})
         for name, belief in field.beliefs.items():

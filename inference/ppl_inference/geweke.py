@@ -16,9 +16,10 @@ from scipy import special
 
 from ppl_inference import density, sources
 from ppl_inference.errors import refusal
+from ppl_inference.kernels import streams
 from ppl_inference.plan import Directives, Plan, plan
 from ppl_inference.simulate import simulate
-from ppl_inference.sweep import State, Sweep, new_key
+from ppl_inference.sweep import State, Sweep
 from ppl_inference.trace import Trace
 
 # The chance that a correct sampler fails.
@@ -60,20 +61,20 @@ def check(
                 "is maximised or weighted, so there is no joint distribution to test",
                 "Sample it plainly",
             )
-    rng, key = np.random.default_rng(seed), new_key(seed)
+    rng = np.random.default_rng(seed)
     # Tuned on data of its own, since tuning that had seen the state would bias the sweep.
-    own_plan, work = _replicate(trace, directives, rng, key, {})
+    own_plan, work = _replicate(trace, directives, rng, {})
     for number in range(_TUNING_SWEEPS if own_plan.graph.continuous else 0):
         work.begin(number, adapt=True)
         own_plan.run(work)
     tuning = work.tuning
 
     changes = []
-    for replicate in range(1, replicates + 1):
-        own_plan, work = _replicate(trace, directives, rng, key, tuning)
+    for _ in range(replicates):
+        own_plan, work = _replicate(trace, directives, rng, tuning)
         before = _statistics(work)
         for number in range(sweeps):
-            work.begin(replicate * (sweeps + _TUNING_SWEEPS) + number)
+            work.begin(number)
             own_plan.run(work)
         after = _statistics(work)
         changes.append([after[name] - value for name, value in before.items()])
@@ -87,7 +88,7 @@ def check(
 
 
 def _replicate(
-    trace: Trace, directives: Directives, rng: np.random.Generator, key: Any, tuning: Any
+    trace: Trace, directives: Directives, rng: np.random.Generator, tuning: Any
 ) -> tuple[Plan, Sweep]:
     values = simulate(trace, rng)
     own = plan(trace, directives, data={name: values[name] for name in trace.observations})
@@ -97,7 +98,7 @@ def _replicate(
         n: density.unconstrain(other_key, s, jnp.asarray(values[n]), values)
         for n, s in graph.continuous.items()
     }
-    work = Sweep(own.layout, State(jax.device_put(latents), positions, tuning), key)
+    work = Sweep(own.layout, State(jax.device_put(latents), positions, tuning), streams.root(rng))
     with np.errstate(divide="ignore"):
         work.set_logs({n: np.log(sources.as_rows(t, values[n])).ravel() for n, t in graph.tables.items()})
     return own, work

@@ -14,11 +14,11 @@ from ppl_inference import sources, warmup
 from ppl_inference.errors import refusal
 from ppl_inference.estimate import Estimate, kept_deterministic, kept_latents
 from ppl_inference.graph import Source
-from ppl_inference.kernels import dirichlet
+from ppl_inference.kernels import dirichlet, streams
 from ppl_inference.kernels.chunks import add_at
 from ppl_inference.leaves import is_leaf
 from ppl_inference.plan import Plan
-from ppl_inference.sweep import State, Sweep, new_key
+from ppl_inference.sweep import State, Sweep
 
 # Draws of large sites are thinned to fit these bytes, but at least so many are kept.
 _DRAW_BYTES, _LEAST_KEPT = 48 * 2**20, 4
@@ -35,7 +35,7 @@ class Chain:
     ) -> None:
         self.plan, self.progress, graph = plan, progress, plan.graph
         self._rng = np.random.default_rng([seed, number])
-        self._key = new_key(int(self._rng.integers(2**31)))
+        self._stream = streams.root(self._rng)
         self._kept = kept_latents(graph)
         self._computed = [*graph.continuous, *kept_deterministic(graph)]
         sampled = [name for name in (*graph.tables, *self._computed) if name not in plan.maximised]
@@ -58,9 +58,7 @@ class Chain:
             self.progress("warm-up")
         return Estimate(num_warmup=len(history), state=jax.device_get(work.state))
 
-    def sample(
-        self, estimate: Estimate, num_draws: int
-    ) -> Estimate:
+    def sample(self, estimate: Estimate, num_draws: int) -> Estimate:
         """Continue until there are `num_draws` draws in all."""
         assert estimate.state is not None
         graph, work = self.plan.graph, self._workspace(jax.device_put(estimate.state))
@@ -100,7 +98,7 @@ class Chain:
         )
 
     def _workspace(self, state: State) -> Sweep:
-        return Sweep(self.plan.layout, state, self._key, self.plan.maximised)
+        return Sweep(self.plan.layout, state, self._stream, self.plan.maximised)
 
     def _running(self, estimate: Estimate) -> dict[str, Any]:
         """The running means and tallies, on the device."""

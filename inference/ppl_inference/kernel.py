@@ -16,7 +16,7 @@ from ppl_inference.errors import refusal
 from ppl_inference.estimate import kept_deterministic
 from ppl_inference.explain import explain
 from ppl_inference.plan import Directives, Plan, Rule, plan
-from ppl_inference.sweep import State, Sweep, new_key
+from ppl_inference.sweep import State, Sweep
 from ppl_inference.trace import trace
 
 # The keyword under which NumPyro's `Gibbs` passes the values of the other blocks' sites.
@@ -28,7 +28,7 @@ class AutoGibbsState(NamedTuple):
     chain: State
     i: Array
     num_warmup: Array
-    rng_key: Array
+    stream: Array
 
 
 class AutoGibbs(MCMCKernel):
@@ -129,10 +129,9 @@ class AutoGibbs(MCMCKernel):
         for name in (values or {}).keys() & chain.positions.keys():
             site, known = graph.continuous[name], {**graph.inputs, **others, **values}
             chain.positions[name] = density.unconstrain(key, site, jnp.asarray(values[name], float), known)
-        own_key = jax.random.fold_in(jax.random.fold_in(new_key(0), bits[0]), bits[1])
         # One sweep gives the state all the parts that later ones have.
         return self._sample_one(
-            AutoGibbsState({}, chain, jnp.zeros((), int), jnp.asarray(num_warmup), own_key), others
+            AutoGibbsState({}, chain, jnp.zeros((), int), jnp.asarray(num_warmup), bits), others
         )
 
     def _given(self, others: Mapping[str, Any]) -> dict[str, Array]:
@@ -145,7 +144,7 @@ class AutoGibbs(MCMCKernel):
         assert self._plan is not None
         plan = self._plan
         work = Sweep(
-            plan.layout, state.chain, state.rng_key, plan.maximised, threaded=False, given=self._given(others)
+            plan.layout, state.chain, state.stream, plan.maximised, threaded=False, given=self._given(others)
         )
         work.latents |= {n: jnp.ravel(v).astype(jnp.int32) for n, v in others.items() if n in work.latents}
         work.begin(state.i, adapt=state.i < state.num_warmup)

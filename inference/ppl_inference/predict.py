@@ -49,7 +49,9 @@ class Predictor:
 
     def values(self) -> dict[str, Any]:
         """Data, summaries, continuous sites and tables, in their declared shapes."""
-        tables = {name: sources.as_declared(t, self.probabilities(name)) for name, t in self.graph.tables.items()}
+        tables = {
+            name: sources.as_declared(t, self.probabilities(name)) for name, t in self.graph.tables.items()
+        }
         return {**self.graph.data, **jax.device_get(self.field.values), **tables}
 
     def mean(self, name: str) -> np.ndarray:

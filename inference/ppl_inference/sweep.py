@@ -12,10 +12,9 @@ from jax import Array
 from ppl_inference import density, links, sources
 from ppl_inference.expression import evaluate
 from ppl_inference.graph import Graph, Source
-from ppl_inference.kernels import dirichlet
+from ppl_inference.kernels import dirichlet, streams
 from ppl_inference.parallel import spread
 
-_KEYS_A_BATCH = 16
 _LEAST_THREADED = 50_000
 
 
@@ -45,19 +44,9 @@ class Layout:
         self.is_large = sum(map(len, graph.factors)) > _LEAST_THREADED
 
 
-def new_key(seed: int) -> Array:
-    """Philox makes a uniform in a quarter of the time of the default generator."""
-    return jax.random.key(seed, impl="philox4x32" if jax.__version_info__ >= (0, 12) else None)
-
-
-@jax.jit
-def _keys(key: Array, number: Any, batch: Any) -> list[Array]:
-    return list(jax.random.split(jax.random.fold_in(jax.random.fold_in(key, number), batch), _KEYS_A_BATCH))
-
-
 @partial(jax.jit, static_argnames="shape")
-def _drawn(key: Array, prior: Array, counts: Array, shape: tuple[int, int]) -> Array:
-    return dirichlet.sample(key, dirichlet.posterior(prior, counts.reshape(shape))).ravel()
+def _drawn(stream: Any, prior: Array, counts: Array, shape: tuple[int, int]) -> Array:
+    return dirichlet.sample(stream, dirichlet.posterior(prior, counts.reshape(shape))).ravel()
 
 
 @partial(jax.jit, static_argnames="shape")
@@ -95,7 +84,7 @@ class Sweep:
         self,
         layout: Layout,
         state: State,
-        key: Array,
+        stream: Any,
         maximised: Collection[str] = (),
         threaded: bool = True,
         given: Mapping[str, Array] | None = None,
@@ -104,25 +93,24 @@ class Sweep:
         self.latents, self.positions, self.tuning = (dict(part) for part in state)
         self.threaded = threaded and layout.is_large
         self.inputs = {**layout.inputs, **(given or {})}
-        self._root = key
+        self._root = stream
         self._counts: dict[str, Array] = {}
         self.begin(0)
 
     def begin(self, number: Any, adapt: Any = False) -> None:
         """Start sweep `number`, whose random numbers depend on nothing else."""
         self.number, self.adapt = number, adapt
-        self._keys: list[Array] = []
-        self._batches = 0
+        self._uses = 0
         self._logs: dict[str, Array] = {}
 
     @property
     def state(self) -> State:
         return State(dict(self.latents), dict(self.positions), dict(self.tuning))
 
-    def key(self) -> Array:
-        if not self._keys:
-            self._keys, self._batches = _keys(self._root, self.number, self._batches), self._batches + 1
-        return self._keys.pop()
+    def stream(self) -> Any:
+        """A fresh random stream: see `kernels.streams`."""
+        self._uses += 1
+        return streams.for_use(self._root, self.number, self._uses)
 
     def counts(self, names: Iterable[str]) -> dict[str, Array]:
         names = list(dict.fromkeys(names))
@@ -223,4 +211,4 @@ class Sweep:
         shape = (source.rows, source.width)
         if source.name in self.maximised:
             return partial(log_mean, self.prior(source.name), counts, shape)
-        return partial(_drawn, self.key(), self.prior(source.name), counts, shape)
+        return partial(_drawn, self.stream(), self.prior(source.name), counts, shape)

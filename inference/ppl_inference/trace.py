@@ -54,7 +54,9 @@ class Site:
 
     def start(self, rng: np.random.Generator) -> np.ndarray:
         """A `numpyro.param`'s initial value."""
-        return np.asarray(evaluate([self.parts["start"]], {_SEED: np.asarray(rng.integers(2**31), np.uint32)})[0])
+        return np.asarray(
+            evaluate([self.parts["start"]], {_SEED: np.asarray(rng.integers(2**31), np.uint32)})[0]
+        )
 
     @property
     def size(self) -> int:
@@ -194,7 +196,9 @@ class _Recorder(Messenger):
 
     def _param(self, msg: dict[str, Any]) -> None:
         name, support = msg["name"], msg["kwargs"].get("constraint", constraints.real)
-        start = numpyro.handlers.seed(msg["fn"], jax.random.key(placeholder(_SEED, (), jnp.uint32)))(*msg["args"])
+        start = numpyro.handlers.seed(msg["fn"], jax.random.key(placeholder(_SEED, (), jnp.uint32)))(
+            *msg["args"]
+        )
         shape = jnp.shape(start)
         batch = shape[: len(shape) - support.event_dim]
         inner = _Unwrapped(dist.ImproperUniform(support, batch, shape[len(batch) :]), batch, {"start": start})

@@ -9,6 +9,7 @@ import numpy as np
 
 from ppl_inference import blocks, density, sweep
 from ppl_inference.graph import Graph
+from ppl_inference.kernels import streams
 from ppl_inference.meanfield import MeanField, overshoot
 from ppl_inference.plan import Plan
 from ppl_inference.relaxing import relax
@@ -61,19 +62,19 @@ def _one_start(
 
 def start(plan: Plan, rng: np.random.Generator, progress: Progress, given: Any = None) -> State:
     """Latents drawn from the tables of the relaxed graph, and continuous sites that suit them."""
-    graph, relaxed, key = plan.graph, relax(plan.graph), sweep.new_key(int(rng.integers(2**31)))
+    graph, relaxed, stream = plan.graph, relax(plan.graph), streams.root(rng)
     latents = {
         name: rng.integers(z.num_values, size=z.size, dtype=np.int32) for name, z in graph.latents.items()
     }
     work = Sweep(
-        plan.layout, State(jax.device_put(latents), first_positions(graph, rng), {}), key, given=given
+        plan.layout, State(jax.device_put(latents), first_positions(graph, rng), {}), stream, given=given
     )
     logs = {}
     if relaxed.soft.latents:
         field = MeanField(relaxed.soft)
         leave_one_out(field, rng, progress)
         logs = {name: field.logs(name) for name in relaxed.soft.tables}
-        first = Sweep(Layout(relaxed.start), State(work.latents, {}, {}), key)
+        first = Sweep(Layout(relaxed.start), State(work.latents, {}, {}), stream)
         first.begin(1)
         first.set_logs(logs)
         for name in relaxed.start.latents:
@@ -104,7 +105,9 @@ def first_positions(graph: Graph, rng: np.random.Generator) -> dict[str, Any]:
     positions = {}
     for name, site in graph.continuous.items():
         if site.is_param:
-            positions[name] = density.unconstrain(jax.random.key(0), site, jnp.asarray(site.start(rng), float), {})
+            positions[name] = density.unconstrain(
+                jax.random.key(0), site, jnp.asarray(site.start(rng), float), {}
+            )
         elif name not in graph.given:
             positions[name] = jnp.asarray(rng.normal(0, 0.1, density.position_shape(site)), float)
     return positions

@@ -10,7 +10,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-COMMANDS = ("demo", "data", "fitting", "results")
+COMMANDS = ("demo", "data", "fitting", "results", "flow", "diagnose", "report", "compare")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

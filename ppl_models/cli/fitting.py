@@ -59,7 +59,11 @@ def run_explain(args: argparse.Namespace) -> None:
     text = explain(args.model, corpus, **models.fit_options(args))
     if args.json:
         return print_value({"model": args.model, "plan": text}, args)
-    print(text if args.files else f"{text}\nSizes are those of a tiny stand-in; name your files to see their own.")
+    print(
+        text
+        if args.files
+        else f"{text}\nSizes are those of a tiny stand-in; name your files to see their own."
+    )
 
 
 def run_check(args: argparse.Namespace) -> None:

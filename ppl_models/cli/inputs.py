@@ -11,7 +11,12 @@ if TYPE_CHECKING:
 
 
 def add_input_options(parser: argparse.ArgumentParser, required: bool = True) -> None:
-    parser.add_argument("files", nargs="+" if required else "*", metavar="FILE", help="exports, tables, zip archives or folders")
+    parser.add_argument(
+        "files",
+        nargs="+" if required else "*",
+        metavar="FILE",
+        help="exports, tables, zip archives or folders",
+    )
     group = parser.add_argument_group("reading")
     group.add_argument(
         "--format",

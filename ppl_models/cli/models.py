@@ -17,8 +17,12 @@ def _sites(text: str) -> list[str]:
 
 def add_plan_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--topics", type=int, metavar="K", help="the model's num_topics")
-    parser.add_argument("--maximize", type=_sites, metavar="SITE,...", help="sites to maximise instead of sampling")
-    parser.add_argument("--collapse", type=_sites, metavar="SITE,...", help="tables to integrate out, or 'none'")
+    parser.add_argument(
+        "--maximize", type=_sites, metavar="SITE,...", help="sites to maximise instead of sampling"
+    )
+    parser.add_argument(
+        "--collapse", type=_sites, metavar="SITE,...", help="tables to integrate out, or 'none'"
+    )
 
 
 def add_fit_options(parser: argparse.ArgumentParser) -> None:
@@ -27,7 +31,9 @@ def add_fit_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--method", type=str.lower, choices=("gibbs", "em"), help="default: gibbs")
     group.add_argument("--chains", type=int, metavar="C", help="independent chains (default: 1)")
     group.add_argument("--draws", type=int, metavar="N", help="exact sweeps to keep (default: 200)")
-    group.add_argument("--warmup", type=int, metavar="N", help="exact sweeps to discard (default: until settled)")
+    group.add_argument(
+        "--warmup", type=int, metavar="N", help="exact sweeps to discard (default: until settled)"
+    )
     group.add_argument("--seed", type=int, metavar="S", help="default: 0")
 
 
@@ -35,7 +41,9 @@ def fit_options(args: argparse.Namespace) -> dict[str, Any]:
     """The options that were given, as keywords of `fit`."""
     names = {"topics": "num_topics", "chains": "num_chains", "draws": "num_draws", "warmup": "num_warmup"}
     names |= {name: name for name in ("method", "seed", "maximize", "collapse")}
-    return {keyword: value for name, keyword in names.items() if (value := getattr(args, name, None)) is not None}
+    return {
+        keyword: value for name, keyword in names.items() if (value := getattr(args, name, None)) is not None
+    }
 
 
 def add_saved_fit(parser: argparse.ArgumentParser) -> None:

@@ -30,7 +30,9 @@ def register(commands: Any) -> None:
     summary = command("summary", run_summary, "print a site's posterior means and intervals", False)
     summary.add_argument("site", metavar="SITE")
     predict = command("predict", run_predict, "rank the likely commenters of new posts", True)
-    predict.add_argument("-n", "--top", type=int, default=10, metavar="N", help="authors a post (default: 10)")
+    predict.add_argument(
+        "-n", "--top", type=int, default=10, metavar="N", help="authors a post (default: 10)"
+    )
     transform = command("transform", run_transform, "print the topic shares of new threads or messages", True)
     transform.add_argument("--by", choices=("thread", "message"))
     command("score", run_score, "print the held-out log-likelihood of new threads", True)
@@ -66,5 +68,8 @@ def _with_new_data(args: argparse.Namespace) -> tuple["Fit", "Corpus"]:
     fit = models.saved_fit(args)
     corpus = fit.encode(read_inputs(args)[0])
     if (unseen := corpus.counts["unseen_tokens"]) and not args.json:
-        print(f"ppl-models: tokens dropped because the fit has not seen their words: {unseen:,}", file=sys.stderr)
+        print(
+            f"ppl-models: tokens dropped because the fit has not seen their words: {unseen:,}",
+            file=sys.stderr,
+        )
     return fit, corpus

@@ -67,7 +67,7 @@ def posts_of(fit: "Fit", messages: Any) -> Corpus:
     return corpus if len(corpus.table) == corpus.num_threads else corpus.only_posts()
 
 
-def predict(fit: "Fit", messages: Any, n: int) -> pl.DataFrame:
+def predict(fit: "Fit", messages: Any, n: int, activity: Any, candidates: Any) -> pl.DataFrame:
     if n < 1:
         raise InputError(f"n must be at least 1, not {n}.")
     forecast, trained = Forecast(fit, posts_of(fit, messages)), fit.corpus.messages

@@ -24,6 +24,11 @@ from ppl_models.models import Model
 
 if TYPE_CHECKING:
     from os import PathLike
+    from pathlib import Path
+
+    from ppl_models.analysis.flow import Flow
+    from ppl_models.diagnostics import Diagnosis
+    from ppl_models.report.plots import Plots
 
 
 @dataclass(frozen=True)
@@ -234,9 +239,58 @@ class Fit:
         """thread_id (and id), prediction: the mean of an observed column, given the words alone."""
         return folding.predict_outcome(self, messages, site)
 
-    def predict_commenters(self, messages: Any, n: int = 10) -> pl.DataFrame:
-        """thread_id, rank, author, score: who is likeliest to write a reply. Reads the posts only."""
-        return commenters.predict(self, messages, n)
+    def predict_commenters(
+        self, messages: Any, n: int = 10, activity: Any = None, candidates: str = "all"
+    ) -> pl.DataFrame:
+        """thread_id, rank, author, score: who is likeliest to write a reply. Reads the posts only.
+
+        `activity` holds later messages, of which a model that follows recent activity sees those dated before
+        each post. `candidates="repliers"` names only those who replied in training.
+        """
+        return commenters.predict(self, messages, n, activity, candidates)
+
+    @cached_property
+    def flow(self) -> "Flow":
+        """The analyses of topic flow, for a model with a MarkovTree over messages."""
+        from ppl_models.analysis.flow import Flow
+
+        return Flow(self)
+
+    @cached_property
+    def plot(self) -> "Plots":
+        """Each plot of the report, as a Matplotlib figure."""
+        from ppl_models.report.plots import Plots
+
+        return Plots(self)
+
+    def to_arviz(self) -> xr.DataTree:
+        """Aligned chains with named dimensions, the log joint, and each thread's likelihood where that is exact."""
+        from ppl_models.diagnostics.export import to_arviz
+
+        return to_arviz(self)
+
+    def to_pyldavis(self, field: str | None = None) -> dict[str, Any]:
+        """The five arrays that `pyLDAvis.prepare` takes, with the option that keeps the topics in order."""
+        from ppl_models.analysis.pyldavis import arrays
+
+        return arrays(self, field)
+
+    def diagnose(self) -> "Diagnosis":
+        """Did it run long enough, and would another run say the same?"""
+        from ppl_models.diagnostics import diagnose
+
+        return diagnose(self)
+
+    def report(
+        self,
+        path: "str | PathLike[str]" = "report.html",
+        others: Sequence["Fit"] = (),
+        comparison: pl.DataFrame | None = None,
+    ) -> "Path":
+        """One HTML file that works offline, with `others` set beside this fit and a table from `compare`."""
+        from ppl_models.report import write_report
+
+        return write_report(self, path, others, comparison)
 
     def sample_more(self, num_draws: int = 200, progress: bool | None = None) -> "Fit":
         """A fit with this many more draws in each chain, equal to one that had run that long at once."""

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from functools import reduce
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from ppl_inference.kernels import streams
 from ppl_inference.kernels.chunks import LANES, chunk_size, map_chunks, take, to_lanes
 
 # Below this total, weights that were flushed to zero could matter.
@@ -24,7 +24,7 @@ def centred(logs: Array) -> Array:
     return logs - jnp.where(peak == -jnp.inf, 0, peak)
 
 
-def draw(key: Array, tables: Sequence[Array], rows: Sequence[Array], current: Array) -> Array:
+def draw(stream: Array, tables: Sequence[Array], rows: Sequence[Array], current: Array) -> Array:
     """For each element, a value in proportion to the product of its rows in the tables.
 
     An element whose product underflows keeps its current value. That depends on the tables alone, so the
@@ -32,17 +32,17 @@ def draw(key: Array, tables: Sequence[Array], rows: Sequence[Array], current: Ar
     """
     width = tables[0].shape[1]
 
-    def one_chunk(chunk: tuple[Sequence[Array], Array, list[Array]]) -> Array:
-        rows, current, uniforms = chunk
-        value, total = pick(reduce(jnp.multiply, map(take, tables, rows)), uniforms)
+    size = chunk_size(width)
+
+    def one_chunk(chunk: tuple[Sequence[Array], Array, Array]) -> Array:
+        rows, current, places = chunk
+        uniforms = streams.uniform(
+            streams.inner(stream, places[0] // size), (1 + (width > LANES), len(current))
+        )
+        value, total = pick(reduce(jnp.multiply, map(take, tables, rows)), list(uniforms))
         return jnp.where(total > _LEAST_TOTAL, value, current)
 
-    uniforms = uniforms_for(key, len(current), width, tables[0].dtype)
-    return map_chunks(one_chunk, (list(rows), current, uniforms), chunk_size(width))
-
-
-def uniforms_for(key: Array, size: int, width: int, dtype: jnp.dtype) -> list[Array]:
-    return list(lax.optimization_barrier(jax.random.uniform(key, (1 + (width > LANES), size), dtype)))
+    return map_chunks(one_chunk, (list(rows), current, jnp.arange(len(current))), size)
 
 
 def pick(weights: Array, uniforms: Sequence[Array]) -> tuple[Array, Array]:

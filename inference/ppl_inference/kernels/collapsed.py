@@ -17,7 +17,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ppl_inference.kernels import categorical
+from ppl_inference.kernels import categorical, streams
 from ppl_inference.kernels.chunks import add_at, take
 from ppl_inference.kernels.dirichlet import log_rising, posterior
 from ppl_inference.kernels.sparse import finite, sum_rows
@@ -60,7 +60,7 @@ class _Window(NamedTuple):
 
 
 def scan(
-    key: Array,
+    stream: Array,
     counts: Mapping[str, Array],
     priors: Mapping[str, Array],
     entries: Sequence[Entries],
@@ -76,13 +76,10 @@ def scan(
     at `following[i]`, and holds at most `sizes`: so many elements, and so many of each set of entries.
     """
     (first, stop), (width, capacities) = span, sizes
-    draw_key, accept_key, cut_key = jax.random.split(key, 3)
-    uniforms = categorical.uniforms_for(
-        draw_key, len(values), categorical.to_lanes(base[:1]).shape[1], base.dtype
-    )
-    thresholds = jnp.log1p(-jax.random.uniform(accept_key, values.shape, base.dtype))
+    *uniforms, tests, cuts = streams.uniform(stream, (4, len(values)), base.dtype)
+    thresholds = jnp.log(1 - tests)
     # A random first cut moves all later ones, so that no two elements always share a window.
-    first_end = first + 1 + (jax.random.uniform(cut_key) * (following[first] - first)).astype(jnp.int32)
+    first_end = first + 1 + (cuts[0] * (following[first] - first)).astype(jnp.int32)
 
     def visit(state: Any) -> Any:
         start, end, counts, values = state

@@ -4,7 +4,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ppl_inference.kernels.chunks import take
+from ppl_inference.kernels import streams
+from ppl_inference.kernels.chunks import add_at, chunk_size, take
 
 
 def posterior(prior: Array, counts: Array) -> Array:
@@ -12,53 +13,40 @@ def posterior(prior: Array, counts: Array) -> Array:
     return jnp.where(prior == 0, 0, prior + counts)
 
 
-def sample(key: Array, concentration: Array) -> Array:
+def sample(stream: Array, concentration: Array) -> Array:
     """The log of a draw for each row. A concentration of 0 gives -inf."""
-    logs = lax.optimization_barrier(log_gamma(key, concentration.ravel()))
-    return jax.nn.log_softmax(logs.reshape(concentration.shape), axis=-1)
+    return jax.nn.log_softmax(log_gamma(stream, concentration.ravel()).reshape(concentration.shape), axis=-1)
 
 
-def log_gamma(key: Array, shape: Array) -> Array:
-    """Marsaglia and Tsang's method on the whole array, and then again on the rejects alone."""
-    first, boost, rest = jax.random.split(key, 3)
-    raised = jnp.where(shape < 1, shape + 1, shape)  # Gamma(a) is Gamma(a + 1) times U^(1/a)
-    batch = len(shape) // 16 + 8  # under 5% are rejected
+def log_gamma(stream: Array, shapes: Array) -> Array:
+    """Marsaglia and Tsang's method in lanes: each works through its own entries, and moves on when it accepts."""
+    size = len(shapes)
+    lanes = min(size, 2 * chunk_size(16))
 
-    def retry(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        logs, waiting, round_number = state
-        places = jnp.flatnonzero(waiting, size=batch, fill_value=len(shape))
-        shapes = take(raised, jnp.minimum(places, len(shape) - 1))
+    def one_round(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        logs, places, number = state
+        shape = lax.optimization_barrier(take(shapes, jnp.minimum(places, size - 1)))
+        proposed = _propose(*streams.uniform(streams.inner(stream, number), (2, lanes), shapes.dtype), shape)
+        log, rejected = lax.optimization_barrier(proposed)
+        logs = add_at(logs, jnp.minimum(places, size), jnp.where(rejected, 0, log))
+        return logs, jnp.where(rejected | (places >= size), places, places + lanes), number + 1
 
-        def again(inner: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-            values, rejected, number = inner
-            new, still = _propose(jax.random.fold_in(rest, number), shapes)
-            return jnp.where(rejected, new, values), rejected & still, number + 1
-
-        start = (jnp.zeros_like(shapes), places < len(shape), round_number)
-        values, _, round_number = lax.while_loop(lambda inner: inner[1].any(), again, start)
-        return (
-            logs.at[places].set(values, mode="drop"),
-            waiting.at[places].set(False, mode="drop"),
-            round_number,
-        )
-
-    logs = lax.while_loop(lambda state: state[1].any(), retry, (*_propose(first, raised), 0))[0]
-    shrink = jnp.log1p(-jax.random.uniform(boost, shape.shape, shape.dtype)) / shape
-    return jnp.where(shape == 0, -jnp.inf, logs + jnp.where(shape < 1, shrink, 0))
+    start = (jnp.zeros(size + 1, shapes.dtype), jnp.arange(lanes), jnp.zeros((), jnp.uint32))
+    return lax.while_loop(lambda state: state[1].min() < size, one_round, start)[0][:size]
 
 
-def _propose(key: Array, shape: Array) -> tuple[Array, Array]:
+def _propose(first: Array, second: Array, shape: Array) -> tuple[Array, Array]:
     """A proposal's log, and whether it is rejected. A NaN is passed on, so that the loop always ends."""
-    first, second = lax.optimization_barrier(jax.random.uniform(key, (2, len(shape)), shape.dtype))
-    # Centred in its cell of the uniform grid, so that the normal is symmetric and finite.
-    normal = jnp.sqrt(2) * lax.erf_inv(2 * first - 1 + jnp.finfo(shape.dtype).eps)
-    scale = shape - 1 / 3
-    t = normal * lax.rsqrt(9 * scale)
-    log_cube = 3 * jnp.log1p(t)
+    scale = jnp.where(shape < 1, shape + 1, shape) - 1 / 3
+    t = lax.optimization_barrier(streams.normal(first) * lax.rsqrt(9 * scale))
+    log_cube = 3 * jnp.log(1 + t)
     # The usual bound is normal^2 / 2 + scale * (1 - cube + log_cube), whose terms cancel for a large shape.
-    series = -(t**4) * (3 / 4 - t * (3 / 5 - t * (1 / 2 - t * 3 / 7)))
-    bound = scale * jnp.where(jnp.abs(t) < 0.05, series, log_cube - t * (3 - t * (3 / 2 - t)))
-    return jnp.log(scale) + log_cube, (t <= -1) | (jnp.log1p(-second) > bound)
+    series = -(t**4) * (3 / 4 - t * (3 / 5 - t * (1 / 2 - t * (3 / 7 - t * 3 / 8))))
+    bound = scale * jnp.where(jnp.abs(t) < 0.1, series, log_cube - t * (3 - t * (3 / 2 - t)))
+    # Given acceptance, `spare` is the log of a fresh uniform, and Gamma(a) is Gamma(a + 1) times U^(1/a).
+    spare = jnp.log(1 - second) - bound
+    shrink = jnp.where(shape == 0, -jnp.inf, jnp.where(shape < 1, spare / shape, 0))
+    return jnp.log(scale) + log_cube + shrink, (t <= -1) | (spare > 0)
 
 
 def log_rising(start: Array, count: Array) -> Array:

@@ -12,6 +12,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from numpyro.infer import hmc_util
 
+from ppl_inference.kernels import streams
+
 _LEAPFROGS = 6
 _MOST_DEPTH = 6
 _TARGET_ACCEPTANCE = 0.8
@@ -26,13 +28,13 @@ class Tuning(NamedTuple):
 type LogDensity = Callable[[Array], Array]
 
 
-def first_tuning(position: Array, log_density: LogDensity, key: Array) -> Tuning:
+def first_tuning(position: Array, log_density: LogDensity, stream: Array) -> Tuning:
     """Hutchinson's estimate of the curvature along each coordinate."""
 
     def probe(signs: Array) -> Array:
         return -signs * jax.jvp(jax.grad(lambda x: log_density(x).sum()), (position,), (signs,))[1]
 
-    signs = jax.random.rademacher(key, (8, *position.shape), position.dtype)
+    signs = jnp.sign(streams.uniform(stream, (8, *position.shape), position.dtype) - 0.5)
     curvature = jnp.nan_to_num(jnp.abs(lax.map(probe, signs)).mean(axis=0), nan=1, posinf=1)
     log_step = jnp.full((len(position), 1), -0.25 * jnp.log(position.shape[1]) - 0.3, position.dtype)
     return Tuning(log_step, jnp.maximum(curvature, 1e-2), jnp.zeros((), position.dtype))
@@ -47,9 +49,14 @@ def retuned(tuning: Tuning, gradient: Array, acceptance: Array, adapt: Any) -> T
     return jax.tree.map(lambda a, b: jnp.where(adapt, a, b), new, tuning)
 
 
-def nuts(key: Array, position: Array, log_density: LogDensity, tuning: Tuning) -> tuple[Array, Array, Array]:
+def nuts(
+    stream: Array, position: Array, log_density: LogDensity, tuning: Tuning
+) -> tuple[Array, Array, Array]:
     """One NUTS step on a single row. Gives the new position, the first gradient and the acceptance rate."""
-    momentum_key, tree_key = jax.random.split(key)
+    # NumPyro splits its key in many places, and the default generator compiles fastest.
+    momentum_key, tree_key = (
+        jax.random.wrap_key_data(streams.inner(stream, n), impl="threefry2x32") for n in range(2)
+    )
     kinetic, inverse_mass = hmc_util.euclidean_kinetic_energy, 1 / tuning.precision[0]
     start, leapfrog = hmc_util.velocity_verlet(lambda x: -log_density(x[None])[0], kinetic)
     momentum = jax.random.normal(momentum_key, inverse_mass.shape, position.dtype) * jnp.sqrt(
@@ -64,13 +71,12 @@ def nuts(key: Array, position: Array, log_density: LogDensity, tuning: Tuning) -
 
 
 def by_rows(
-    key: Array, position: Array, log_density: LogDensity, tuning: Tuning
+    stream: Array, position: Array, log_density: LogDensity, tuning: Tuning
 ) -> tuple[Array, Array, Array]:
     """One HMC step for each of many independent rows, each with its own test. Results as for `nuts`."""
-    momentum_key, step_key, accept_key = jax.random.split(key, 3)
-    jitter = jax.random.uniform(step_key, tuning.log_step.shape, position.dtype, 0.5, 1.2)
-    step = jnp.exp(tuning.log_step) * jitter * lax.rsqrt(tuning.precision)
-    momentum = jax.random.normal(momentum_key, position.shape, position.dtype)
+    uniforms = streams.uniform(stream, (len(position), position.shape[1] + 2), position.dtype)
+    step = jnp.exp(tuning.log_step) * (0.5 + 0.7 * uniforms[:, :1]) * lax.rsqrt(tuning.precision)
+    momentum = streams.normal(uniforms[:, 2:])
 
     def leapfrog(state: tuple[Array, Array, Array], number: Array) -> Any:
         x, r, gradient = state
@@ -85,6 +91,6 @@ def by_rows(
     (end, last_momentum, gradient), values = lax.scan(leapfrog, start, jnp.arange(_LEAPFROGS + 1))
     gain = values[-1] - values[0] + ((momentum**2).sum(axis=1) - (last_momentum**2).sum(axis=1)) / 2
     acceptance = jnp.where(jnp.isnan(gain), 0, jnp.exp(jnp.minimum(gain, 0)))
-    accepted = jax.random.uniform(accept_key, acceptance.shape) < acceptance
+    accepted = uniforms[:, 1] < acceptance
     gradient = jnp.where(accepted[:, None], gradient, jnp.sqrt(tuning.precision))
     return jnp.where(accepted[:, None], end, position), gradient, acceptance

@@ -13,7 +13,7 @@ from jax import Array
 
 from ppl_inference import links
 from ppl_inference.graph import Factor, Graph, Source, Term
-from ppl_inference.kernels import collapsed, forest
+from ppl_inference.kernels import collapsed, forest, streams
 from ppl_inference.kernels.chunks import add_at, take
 from ppl_inference.links import Link
 from ppl_inference.sweep import Sweep
@@ -91,7 +91,7 @@ class CollapsedScan:
             base, counts = self.rest.log_weights(sweep), sweep.counts(self.tables)
             needed = {name, *(latent for part in scan.parts for latent in part.link.latents)}
             values = {latent: sweep.latents[latent] for latent in needed}
-            new, counts = _run(sweep.key(), scan, spans, name, values, counts, priors, base)
+            new, counts = _run(sweep.stream(), scan, spans, name, values, counts, priors, base)
             sweep.set_latent(name, new)
             sweep.set_counts(counts)
         sweep.forget(self.tables)
@@ -99,7 +99,7 @@ class CollapsedScan:
 
 @partial(jax.jit, static_argnames="name")
 def _run(
-    key: Array,
+    stream: Array,
     scan: _Scan,
     spans: Array,
     name: str,
@@ -120,9 +120,9 @@ def _run(
     current = jnp.pad(take(values[name], scan.order), (0, padding))
     base = jnp.pad(take(base, scan.order), ((0, padding), (0, 0)))
     state: Mapping[str, Array] = tallies
-    for own_key, span, sizes in zip(jax.random.split(key, len(spans)), spans, scan.sizes):
+    for number, (span, sizes) in enumerate(zip(spans, scan.sizes)):
         arguments = (state, masses, entries, base, current, scan.following, (span[0], span[1]), sizes)
-        state, current = collapsed.scan(own_key, *arguments)
+        state, current = collapsed.scan(streams.inner(stream, number), *arguments)
     new_counts = {table: state[table].reshape(shape[::-1]).T.ravel() for table, shape in scan.shapes}
     return take(current, scan.rank), new_counts
 

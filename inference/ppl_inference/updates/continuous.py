@@ -12,7 +12,7 @@ from jax.flatten_util import ravel_pytree
 from scipy import optimize
 
 from ppl_inference.blocks import Block
-from ppl_inference.kernels import hamiltonian
+from ppl_inference.kernels import hamiltonian, streams
 from ppl_inference.sweep import Sweep
 
 type Arrays = Mapping[str, Array]
@@ -29,16 +29,16 @@ def _conditional(block: Block, positions: Arrays, inputs: Arrays, counts: Arrays
 
 
 @jax.jit
-def _first_tuning(key: Array, block: Block, *arguments: Arrays) -> hamiltonian.Tuning:
+def _first_tuning(stream: Array, block: Block, *arguments: Arrays) -> hamiltonian.Tuning:
     position, log_density, _ = _conditional(block, *arguments)
-    return hamiltonian.first_tuning(position, log_density, key)
+    return hamiltonian.first_tuning(position, log_density, stream)
 
 
 @jax.jit
-def _step(key: Array, tuning: hamiltonian.Tuning, adapt: Any, block: Block, *arguments: Arrays) -> Any:
+def _step(stream: Array, tuning: hamiltonian.Tuning, adapt: Any, block: Block, *arguments: Arrays) -> Any:
     position, log_density, restore = _conditional(block, *arguments)
     kernel = hamiltonian.nuts if block.owners is None else hamiltonian.by_rows
-    position, gradient, acceptance = kernel(key, position, log_density, tuning)
+    position, gradient, acceptance = kernel(stream, position, log_density, tuning)
     return restore(position), hamiltonian.retuned(tuning, gradient, acceptance, adapt)
 
 
@@ -58,13 +58,13 @@ class Hamiltonian(_OnCounts):
 
     def prepare(self, sweep: Sweep) -> None:
         if self.sites[0] not in sweep.tuning:
-            sweep.tuning[self.sites[0]] = _first_tuning(sweep.key(), *self.arguments(sweep))
+            sweep.tuning[self.sites[0]] = _first_tuning(sweep.stream(), *self.arguments(sweep))
 
     def __call__(self, sweep: Sweep) -> None:
         self.prepare(sweep)
         tuning = hamiltonian.Tuning(*sweep.tuning[self.sites[0]])
         positions, sweep.tuning[self.sites[0]] = _step(
-            sweep.key(), tuning, sweep.adapt, *self.arguments(sweep)
+            sweep.stream(), tuning, sweep.adapt, *self.arguments(sweep)
         )
         sweep.set_positions(positions)
 
@@ -79,14 +79,16 @@ class OwnContinuous(_OnCounts):
         self.step = jax.jit(partial(_own_step, kernel))
 
     def __call__(self, sweep: Sweep) -> None:
-        sweep.set_positions({self.sites[0]: self.step(sweep.key(), *self.arguments(sweep))})
+        sweep.set_positions({self.sites[0]: self.step(sweep.stream(), *self.arguments(sweep))})
 
 
 def _own_step(
-    kernel: Callable[..., Any], key: Array, block: Block, positions: Arrays, *rest: Arrays
+    kernel: Callable[..., Any], stream: Array, block: Block, positions: Arrays, *rest: Arrays
 ) -> Array:
     (name,) = block.sites
-    return kernel(key, positions[name], lambda x: block.log_density({**positions, name: x}, *rest).sum())
+    return kernel(
+        streams.key(stream), positions[name], lambda x: block.log_density({**positions, name: x}, *rest).sum()
+    )
 
 
 class Maximise(_OnCounts):

@@ -10,7 +10,7 @@ from jax import Array, lax
 
 from ppl_inference import messages
 from ppl_inference.graph import Factor, Graph
-from ppl_inference.kernels import categorical
+from ppl_inference.kernels import categorical, streams
 from ppl_inference.messages import Message
 from ppl_inference.parallel import num_shards, spread
 from ppl_inference.sweep import Sweep
@@ -45,7 +45,9 @@ class Conditional:
         shards = num_shards(self.shape[0] * -(-self.shape[1] // 16))
         tables, rows = _product(*self.arguments(sweep), self.shape)
         current = sweep.latents[self.name]
-        calls = [partial(_draw, sweep.key(), tables, rows, current, shard, shards) for shard in range(shards)]
+        calls = [
+            partial(_draw, sweep.stream(), tables, rows, current, shard, shards) for shard in range(shards)
+        ]
         parts = spread(calls, sweep.threaded)
         return parts[0] if shards == 1 else _joined(parts, self.shape[0])
 
@@ -56,14 +58,14 @@ _product = jax.jit(messages.as_product, static_argnames="shape")
 
 @partial(jax.jit, static_argnames="shards")
 def _draw(
-    key: Array, tables: Sequence[Array], rows: Sequence[Array], current: Array, shard: Any, shards: int
+    stream: Array, tables: Sequence[Array], rows: Sequence[Array], current: Array, shard: Any, shards: int
 ) -> Array:
     size = -(-len(current) // shards)  # the last shard overlaps the one before
 
     def part(array: Array) -> Array:
         return lax.dynamic_slice_in_dim(array, shard * size, size)
 
-    return categorical.draw(key, tables, list(map(part, rows)), part(current))
+    return categorical.draw(stream, tables, list(map(part, rows)), part(current))
 
 
 @partial(jax.jit, static_argnames="size")
@@ -94,5 +96,5 @@ class OwnElements:
     def __call__(self, sweep: Sweep) -> None:
         (name,) = self.sites
         values: Mapping[str, Array] = sweep.latents
-        new = self.kernel(sweep.key(), values[name], self.conditional.log_weights(sweep))
+        new = self.kernel(streams.key(sweep.stream()), values[name], self.conditional.log_weights(sweep))
         sweep.set_latent(name, new.astype(jnp.int32).reshape(values[name].shape))

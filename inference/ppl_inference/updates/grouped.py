@@ -12,6 +12,7 @@ from ppl_inference import blocks, links
 from ppl_inference.blocks import Block
 from ppl_inference.errors import refusal
 from ppl_inference.graph import Graph
+from ppl_inference.kernels import streams
 from ppl_inference.kernels.chunks import take
 from ppl_inference.summaries import shares
 from ppl_inference.sweep import Sweep
@@ -51,7 +52,7 @@ class Grouped:
         counts = sweep.counts([self.summary])[self.summary]
         (link,) = sweep.layout.links[self.summary]
         new, counts = _test(
-            sweep.key(), sweep.latents[name], proposal, counts, link, self.group, self.lengths, context
+            sweep.stream(), sweep.latents[name], proposal, counts, link, self.group, self.lengths, context
         )
         sweep.set_latent(name, new)
         sweep.set_counts({self.summary: counts})
@@ -59,7 +60,7 @@ class Grouped:
 
 @jax.jit
 def _test(
-    key: Array,
+    stream: Array,
     old: Array,
     proposal: Array,
     counts: Array,
@@ -76,15 +77,15 @@ def _test(
         given: Mapping[str, Array] = {**inputs, summary: shares(counts.reshape(block.rows, -1).astype(float))}
         return block.log_density(positions, given, others)
 
-    def one_round(state: Any, key: Array) -> tuple[Any, None]:
+    def one_round(state: Any, number: Array) -> tuple[Any, None]:
         # The proposal is an auxiliary draw, and the move swaps it with the current value where it is accepted.
         current, spare, counts, density = state
-        rate_key, pick_key, accept_key = jax.random.split(key, 3)
-        rate = jnp.maximum(lengths, 1) ** jax.random.uniform(rate_key, lengths.shape, minval=-1, maxval=0.5)
-        picked = jax.random.uniform(pick_key, current.shape) < take(rate, group)
+        uniforms = streams.uniform(streams.inner(stream, number), (2 * len(lengths) + len(current),))
+        powers, tests, picks = jnp.split(uniforms, [len(lengths), 2 * len(lengths)])
+        picked = picks < take(jnp.maximum(lengths, 1) ** (1.5 * powers - 1), group)
         new_counts = links.count([link], {latent: jnp.where(picked, spare, current)}, counts.size)
         new_density = log_density(new_counts)
-        threshold = jnp.log1p(-jax.random.uniform(accept_key, density.shape))
+        threshold = jnp.log(1 - tests[:-1])
         accepted = ~(new_density - density < threshold)  # from an impossible start, a NaN accepts
         swapped = picked & take(jnp.append(accepted, True), group)
         counts = jnp.where(jnp.repeat(accepted, counts.size // block.rows), new_counts, counts)
@@ -92,5 +93,5 @@ def _test(
         return (*pair, counts, jnp.where(accepted, new_density, density)), None
 
     start = (old, proposal, counts, log_density(counts))
-    (new, _, counts, _), _ = jax.lax.scan(one_round, start, jax.random.split(key, _ROUNDS))
+    (new, _, counts, _), _ = jax.lax.scan(one_round, start, jnp.arange(_ROUNDS))
     return new, counts

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from ppl_inference.graph import Graph, Term, Tree
-from ppl_inference.kernels import forest, tree
+from ppl_inference.kernels import forest, streams, tree
 from ppl_inference.kernels.chunks import take
 from ppl_inference.sweep import Sweep
 from ppl_inference.updates.elements import Conditional
@@ -45,10 +45,10 @@ def on_device(prior: Tree) -> Forest:
 
 @jax.jit
 def _sample(
-    key: Array, prior: Forest, logs: Mapping[str, Array], chooser: Any, evidence: Array, old: Array
+    stream: Array, prior: Forest, logs: Mapping[str, Array], chooser: Any, evidence: Array, old: Array
 ) -> Array:
     group = prior.group if chooser is None else take(prior.group_of, take(chooser, prior.group))
-    states = tree.sample(key, prior.schedule, *prior.tables(logs), evidence, group)
+    states = tree.sample(streams.key(stream), prior.schedule, *prior.tables(logs), evidence, group)
     return jnp.where(states < 0, old, states)
 
 
@@ -69,4 +69,4 @@ class WholeTree:
         (name,), prior = self.sites, self.forest
         chooser = sweep.latents[prior.chooser] if prior.chooser else None
         evidence, logs = self.evidence.log_weights(sweep), sweep.logs(prior.sources)
-        sweep.set_latent(name, _sample(sweep.key(), prior, logs, chooser, evidence, sweep.latents[name]))
+        sweep.set_latent(name, _sample(sweep.stream(), prior, logs, chooser, evidence, sweep.latents[name]))

@@ -1,0 +1,7 @@
+"""The command `compare`."""
+
+from typing import Any
+
+
+def register(commands: Any) -> None:
+    pass

@@ -1,0 +1,7 @@
+"""The command `flow`."""
+
+from typing import Any
+
+
+def register(commands: Any) -> None:
+    pass

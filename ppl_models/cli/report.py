@@ -1,0 +1,7 @@
+"""The command `report`."""
+
+from typing import Any
+
+
+def register(commands: Any) -> None:
+    pass
