@@ -1,0 +1,81 @@
+"""The tables of a diagnosis. Each keeps its columns when it has no rows; what cannot be known is null."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import polars as pl
+
+COLUMNS: dict[str, dict[str, type]] = {
+    "chains": {
+        "chain": int,
+        "best": bool,
+        "draws": int,
+        "log_joint": float,
+        "drift": float,
+        "drift_z": float,
+        "ess": float,
+        "share_drift": float,
+        "share_ess": float,
+        "status": str,
+    },
+    "rhat": {
+        "quantity": str,
+        "entries": int,
+        "draws": int,
+        "rhat": float,
+        "rhat_max": float,
+        "ess": float,
+        "status": str,
+    },
+    "moves": {
+        "latent": str,
+        "length": str,
+        "elements": int,
+        "move_rate": float,
+        "never_moved": float,
+    },
+    "topics": {
+        "topic": int,
+        "words": str,
+        "size": float,
+        "recurs": bool,
+        "found_in": int,
+        "similarity": float,
+        "npmi": float,
+        "exclusivity": float,
+        "top_thread": str,
+        "thread_share": float,
+        "top_author": str,
+        "author_share": float,
+        "trusted": bool,
+        "note": str,
+    },
+    "ranges": {"quantity": str, "best": float, "low": float, "high": float},
+    "predictive": {
+        "check": str,
+        "observed": float,
+        "replicated": float,
+        "low": float,
+        "high": float,
+        "status": str,
+    },
+    "variants": {
+        "fit": str,
+        "method": str,
+        "num_topics": int,
+        "chains": int,
+        "draws": int,
+        "passed": bool,
+        "trusted": int,
+        "npmi": float,
+        "exclusivity": float,
+        "elpd": float,
+        "elpd_diff": float,
+        "elpd_se": float,
+        "next_step": str,
+    },
+}
+
+
+def table(name: str, rows: Iterable[Mapping[str, Any]] = ()) -> pl.DataFrame:
+    return pl.DataFrame(list(rows), schema=COLUMNS[name]).fill_nan(None)

@@ -1,0 +1,84 @@
+"""The result of `diagnose`."""
+
+import html
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import polars as pl
+
+from ppl_models.cli.output import printable
+
+TITLES = {
+    "variants": "Variants",
+    "chains": "Within each chain",
+    "moves": "Moves of the assignments",
+    "rhat": "Between aligned chains",
+    "ranges": "Range across chains",
+    "topics": "Topics",
+    "predictive": "Posterior predictive checks",
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Diagnosis:
+    """The tables, whose columns are in `columns.COLUMNS`, and `passed` are about the first fit.
+
+    `variants` has a row for every fit, and `others` holds the later fits' own diagnoses by name.
+    """
+
+    verdict: str
+    passed: bool
+    chains: pl.DataFrame
+    rhat: pl.DataFrame
+    moves: pl.DataFrame
+    topics: pl.DataFrame
+    ranges: pl.DataFrame
+    predictive: pl.DataFrame
+    variants: pl.DataFrame
+    skipped: tuple[str, ...] = ()  # a sentence for each check that could not be made
+    others: Mapping[str, "Diagnosis"] = field(default_factory=dict)
+
+    def tables(self) -> Iterator[tuple[str, pl.DataFrame]]:
+        """Each table that has something to say, with its title and without its empty columns."""
+        for name, title in TITLES.items():
+            frame = getattr(self, name)
+            if len(frame) > (name == "variants"):
+                yield title, frame.select(column for column in frame if column.null_count() < len(frame))
+
+    def __str__(self) -> str:
+        parts = [f"{title}\n{_text(frame)}" for title, frame in self.tables()]
+        closing = [*self.skipped, *self.verdict.splitlines()]
+        return "\n\n".join([*parts, "\n".join(map(printable, closing))])
+
+    __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        parts = [_html(title, frame) for title, frame in self.tables()]
+        parts += [f"<p>{html.escape(line)}</p>" for line in (*self.skipped, *self.verdict.splitlines())]
+        return f"<div>{''.join(parts)}</div>"
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        return f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}"
+    return "" if value is None else printable(str(value))
+
+
+def _text(frame: pl.DataFrame) -> str:
+    columns = []
+    for column in frame:
+        cells = [column.name, *map(_cell, column)]
+        pad = str.rjust if column.dtype.is_numeric() else str.ljust
+        columns.append([pad(cell, max(map(len, cells))) for cell in cells])
+    return "\n".join("  " + "  ".join(row).rstrip() for row in zip(*columns))
+
+
+def _html(title: str, frame: pl.DataFrame) -> str:
+    def row(tag: str, cells: Any) -> str:
+        return "<tr>" + "".join(f"<{tag}>{html.escape(_cell(cell))}</{tag}>" for cell in cells) + "</tr>"
+
+    body = "".join(row("td", cells) for cells in frame.rows())
+    return f"<table><caption>{title}</caption>{row('th', frame.columns)}{body}</table>"
