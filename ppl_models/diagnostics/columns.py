@@ -17,6 +17,7 @@ COLUMNS: dict[str, dict[str, type]] = {
         "share_drift": float,
         "share_ess": float,
         "status": str,
+        "frozen": str,
     },
     "rhat": {
         "quantity": str,
@@ -33,11 +34,14 @@ COLUMNS: dict[str, dict[str, type]] = {
         "elements": int,
         "move_rate": float,
         "never_moved": float,
+        "stuck": float,
     },
     "topics": {
         "topic": int,
         "words": str,
         "size": float,
+        "size_low": float,
+        "size_high": float,
         "recurs": bool,
         "found_in": int,
         "similarity": float,
@@ -72,6 +76,8 @@ COLUMNS: dict[str, dict[str, type]] = {
         "elpd": float,
         "elpd_diff": float,
         "elpd_se": float,
+        "bad_k": float,
+        "perplexity": float,
         "next_step": str,
     },
 }

@@ -7,8 +7,6 @@ from typing import Any
 
 import polars as pl
 
-from ppl_models.cli.output import printable
-
 TITLES = {
     "variants": "Variants",
     "chains": "Within each chain",
@@ -49,7 +47,7 @@ class Diagnosis:
     def __str__(self) -> str:
         parts = [f"{title}\n{_text(frame)}" for title, frame in self.tables()]
         closing = [*self.skipped, *self.verdict.splitlines()]
-        return "\n\n".join([*parts, "\n".join(map(printable, closing))])
+        return "\n\n".join([*parts, "\n".join(map(_printable, closing))])
 
     __repr__ = __str__
 
@@ -59,12 +57,17 @@ class Diagnosis:
         return f"<div>{''.join(parts)}</div>"
 
 
+def _printable(text: str) -> str:
+    """Words and names come from a forum, and must not move the cursor or recolour a terminal."""
+    return "".join(one if one.isprintable() else ascii(one)[1:-1] for one in text)
+
+
 def _cell(value: Any) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, float):
         return f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}"
-    return "" if value is None else printable(str(value))
+    return "" if value is None else _printable(str(value))
 
 
 def _text(frame: pl.DataFrame) -> str:

@@ -1,0 +1,60 @@
+"""Which message, thread or tokens each element of a site stands for, known from the schema and the corpus alone."""
+
+import numpy as np
+
+from ppl_models.corpus.views import COUNT_BY, Replies, Words
+from ppl_models.fitting.fit import Fit
+
+TOKEN_FIELDS = {"token": "words", "post_token": "post_words", "comment_token": "comment_words"}
+
+
+def first_dim(fit: Fit, site: str) -> str:
+    return next(iter(fit.schema.sites[site].dims), "").removesuffix("_index")
+
+
+def messages_of(fit: Fit, site: str) -> np.ndarray | None:
+    """For each place along the site's first axis, its message or the first of them."""
+    corpus, dim = fit.corpus, first_dim(fit, site)
+    observes = fit.schema.sites[site].observes
+    if dim in TOKEN_FIELDS:
+        return getattr(corpus, TOKEN_FIELDS[dim]).message
+    if dim == "reply":
+        return _replies(fit, site).message
+    if dim == "sentence":
+        return corpus.sentences.message
+    if observes[1:2] == ("lists",):
+        row = getattr(corpus, observes[0]).lists(observes[2]).row
+        return row if observes[0] == "messages" else corpus.threads.post[row]
+    return {"message": np.arange(len(corpus.messages)), "thread": corpus.threads.post}.get(dim)
+
+
+def threads_of(fit: Fit, site: str) -> np.ndarray | None:
+    """For each place along the site's first axis."""
+    messages = messages_of(fit, site)
+    return None if messages is None else fit.corpus.messages.thread[messages]
+
+
+def places_of(fit: Fit, site: str, words: Words) -> np.ndarray | None:
+    """For each token, its place along the site's first axis."""
+    dim = first_dim(fit, site)
+    if TOKEN_FIELDS.get(dim) == words.field:
+        return np.arange(len(words))
+    if dim in ("message", "thread", "sentence"):
+        return getattr(words, dim)
+    if dim == "author":
+        return fit.corpus.messages.author[words.message]
+    return _replies(fit, site).of_word if (dim, words.field) == ("reply", "comment_words") else None
+
+
+def num_observations(fit: Fit) -> int:
+    """Tokens, or for a model without words the size of its observed sites."""
+    tokens = sum(len(getattr(fit.corpus, field)) for field in fit.schema.fields)
+    sizes = [np.prod(site.shape) for site in fit.schema.sites.values() if site.kind == "observed"]
+    return max(tokens or int(sum(sizes)), 1)
+
+
+def _replies(fit: Fit, site: str) -> Replies:
+    views = map(fit.corpus.replies, COUNT_BY[::-1])
+    named = [own.observes[1] for own in fit.schema.sites.values() if own.observes[:1] == ("replies",)]
+    size = fit.schema.sites[site].shape[0]
+    return next(v for v in (*map(fit.corpus.replies, named), *views) if len(v) == size)

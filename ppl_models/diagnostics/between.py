@@ -1,0 +1,99 @@
+"""R-hat between aligned chains, and the range of headline quantities across them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from ppl_models.diagnostics import series
+from ppl_models.diagnostics.axes import num_observations
+from ppl_models.diagnostics.columns import table
+from ppl_models.fitting.fit import Fit
+
+_MOST_ENTRIES = 60
+_MOST_RHAT = 1.05
+# Sites up to these sizes have a range for each entry.
+_MOST_LISTED = {"continuous": 100, "deterministic": 10, "table": 10}
+
+
+def rhats(fit: Fit) -> pl.DataFrame:
+    if fit.method == "em":
+        return table("rhat")
+    return table("rhat", ({"quantity": name, **_rhat(values)} for name, values in _quantities(fit)))
+
+
+def _quantities(fit: Fit) -> Iterator[tuple[str, np.ndarray]]:
+    """Each as (chain, draw, entry)."""
+    yield "log joint", np.stack([chain.statistics["log_joint"] for chain in fit.chains])[..., None]
+    shares = [series.topic_shares(fit, chain) for chain in fit.chains]
+    if shares[0] is not None:
+        yield "topic shares", np.stack(shares)
+    for name in (name for name in fit.schema.sites if name in fit.chain().draws):
+        entries = _leading_entries(np.mean([chain.means[name] for chain in fit.chains], axis=0))
+        draws = [chain.traces.get(name, chain.draws[name]) for chain in fit.chains]
+        yield name, np.stack([own.reshape(len(own), -1)[:, entries] for own in draws]).astype(float)
+
+
+def _leading_entries(mean: np.ndarray) -> np.ndarray:
+    """The largest entries of evenly spaced rows. Most others are next to 0 in every chain, and would agree."""
+    rows = np.abs(np.atleast_1d(mean))
+    rows = rows.reshape(-1, rows.shape[-1])
+    chosen = np.linspace(0, len(rows) - 1, min(len(rows), _MOST_ENTRIES)).astype(int)
+    columns = np.argsort(-rows[chosen], axis=1)[:, : _MOST_ENTRIES // len(chosen)]
+    return (chosen[:, None] * rows.shape[1] + columns).ravel()
+
+
+def _rhat(values: np.ndarray) -> dict[str, Any]:
+    chains, draws, entries = values.shape
+    row, moving = {"entries": entries, "draws": draws}, values[..., series.varies(values)]
+    if draws < series.LEAST_DRAWS:
+        return row | {"status": "too few draws"}
+    if not moving.size:
+        return row | {"status": "constant"}
+    if chains == 1:
+        return row | {"ess": series.ess(moving), "status": "one chain"}
+    each = series.rhat(moving)
+    typical = float(np.quantile(each, 0.5, method="higher"))
+    # Few draws raise R-hat by chance alone.
+    status = "agree" if typical < _MOST_RHAT + 1 / draws else "differ"
+    return row | {"rhat": typical, "rhat_max": each.max(), "ess": series.ess(moving), "status": status}
+
+
+def ranges(fit: Fit, of_topics: Mapping[str, Sequence[float]]) -> pl.DataFrame:
+    """`of_topics` has further quantities, with a value for each chain."""
+    score = "log joint" if fit.method == "gibbs" else "objective"
+    quantities = {f"{score} a token": [chain.score / num_observations(fit) for chain in fit.chains]}
+    rows = [
+        {
+            "quantity": name,
+            "best": float(own[fit.best_chain]),
+            "low": float(min(own)),
+            "high": float(max(own)),
+        }
+        for name, own in {**quantities, **of_topics, **dict(_staying(fit)), **dict(_entries(fit))}.items()
+    ]
+    return table("ranges", rows)
+
+
+def _staying(fit: Fit) -> Iterator[tuple[str, list[float]]]:
+    for latent, tree in fit.schema.trees.items():
+        if tree.transition:
+            stays = [np.diagonal(chain.means[tree.transition], 0, -2, -1).ravel() for chain in fit.chains]
+            weights = [chain.usage[tree.transition] + 1e-9 for chain in fit.chains]
+            yield f"{latent} keeps its parent's value", [s @ w / w.sum() for s, w in zip(stays, weights)]
+
+
+def _entries(fit: Fit) -> Iterator[tuple[str, list[float]]]:
+    for name, mean in fit.chain().means.items():
+        site = fit.schema.sites[name]
+        if (
+            site.local
+            or mean.size > _MOST_LISTED[site.kind]
+            or (site.kind == "table" and "topic" in site.dims)
+        ):
+            continue
+        coords = [coord.values for coord in fit.labelled(mean, site.dims).coords.values()]
+        for index in np.ndindex(mean.shape):
+            place = ", ".join(str(coord[at]) for coord, at in zip(coords, index))
+            yield f"{name}[{place}]" if index else name, [chain.means[name][index] for chain in fit.chains]

@@ -1,0 +1,105 @@
+"""Running every check."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from ppl_inference.errors import ModelError
+from ppl_models.diagnostics import assignments, between, predictive, variants, within
+from ppl_models.diagnostics.columns import table
+from ppl_models.diagnostics.diagnosis import Diagnosis
+from ppl_models.diagnostics.moves import Moves
+from ppl_models.diagnostics.topics import Topics
+from ppl_models.diagnostics.verdict import judge
+from ppl_models.errors import InputError
+from ppl_models.fitting.fit import Fit
+
+
+def diagnose(fit: Fit | Sequence[Fit] | Mapping[str, Fit], *others: Fit, test: Any = None) -> Diagnosis:
+    """Did it run long enough, would another run say the same, and which variant is better?
+
+    Takes fits, a list of them, or a mapping from names to them. With `test`, messages that none of them has seen,
+    variants are ranked by held-out scores; without, by leaving out one thread at a time, where that is reliable.
+    """
+    fits = variants.named([fit, *others])
+    if len(fits) == 1 and test is None:
+        return _alone(*fits.popitem())
+    ranking = variants.by_leaving_out(fits) if test is None else variants.by_held_out(fits, test)
+    each = {name: _alone(name, own) for name, own in fits.items()}
+    rows = {
+        name: own.variants.row(0, named=True) | ranking.columns.get(name, {}) for name, own in each.items()
+    }
+    name, first = next(iter(each.items()))
+    *findings, closing = first.verdict.splitlines()
+    if len(fits) > 1:
+        findings = [f"{name}: {' '.join(own.verdict.splitlines())}" for name, own in each.items()]
+        closing = f"Next: {ranking.next_step}"
+        if ranking.best is not None:
+            closing = f"Next: go on with {ranking.best}, and {rows[ranking.best]['next_step']}"
+    return replace(
+        first,
+        verdict="\n".join([*findings, ranking.finding, closing]),
+        variants=table("variants", rows.values()),
+        others={other: own for other, own in each.items() if other != name},
+    )
+
+
+def _alone(name: str, fit: Fit) -> Diagnosis:
+    skipped: list[str] = []
+    moves = Moves(fit)
+    topics, headlines = _topics(fit, skipped)
+    tables = {
+        "chains": within.chains(fit, moves),
+        "moves": moves.table(),
+        "rhat": between.rhats(fit),
+        "ranges": between.ranges(fit, headlines),
+        "topics": topics,
+        "predictive": _predictive(fit, skipped),
+    }
+    passed, findings, next_step = judge(fit, tables)
+    row = {
+        "fit": name,
+        "method": fit.method,
+        "num_topics": fit.num_topics or None,
+        "chains": fit.num_chains,
+        "draws": fit.num_draws or None,
+        "passed": passed,
+        "trusted": topics["trusted"].sum() if len(topics) and fit.num_chains > 1 else None,
+        "next_step": next_step,
+    }
+    if headlines:
+        row["npmi"], row["exclusivity"] = (
+            headlines[f"mean {key}"][fit.best_chain] for key in ("NPMI", "exclusivity")
+        )
+    verdict = "\n".join(["Passed." if passed else "Not passed.", *findings, f"Next: {next_step}"])
+    return Diagnosis(
+        verdict, passed, **tables, variants=table("variants", [row]), skipped=tuple(skipped), others={}
+    )
+
+
+def _topics(fit: Fit, skipped: list[str]) -> tuple[pl.DataFrame, dict[str, list[float]]]:
+    if not assignments.word_fields(fit):
+        return table("topics"), {}
+    try:
+        topics = Topics(fit)
+    except InputError:
+        if fit.has_model:
+            raise
+        skipped.append(f"Skipped: the topics are computed by the function {fit.name!r}, which is not loaded.")
+        return table("topics"), {}
+    frame = topics.table()
+    skipped += topics.skipped
+    return frame, topics.by_chain()
+
+
+def _predictive(fit: Fit, skipped: list[str]) -> pl.DataFrame:
+    reason = f"need the function {fit.name!r}. Pass it as model= to load, or as --model."
+    if fit.has_model:
+        try:
+            return predictive.checks(fit)
+        except (ModelError, NotImplementedError) as error:
+            reason = f"need a model that can be simulated. {error}".strip()
+    skipped.append(f"Skipped: predictive checks {reason}")
+    return table("predictive")

@@ -1,0 +1,42 @@
+"""A fit as the DataTree that ArviZ reads."""
+
+import numpy as np
+import xarray as xr
+
+from ppl_inference.marginal import NotExact
+from ppl_models.diagnostics.likelihood import log_likelihood
+from ppl_models.diagnostics.series import topic_shares
+from ppl_models.fitting.fit import Fit
+from ppl_models.fitting.storage import posterior_groups
+
+
+def to_arviz(fit: Fit) -> xr.DataTree:
+    """The groups posterior and sample_stats; for Gibbs, sweeps; and where it is exact, log_likelihood.
+
+    Without the last, the attribute `no_log_likelihood` says why. No group has an axis over tokens.
+    """
+    groups, attributes = posterior_groups(fit), {"model": fit.name, "method": fit.method}
+    if fit.method == "gibbs":
+        groups["sweeps"] = _sweeps(fit)
+    try:
+        pointwise = log_likelihood(fit).assign_coords(draw=groups["sample_stats"]["draw"])
+        groups["log_likelihood"] = pointwise.to_dataset()
+    except NotExact as reason:
+        attributes["no_log_likelihood"] = f"{reason}. Compare models by held-out scores instead."
+    for group in groups.values():
+        group.attrs = {"inference_library": "ppl_models", "sample_dims": ["chain", "draw"]}
+    return xr.DataTree.from_dict({"/": xr.Dataset(attrs=attributes), **groups})
+
+
+def _sweeps(fit: Fit) -> xr.Dataset:
+    """What is small enough to keep from every sweep, however much the posterior is thinned."""
+    series: dict[str, tuple[list, tuple[str, ...]]] = {}
+    series["lp"] = ([chain.statistics["log_joint"] for chain in fit.chains], ())
+    shares = [topic_shares(fit, chain) for chain in fit.chains]
+    if shares[0] is not None:
+        series["topic_share"] = (shares, ("topic",))
+    for name in fit.chain().traces:
+        series[name] = ([chain.traces[name] for chain in fit.chains], fit.schema.sites[name].dims)
+    return xr.Dataset(
+        {name: fit.labelled(np.stack(own), ("chain", "draw", *dims)) for name, (own, dims) in series.items()}
+    )

@@ -1,0 +1,113 @@
+"""Posterior predictive checks: do new threads from the fitted model look like the real ones?"""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from ppl_inference.simulate import simulate
+from ppl_models.corpus.views import Words
+from ppl_models.diagnostics import axes
+from ppl_models.diagnostics.columns import table
+from ppl_models.fitting.fit import Fit
+from ppl_models.fitting.resources import use_compilation_cache
+
+type Checks = Iterator[tuple[str, Callable[[np.ndarray], float]]]
+
+# The larger the corpus, the less its replicates vary, and the fewer are needed.
+_TOKENS_IN_ALL, _LEAST_REPLICATES, _MOST_REPLICATES = 2_000_000, 3, 20
+# A misfit is this many of the replicates' standard deviations, and this share of their mean.
+_MOST_Z, _MOST_GAP = 4.0, 0.05
+
+
+def checks(fit: Fit) -> pl.DataFrame:
+    """Raises `ModelError` if the model tells no story to draw from."""
+    use_compilation_cache()
+    trace, rng = fit.model.trace(fit.corpus), np.random.default_rng(fit.settings.seed)
+    data = trace.data()
+    # Sites that observe one array share its simulated value.
+    sites = {id(array): name for name, array in trace.observations.items()}.values()
+    statistics = [(name, site, compute) for site in sites for name, compute in _checks(fit, site, data[site])]
+    learnt = {name for name, site in trace.sites.items() if site.is_param}
+    count = np.clip(_TOKENS_IN_ALL // axes.num_observations(fit), _LEAST_REPLICATES, _MOST_REPLICATES)
+    replicated = []
+    for number in range(count):
+        values = simulate(trace, rng, _shared(fit, number % fit.num_chains, learnt, rng))
+        replicated.append([compute(values[site]) for _, site, compute in statistics])
+    columns = zip(statistics, np.transpose(replicated))
+    return table(
+        "predictive", (_row(name, compute(data[site]), own) for (name, site, compute), own in columns)
+    )
+
+
+def _shared(fit: Fit, number: int, learnt: set[str], rng: np.random.Generator) -> dict[str, np.ndarray]:
+    """One draw of all that threads share. What belongs to a thread is left to be drawn anew."""
+    chain, given = fit.chains[number], {}
+    draw = rng.integers(max(map(len, chain.draws.values()), default=1))
+    for name, site in fit.schema.sites.items():
+        if site.kind in ("table", "continuous") and (not site.local or name in learnt):
+            given[name] = chain.draws[name][draw] if name in chain.draws else chain.means[name]
+        elif not site.local and name in chain.beliefs:
+            below = chain.beliefs[name][:, :-1].cumsum(axis=1) < rng.random((len(chain.beliefs[name]), 1))
+            given[name] = below.sum(axis=1).reshape(site.shape)
+    return given
+
+
+def _row(name: str, observed: float, replicated: np.ndarray) -> dict[str, Any]:
+    mean = replicated.mean()
+    misfit = abs(observed - mean) > max(_MOST_Z * replicated.std(ddof=1), _MOST_GAP * abs(mean), 1e-9)
+    status = "fits" if not misfit else "data higher" if observed > mean else "data lower"
+    spread = {"replicated": mean, "low": replicated.min(), "high": replicated.max()}
+    return {"check": name, "observed": observed, **spread, "status": status}
+
+
+def _checks(fit: Fit, name: str, data: np.ndarray) -> Checks:
+    site = fit.schema.sites[name]
+    if site.observes[:1] and site.observes[0] in fit.schema.fields:
+        yield from _of_words(getattr(fit.corpus, site.observes[0]), fit.corpus.messages.parent)
+    elif site.observes[:1] == ("replies",):
+        replies = fit.corpus.replies(site.observes[1])
+        known = replies.known
+        if known.any():
+            yield "replies by the most active author", lambda author: _commonest(author[known])
+            if site.observes[1] != "response":  # which counts an author once in a thread
+                yield (
+                    "replies by an author already in the thread",
+                    (lambda author: _repeated(replies.thread[known], author[known])),
+                )
+    elif data.size and site.family == "Categorical":
+        yield f"{name}: share of the commonest value", _commonest
+    elif data.size and site.family != "Unit":
+        yield f"{name}: mean", lambda values: float(np.nanmean(values))
+        yield f"{name}: standard deviation", lambda values: float(np.nanstd(values))
+        yield f"{name}: largest value", lambda values: float(np.nanmax(values))
+
+
+def _of_words(words: Words, parent: np.ndarray) -> Checks:
+    noun = words.field.replace("_", " ")
+    yield f"{noun} repeated within a message", lambda word: _repeated(words.message, word)
+    if np.count_nonzero(np.diff(words.thread)) < np.count_nonzero(np.diff(words.message)):
+        yield f"{noun} repeated within a thread", lambda word: _repeated(words.thread, word)
+    answering = np.isin(parent[words.message], words.message)
+    if answering.any():
+        parents = parent[words.message[answering]]
+
+        def echoed(word: np.ndarray) -> float:
+            said, echoes = np.sort(_keys(words.message, word)), np.sort(_keys(parents, word[answering]))
+            return float(np.mean(said[np.searchsorted(said, echoes).clip(max=len(said) - 1)] == echoes))
+
+        yield f"{noun} of a reply that its parent has too", echoed
+
+
+def _keys(owner: np.ndarray, value: np.ndarray) -> np.ndarray:
+    return owner.astype(np.int64) << 32 | value.astype(np.int64)
+
+
+def _repeated(owner: np.ndarray, value: np.ndarray) -> float:
+    """The share of the values that their owner has had before."""
+    return np.count_nonzero(np.diff(np.sort(_keys(owner, value))) == 0) / len(value)
+
+
+def _commonest(values: np.ndarray) -> float:
+    return np.unique(values, return_counts=True)[1].max() / values.size

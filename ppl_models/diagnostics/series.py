@@ -1,0 +1,76 @@
+"""Statistics of quantities recorded at every sweep."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from ppl_inference.estimate import Estimate
+from ppl_models.fitting.fit import Fit
+
+LEAST_DRAWS = 4  # for ArviZ
+
+
+def topic_tokens(fit: Fit, usage: Mapping[str, np.ndarray]) -> np.ndarray | None:
+    """(..., topic): the words drawn from each topic, given the (..., row) usage of tables."""
+    emissions = {own.source: own.axis for field, own in fit.schema.topics.items() if field != "authors"}
+    if not emissions or not emissions.keys() <= usage.keys():
+        return None
+    total = np.zeros(fit.num_topics)
+    for source, axis in emissions.items():
+        leading, site = usage[source].shape[:-1], fit.schema.sites[source]
+        rows = usage[source].reshape(*leading, *site.shape[:-1])
+        rows = np.moveaxis(rows, len(leading) + axis, len(leading))
+        total = total + rows.reshape(*leading, fit.num_topics, -1).sum(axis=-1)
+    return total
+
+
+def topic_shares(fit: Fit, chain: Estimate) -> np.ndarray | None:
+    """(draw, topic)."""
+    usage = {name.removeprefix("usage "): array for name, array in chain.statistics.items()}
+    tokens = topic_tokens(fit, usage)
+    return None if tokens is None else tokens / np.maximum(tokens.sum(axis=1, keepdims=True), 1)
+
+
+def varies(values: np.ndarray) -> np.ndarray:
+    """Of (chain, draw, ...): by more than rounding."""
+    return np.ptp(values, axis=(0, 1)) > 3e-7 * np.abs(values).max(axis=(0, 1))
+
+
+def ess(values: np.ndarray) -> float | None:
+    """The median bulk effective sample size of those entries of (chain, draw, entry) that vary."""
+    from arviz_stats.base import array_stats
+
+    moving = values[..., varies(values)]
+    if values.shape[1] < LEAST_DRAWS or not moving.size:
+        return None
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return float(np.median(array_stats.ess(moving, chain_axis=0, draw_axis=1)))
+
+
+def rhat(values: np.ndarray) -> np.ndarray:
+    """Rank-normalised and split, for each entry of (chain, draw, entry)."""
+    from arviz_stats.base import array_stats
+
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.nan_to_num(array_stats.rhat(values, chain_axis=0, draw_axis=1), nan=np.inf, posinf=np.inf)
+
+
+def change(values: np.ndarray) -> np.ndarray:
+    """The mean of the last third of (draw, ...), less that of the first."""
+    third = max(len(values) // 3, 1)
+    return values[-third:].mean(axis=0) - values[:third].mean(axis=0)
+
+
+def change_error(values: np.ndarray) -> float | None:
+    """The standard error of `change` in a settled chain.
+
+    It comes from the last two thirds, less their trend: drift would otherwise pass for noise and hide itself.
+    """
+    third = len(values) // 3
+    later = values[third:] - values[-1]
+    if len(later) < LEAST_DRAWS:
+        return None
+    time = np.arange(len(later))
+    noise = later - np.polyval(np.polyfit(time, later, 1), time)
+    size = ess(noise[None, :, None])
+    return None if size is None else float(noise.std() * np.sqrt(2 / max(size * third / len(later), 1)))

@@ -1,0 +1,138 @@
+"""Naming several fits, and finding the one that predicts best."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ppl_inference.marginal import NotExact
+from ppl_models.diagnostics.likelihood import log_likelihood
+from ppl_models.errors import InputError
+from ppl_models.fitting.fit import Fit
+
+# Importance sampling flatters a model wherever it fails, so it may fail for few of the threads.
+_MOST_BAD_K = 0.1
+_LEAST_DRAWS = 25
+_HELD_OUT = "pass held-out threads as test= (--test), or run `ppl-models compare FILE --task heldout`."
+
+
+class Ranking(NamedTuple):
+    columns: dict[str, dict[str, float]]  # by fit
+    finding: str
+    best: str | None = None
+    next_step: str = _HELD_OUT
+
+
+def named(given: Sequence[Any]) -> dict[str, Fit]:
+    """Fits, lists of fits and mappings, as one mapping. A fit without a name gets one from what sets it apart."""
+    pairs: list[tuple[Any, Any]] = []
+    for one in given:
+        items = one if isinstance(one, list | tuple) else [one]
+        pairs += one.items() if isinstance(one, Mapping) else [(None, fit) for fit in items]
+    if not pairs:
+        raise InputError("there is no fit to diagnose.")
+    for _, fit in pairs:
+        if not isinstance(fit, Fit):
+            raise InputError(f"diagnose takes fits, not {type(fit).__name__}. Open a saved one with load.")
+    names = [_name(fit, [other for _, other in pairs]) if name is None else str(name) for name, fit in pairs]
+    return {
+        f"{name} #{names[: at + 1].count(name)}" if names.count(name) > 1 else name: fit
+        for at, (name, (_, fit)) in enumerate(zip(names, pairs))
+    }
+
+
+def _name(fit: Fit, fits: Sequence[Fit]) -> str:
+    own, *rivals = ({**f.settings.keywords, "method": f.method} for f in (fit, *fits) if f.name == fit.name)
+    differing = (f":{key}={value}" for key, value in own.items() if any(r.get(key) != value for r in rivals))
+    return fit.name + "".join(differing)
+
+
+def by_held_out(fits: Mapping[str, Fit], test: Any) -> Ranking:
+    """On the words that all of them model."""
+    covered = [
+        {"post_words", "comment_words"} if "words" in fit.schema.fields else set(fit.schema.fields)
+        for fit in fits.values()
+    ]
+    if not (fields := sorted(set.intersection(*covered))):
+        raise InputError("these models have no words in common to score. Diagnose them without test data.")
+    scores = {name: fit.score(test, fields=fields) for name, fit in fits.items()}
+    if not all(own["tokens"].sum() for own in scores.values()):
+        raise InputError("the test messages have no known words to score.")
+    pointwise = {name: own["log_likelihood"].to_numpy() for name, own in scores.items()}
+    columns = {
+        name: {"perplexity": float(np.exp(-pointwise[name].sum() / own["tokens"].sum()))}
+        for name, own in scores.items()
+    }
+    vocabularies = {
+        tuple(frozenset(fit.corpus.encoder.vocabularies[field]) for field in fit.schema.fields)
+        for fit in fits.values()
+    }
+    first = next(iter(scores.values()))["tokens"]
+    if not all(own["tokens"].equals(first) for own in scores.values()) or (
+        len(vocabularies) > 1 and len({tuple(fit.schema.fields) for fit in fits.values()}) == 1
+    ):
+        step = "fit them to one corpus with shared_vocabulary=True, or run `ppl-models compare`."
+        return Ranking(
+            columns, "Their vocabularies differ, so their perplexities cannot be compared.", None, step
+        )
+    return _ranked(pointwise, columns, "on held-out words")
+
+
+def by_leaving_out(fits: Mapping[str, Fit]) -> Ranking:
+    """By Pareto-smoothed importance sampling over threads."""
+    if len({_observed(fit) for fit in fits.values()}) > 1:
+        return Ranking({}, "They model different data, so their likelihoods cannot be compared.")
+    likelihoods = {}
+    for name, fit in fits.items():
+        try:
+            likelihoods[name] = log_likelihood(fit).values
+        except NotExact as reason:
+            return Ranking({}, f"They cannot be ranked on the training data: in {name}, {reason}.")
+        if np.prod(likelihoods[name].shape[:2]) < _LEAST_DRAWS:
+            return Ranking({}, f"They cannot be ranked on the training data: {name} keeps too few draws.")
+    if len({own.shape[2] for own in likelihoods.values()}) > 1:
+        return Ranking({}, "They observe different threads, so their likelihoods cannot be compared.")
+    results = {name: _loo(own) for name, own in likelihoods.items()}
+    columns = {name: {"bad_k": bad} for name, (_, bad) in results.items()}
+    if (worst := max(bad for _, bad in results.values())) > _MOST_BAD_K:
+        return Ranking(
+            columns, f"Leave-one-out is unreliable here: Pareto k is too high for {worst:.0%} of threads."
+        )
+    return _ranked({name: own for name, (own, _) in results.items()}, columns, "by leave-one-thread-out")
+
+
+def _observed(fit: Fit) -> tuple[str, frozenset[Any]]:
+    sites = fit.schema.sites.items()
+    return fit.corpus.fingerprint(), frozenset(s.observes or n for n, s in sites if s.kind == "observed")
+
+
+def _loo(likelihood: np.ndarray) -> tuple[np.ndarray, float]:
+    """Each thread's expected log predictive density, and the share of threads for which it is unreliable."""
+    from arviz_stats.base import array_stats
+
+    elpd, k = likelihood[0, 0].copy(), np.zeros(likelihood.shape[2])
+    moving = np.ptp(likelihood, axis=(0, 1)) > 0
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # overflows come back as a high k
+        elpd[moving], k[moving], _ = array_stats.loo(likelihood[..., moving], chain_axis=0, draw_axis=1)
+    return elpd, float(np.mean(~(k <= 0.7)))
+
+
+def _ranked(pointwise: Mapping[str, np.ndarray], columns: dict[str, dict[str, float]], how: str) -> Ranking:
+    best, *rest = sorted(pointwise, key=lambda name: -pointwise[name].sum())
+    for name, own in pointwise.items():
+        gaps = own - pointwise[best]
+        columns[name] |= {
+            "elpd": own.sum(),
+            "elpd_diff": gaps.sum(),
+            "elpd_se": gaps.std() * len(gaps) ** 0.5,
+        }
+    if not rest:
+        return Ranking(
+            columns, f"Its perplexity on held-out words is {columns[best]['perplexity']:.4g}.", best
+        )
+    gap, error = abs(columns[rest[0]]["elpd_diff"]), columns[rest[0]]["elpd_se"]
+    lead = f"{gap:.0f} nats, with a standard error of {error:.0f}"
+    if gap <= 2 * error:
+        return Ranking(columns, f"{best} and {rest[0]} predict about equally well {how} ({lead}).", best)
+    return Ranking(columns, f"{best} predicts best {how}, ahead of {rest[0]} by {lead}.", best)

@@ -1,0 +1,164 @@
+"""From the tables to plain words and a next step."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from ppl_models.diagnostics.within import LEAST_DRAWS
+from ppl_models.fitting.fit import Fit
+
+_LEAST_ESS = 50
+
+
+class Verdict(NamedTuple):
+    passed: bool
+    findings: list[str]
+    next_step: str
+
+
+class _Finding(NamedTuple):
+    text: str
+    next_step: str = ""
+    fails: bool = False
+
+
+def judge(fit: Fit, tables: Mapping[str, pl.DataFrame]) -> Verdict:
+    """The next step is that of the first finding that fails, or else of the first that has one."""
+    topics, rhat = tables["topics"], tables["rhat"]
+    found = [
+        *_length(fit, tables["chains"]),
+        *(_topics(fit, topics) if len(topics) else _agreement(fit, rhat)),
+        *_intervals(fit, rhat, bool(len(topics))),
+        *_misfits(tables["predictive"]),
+    ]
+    steps = [one.next_step for one in sorted(found, key=lambda one: not one.fails) if one.next_step]
+    next_step = steps[0] if steps else "use the fit as it is."
+    return Verdict(not any(one.fails for one in found), [one.text for one in found], next_step)
+
+
+def _length(fit: Fit, chains: pl.DataFrame) -> Iterator[_Finding]:
+    frozen, short, drifting = (chains.filter(status=status) for status in ("frozen", "too short", "drifting"))
+    if len(frozen):
+        sites = _listed(dict.fromkeys(name for own in frozen["frozen"] for name in own.split(", ")))
+        text = (
+            f"{_named('Chain', frozen['chain'])} froze: {sites} stayed put where the posterior says to move."
+        )
+        yield _Finding(text, _thawing(fit), True)
+    if len(short) and fit.method == "em":
+        yield _Finding("EM was stopped while it still gained.", "run longer: leave num_steps unset.", True)
+    elif len(short):
+        text = f"The run is too short to judge: {fit.num_draws} draws, where it takes at least {LEAST_DRAWS}."
+        yield _Finding(text, _longer(200), True)
+    if len(drifting):
+        drift, shares = drifting["drift"].abs().max(), drifting["share_drift"].max()
+        text = f"{_named('Chain', drifting['chain'])} had not settled: the log joint moved by up to {drift:.2g} a token"
+        text += "." if shares is None else f", and the topics' sizes by {shares:.0%} of the words."
+        yield _Finding(text, _longer(max(2 * fit.num_draws, 200)), True)
+    if (chains["status"] == "settled").all():
+        subject = "EM" if fit.method == "em" else "Every chain" if fit.num_chains > 1 else "The chain"
+        yield _Finding(f"{subject} ran long enough.")
+
+
+def _thawing(fit: Fit) -> str:
+    settings = fit.settings
+    changed = {"kernels": settings.own_updates, "maximize": settings.maximize}
+    changed["collapse"] = settings.collapse is not None
+    if options := [f"{name}=" for name, used in changed.items() if used]:
+        return f"fit again without {' or '.join(options)}; more draws will not help."
+    return (
+        "fit again with another seed, and with a larger prior on the words (eta); more draws will not help."
+    )
+
+
+def _longer(draws: int) -> str:
+    return f"run longer, with fit.sample_more({draws}) or `ppl-models continue FIT --draws {draws}`."
+
+
+def _topics(fit: Fit, topics: pl.DataFrame) -> Iterator[_Finding]:
+    def noted(note: str) -> pl.DataFrame:
+        return topics.filter(pl.col("note").str.contains(note))
+
+    size, trusted, spare = len(topics), topics.filter("trusted")["topic"], noted("unused|copy")
+    fewer = f"try fewer topics, about {max(size - len(spare), 1)}."
+    if fit.num_chains > 1:
+        recurring = topics.filter("recurs")
+        text = f"{len(recurring)} of {size} topics come back in the other {_runs(fit)}"
+        text += f", and hold {recurring['size'].sum():.0%} of the words."
+        if 2 * len(recurring) < size - len(noted("unused")):
+            step = f"try fewer topics, about {max(min((size + len(recurring)) // 2, size - len(spare)), 1)}"
+            step += f"; until then trust {_named('topic', trusted)} only." if len(trusted) else "."
+            yield _Finding(text, step, True)
+        else:
+            yield _Finding(text)
+    if len(unused := noted("unused")):
+        yield _Finding(f"Unused, with next to no words: {_named('topic', unused['topic'])}.", fewer)
+    if len(copies := noted("copy")):
+        yield _Finding(f"Nearly the same as a larger one: {_named('topic', copies['topic'])}.", fewer)
+    for owner in ("thread", "author"):
+        if len(held := noted(f"one {owner}")):
+            shares = held.select("topic", f"top_{owner}", f"{owner}_share").rows()
+            listed = _listed(f"topic {topic} ({share:.0%} {name})" for topic, name, share in shares)
+            yield _Finding(f"Mostly the words of one {owner}: {listed}.")
+    if fit.num_chains == 1:
+        yield _alone(fit)
+    elif not len(trusted):
+        yield _Finding("No topic can be trusted.", "try fewer topics, or more text.", True)
+    elif len(trusted) < size:
+        yield _Finding(f"{len(trusted)} of {size} can be trusted.", f"trust {_named('topic', trusted)} only.")
+
+
+def _agreement(fit: Fit, rhat: pl.DataFrame) -> Iterator[_Finding]:
+    """Without topics there is no reason to forgive chains that differ."""
+    if fit.num_chains == 1:
+        yield _alone(fit)
+    elif len(differing := rhat.filter(status="differ")):
+        text = f"The chains disagree on {_listed(differing['quantity'])}: R-hat is up to {differing['rhat'].max():.3g}."
+        yield _Finding(
+            text, f"{_longer(2 * fit.num_draws)} If they still do, they are in different modes.", True
+        )
+    elif len(rhat.filter(status="agree")):
+        yield _Finding("The chains agree.")
+
+
+def _alone(fit: Fit) -> _Finding:
+    text = f"One {_runs(fit)[:-1]} cannot show whether another run would say the same."
+    return _Finding(text, "fit again with num_chains=4 (--chains 4) to see what comes back.")
+
+
+def _intervals(fit: Fit, rhat: pl.DataFrame, has_topics: bool) -> Iterator[_Finding]:
+    differing = rhat.filter(status="differ")
+    if has_topics and len(differing):
+        yield _Finding(
+            f"The chains differ in detail (R-hat up to {differing['rhat'].max():.3g}), as those of topic models "
+            "mostly do: quote ranges across chains, since one chain's intervals are too narrow."
+        )
+    continuous = [
+        name for name, site in fit.schema.sites.items() if site.kind == "continuous" and not site.local
+    ]
+    slow = rhat.filter(
+        pl.col("quantity").is_in(continuous), pl.col("ess") < _LEAST_ESS, pl.col("status") != "differ"
+    )
+    if len(slow):
+        text = f"Intervals for {_listed(slow['quantity'])} are rough: they rest on under {_LEAST_ESS} effective draws."
+        yield _Finding(text, "" if has_topics else _longer(4 * fit.num_draws))
+
+
+def _misfits(predictive: pl.DataFrame) -> Iterator[_Finding]:
+    misfits = predictive.filter(pl.col("status") != "fits").select("check", "observed", "replicated").rows()
+    if misfits:
+        listed = "; ".join(f"{check} ({real:.3g}, against {drawn:.3g})" for check, real, drawn in misfits)
+        yield _Finding(f"The data differ from the model's replicates in: {listed}.")
+
+
+def _runs(fit: Fit) -> str:
+    return "starts" if fit.method == "em" else "chains"
+
+
+def _named(noun: str, numbers: pl.Series) -> str:
+    return f"{noun}{'s' * (len(numbers) > 1)} {_listed(numbers)}"
+
+
+def _listed(items: Iterable[Any]) -> str:
+    *most, last = map(str, items)
+    return f"{', '.join(most)} and {last}" if most else last

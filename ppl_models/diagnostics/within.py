@@ -1,0 +1,63 @@
+"""Did each chain run long enough?"""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from ppl_models.diagnostics import series
+from ppl_models.diagnostics.axes import num_observations
+from ppl_models.diagnostics.columns import table
+from ppl_models.diagnostics.moves import Moves
+from ppl_models.fitting.fit import Fit
+
+LEAST_DRAWS = 50
+# A chain on real text creeps for thousands of sweeps, so drift must be both clear and large enough to matter.
+_MOST_Z = 4.0
+_MOST_DRIFT = 0.02  # in nats a token
+_MOST_SHARE_DRIFT = 0.1  # as a share of all words
+_MOST_EM_GAIN = 0.002  # in nats a token, of the last step
+
+
+def chains(fit: Fit, moves: Moves) -> pl.DataFrame:
+    rows = []
+    for number, chain in enumerate(fit.chains):
+        row = {"chain": number, "best": number == fit.best_chain, "log_joint": chain.score}
+        rows.append(row | (_em(fit, number) if fit.method == "em" else _gibbs(fit, number, moves)))
+    return table("chains", rows)
+
+
+def _gibbs(fit: Fit, number: int, moves: Moves) -> dict[str, Any]:
+    chain = fit.chains[number]
+    log_joint, shares = chain.statistics["log_joint"], series.topic_shares(fit, chain)
+    drift, z = float(series.change(log_joint)) / num_observations(fit), _z(log_joint)
+    row: dict[str, Any] = {"drift": drift, "drift_z": z, "ess": series.ess(log_joint[None, :, None])}
+    drifting = abs(drift) > _MOST_DRIFT and abs(z or 0) > _MOST_Z
+    if shares is not None:
+        change = series.change(shares)
+        row |= {"share_drift": np.abs(change).sum() / 2, "share_ess": series.ess(shares[None])}
+        # Along the direction of the change, the shares are one series.
+        drifting |= row["share_drift"] > _MOST_SHARE_DRIFT and abs(_z(shares @ change) or 0) > _MOST_Z
+    if chain.num_draws < LEAST_DRAWS:
+        return row | {"draws": chain.num_draws, "status": "too short"}
+    frozen = ", ".join(moves.frozen(number)) or None
+    status = "frozen" if frozen else "drifting" if drifting else "settled"
+    return row | {"draws": chain.num_draws, "status": status, "frozen": frozen}
+
+
+def _z(values: np.ndarray) -> float | None:
+    if not series.varies(values[None]):
+        return None
+    error = series.change_error(values)
+    if error is None and len(values) < LEAST_DRAWS:
+        return None
+    change = float(series.change(values))
+    return change / error if error else float(np.copysign(np.inf, change)) if change else 0.0
+
+
+def _em(fit: Fit, number: int) -> dict[str, Any]:
+    """Left to itself, EM stops where more steps would overfit, even if its objective still rises."""
+    gains = np.diff(fit.chains[number].statistics["objective"]) / num_observations(fit)
+    gain = float(gains[-1]) if len(gains) else None
+    cut_short = fit.settings.num_steps is not None and (gain is None or gain > _MOST_EM_GAIN)
+    return {"drift": gain, "status": "too short" if cut_short else "settled"}
