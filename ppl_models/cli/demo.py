@@ -4,11 +4,13 @@ import argparse
 from typing import Any
 
 from ppl_models.cli.output import add_json_option, print_rows, print_value
+from ppl_models.files import check_writable
 
 
 def register(commands: Any) -> None:
-    demo = commands.add_parser("demo", help="simulate a forum, fit it, and show that its topics came back")
+    demo = commands.add_parser("demo", help="simulate a forum, fit it, and write a report in this folder")
     demo.add_argument("--seed", type=int, default=0, metavar="S", help="default: 0")
+    demo.add_argument("--out", default="demo-report.html", metavar="F", help="default: demo-report.html")
     add_json_option(demo)
     demo.set_defaults(run=run_demo)
 
@@ -16,9 +18,11 @@ def register(commands: Any) -> None:
 def run_demo(args: argparse.Namespace) -> None:
     from ppl_models import demo
 
+    check_writable(args.out)
     fit, found = demo.run(args.seed)
     if args.json:
-        return print_value({"topics": found.to_dicts()}, args)
+        return print_value({"topics": found.to_dicts(), "report": str(fit.report(args.out))}, args)
     sizes = fit.corpus.sizes()
     print(f"Simulated {sizes['threads']} threads and {sizes['replies']:,} replies, and fitted {fit.name}.\n")
     print_rows(found, args)
+    print(f"\nWrote {fit.report(args.out)}. Open it in a browser.")

@@ -1,0 +1,30 @@
+"""A fit as the arguments of `pyLDAvis.prepare`."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ppl_models.analysis.topics import word_fields
+from ppl_models.errors import InputError
+
+if TYPE_CHECKING:
+    from ppl_models.fitting.fit import Fit
+
+
+def arrays(fit: "Fit", field: str | None = None) -> dict[str, Any]:
+    """The documents are those of `fit.transform()`, less any without a word in this field."""
+    fields = word_fields(fit)
+    if (field := field or fields[0]) not in fields:
+        raise InputError(f"{fit.name} has no topics over {field!r}; it has them over {', '.join(fields)}.")
+    tokens, shares = getattr(fit.corpus, field), fit.transform()
+    lengths = np.bincount(tokens.message if "id" in shares.columns else tokens.thread, minlength=len(shares))
+    return {
+        "topic_term_dists": fit.topic_word(field).values,
+        "doc_topic_dists": shares.drop("thread_id", "id", strict=False).to_numpy()[lengths > 0],
+        "doc_lengths": lengths[lengths > 0],
+        "vocab": list(tokens.vocabulary),
+        "term_frequency": np.bincount(tokens.id, minlength=tokens.vocab_size),
+        # pyLDAvis would renumber the topics by size, and from 1.
+        "sort_topics": False,
+        "start_index": 0,
+    }

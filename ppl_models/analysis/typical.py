@@ -1,0 +1,58 @@
+"""The messages that show each topic best."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+
+from ppl_models.analysis import words
+from ppl_models.analysis.topics import top, word_fields
+from ppl_models.corpus.tokens import message_texts
+from ppl_models.errors import InputError
+
+if TYPE_CHECKING:
+    from ppl_models.fitting.fit import Fit
+
+_CORE_WORDS = 100
+# Added to each message's length, so that two apt words do not beat an apt paragraph.
+_PADDING = 15
+_CANDIDATES = 40
+
+
+def typical_messages(fit: "Fit", n: int = 3, chain: int | None = None) -> pl.DataFrame:
+    """topic, rank, id, thread_id, author, score, text: the messages richest in each topic's own words."""
+    scores = np.zeros((len(fit.corpus.table), fit.num_topics), np.float32)
+    for field in word_fields(fit):
+        own = purity(fit, field, fit.topic_word(field, chain).values, words.topic_counts(fit, field, chain))
+        scores = np.maximum(scores, own)
+    return best_messages(fit, scores, words.message_topics(fit, chain), n)
+
+
+def purity(fit: "Fit", field: str, table: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """(message, topic): the mean strength of a message's distinct words, among a topic's likeliest."""
+    tokens, core = getattr(fit.corpus, field), np.zeros(table.shape, bool)
+    np.put_along_axis(core, top(table, _CORE_WORDS), True, axis=1)
+    present = words.count_matrix(tokens.message, tokens.id, (len(fit.corpus.table), table.shape[1])).sign()
+    weights = (words.strength(table, sizes) * core).T.astype(np.float32)
+    return present @ weights / (present.sum(axis=1)[:, None] + _PADDING)
+
+
+def best_messages(fit: "Fit", scores: np.ndarray, beliefs: np.ndarray | None, n: int) -> pl.DataFrame:
+    """Each message stands for its likeliest topic alone. Copies, such as a bot's, count once."""
+    if n < 1:
+        raise InputError(f"n must be at least 1, not {n}.")
+    label = (scores if beliefs is None else beliefs).argmax(axis=1)
+    table = fit.corpus.table
+    return (
+        table.select("id", "thread_id", "author")
+        .with_columns(topic=label, score=scores[np.arange(len(label)), label], text=message_texts(table))
+        .filter(pl.col("score") > 0)
+        .sort("topic", "score", descending=[False, True], maintain_order=True)
+        .group_by("topic", maintain_order=True)
+        .head(n * _CANDIDATES)
+        .filter(pl.struct("topic", "text").is_first_distinct() | (pl.col("text") == ""))
+        .filter(pl.struct("topic", "author").is_first_distinct() | pl.col("author").is_null())
+        .with_columns(rank=pl.int_range(1, pl.len() + 1).over("topic"))
+        .filter(pl.col("rank") <= n)
+        .select("topic", "rank", "id", "thread_id", "author", "score", "text")
+    )

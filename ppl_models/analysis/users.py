@@ -1,0 +1,87 @@
+"""Who writes about what, and who is like whom."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+
+from ppl_models.analysis import words
+from ppl_models.analysis.topics import top
+from ppl_models.errors import InputError
+
+if TYPE_CHECKING:
+    from ppl_models.fitting.fit import Fit
+
+
+def messages_by_author(fit: "Fit") -> np.ndarray:
+    """For each named author."""
+    messages = fit.corpus.messages
+    return np.bincount(messages.author[messages.known], minlength=len(fit.corpus.encoder.authors))
+
+
+def author_topics(fit: "Fit", chain: int | None = None) -> np.ndarray:
+    """(named author, topic): how much each wrote in each topic.
+
+    From the model's topic-author table, its authors' topic shares, or its messages' topics, whichever it has.
+    """
+    corpus, estimate, named = fit.corpus, fit.chain(chain), len(fit.corpus.encoder.authors)
+    if named and "authors" in fit.schema.topics:
+        table = fit.topic_word("authors", chain).values
+        return (table * words.topic_counts(fit, "authors", chain)[:, None]).T[:named]
+    for name, site in fit.schema.sites.items():
+        if named and site.dims == ("author", "topic") and name in estimate.usage:
+            return estimate.means[name][:named] * messages_by_author(fit)[:named, None]
+    if named and (beliefs := words.message_topics(fit, chain)) is not None:
+        shape = (corpus.num_authors, len(beliefs))
+        return (words.count_matrix(corpus.messages.author, np.arange(len(beliefs)), shape) @ beliefs)[:named]
+    reason = (
+        f"{fit.name} ties topics to neither authors nor messages" if named else "no message has an author"
+    )
+    raise InputError(f"{reason}, so nothing can be said of users.")
+
+
+def leading_authors(fit: "Fit", n: int = 5, chain: int | None = None) -> pl.DataFrame:
+    """topic, rank, author, share: who wrote most of each topic, among named authors."""
+    _check(n=n)
+    shares = words.normalised(author_topics(fit, chain).T)
+    best = top(shares, n)
+    topic, rank = np.indices(best.shape).reshape(2, -1)
+    author = pl.Series(fit.corpus.encoder.authors, dtype=pl.String)[best.ravel()]
+    return pl.DataFrame(
+        {"topic": topic, "rank": rank + 1, "author": author, "share": shares[topic, best.ravel()]}
+    )
+
+
+def like_minded(fit: "Fit", n: int = 3, num_users: int = 200, chain: int | None = None) -> pl.DataFrame:
+    """author, messages, rank, other, similarity, topic: the nearest `n` among the `num_users` most active.
+
+    Similarity is the Bhattacharyya coefficient of two users' topic shares, and `topic` adds most to it.
+    """
+    _check(n=n, num_users=num_users)
+    weights = author_topics(fit, chain)
+    written = messages_by_author(fit)[: len(weights)]
+    active = top(np.where(weights.any(axis=1), written, -1)[None], num_users)[0]
+    if len(active) < 2:
+        raise InputError("like-minded users need at least two named authors.")
+    roots = np.sqrt(words.normalised(weights[active]))
+    similarity = roots @ roots.T
+    np.fill_diagonal(similarity, -1)
+    nearest = top(similarity, min(n, len(active) - 1))
+    (user, rank), other = np.indices(nearest.shape).reshape(2, -1), nearest.ravel()
+    names = pl.Series(fit.corpus.encoder.authors, dtype=pl.String)[active]
+    return pl.DataFrame(
+        {
+            "author": names[user],
+            "messages": written[active][user],
+            "rank": rank + 1,
+            "other": names[other],
+            "similarity": similarity[user, other].clip(max=1),
+            "topic": (roots[user] * roots[other]).argmax(axis=1),
+        }
+    )
+
+
+def _check(**counts: int) -> None:
+    for name, count in counts.items():
+        if count < 1:
+            raise InputError(f"{name} must be at least 1, not {count}.")

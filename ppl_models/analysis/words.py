@@ -1,0 +1,60 @@
+"""How large each topic is, and which words belong to it."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy import sparse
+
+from ppl_models.analysis.topics import term_score, top
+
+if TYPE_CHECKING:
+    from ppl_models.fitting.fit import Fit
+
+_MIXTURE_STEPS = 30
+
+
+def count_matrix(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:
+    """How often each pair occurs."""
+    return sparse.csr_array((np.ones(len(rows), np.float32), (rows, columns)), shape)
+
+
+def normalised(weights: np.ndarray) -> np.ndarray:
+    """Rows that sum to 1; a row of zeros becomes uniform."""
+    totals = weights.sum(axis=-1, keepdims=True, dtype=float)
+    return np.divide(weights, totals, np.full(weights.shape, 1 / weights.shape[-1]), where=totals > 0)
+
+
+def topic_counts(fit: "Fit", field: str, chain: int | None = None) -> np.ndarray:
+    """The expected number of a field's tokens, or of replies for "authors", that each topic gave."""
+    emission, estimate = fit.schema.topics[field], fit.chain(chain)
+    if emission.source in estimate.usage:
+        usage = estimate.usage[emission.source].reshape(fit.schema.sites[emission.source].shape[:-1])
+        return np.moveaxis(usage, emission.axis, 0).reshape(fit.num_topics, -1).sum(axis=1, dtype=float)
+    # A table that the model computes has no counts of its own: fit the topics' weights to the totals.
+    table = fit.topic_word(field, chain).values
+    seen = fit.corpus.replies("comment").author if field == "authors" else getattr(fit.corpus, field).id
+    totals, counts = np.bincount(seen, minlength=table.shape[1]), np.ones(len(table))
+    for _ in range(_MIXTURE_STEPS):
+        counts = strength(table, counts) @ totals
+    return counts
+
+
+def strength(table: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """p(topic | word) as (topic, word), by Bayes' rule (Crawford and Sen, Eq. 10)."""
+    return normalised((table * sizes[:, None]).T).T
+
+
+def names(table: np.ndarray, vocabulary: np.ndarray, n: int = 3) -> list[str]:
+    """The words that set each row apart."""
+    scores = term_score(table) if len(table) > 1 else table
+    return [" ".join(vocabulary[best]) for best in top(scores, n)]
+
+
+def message_topics(fit: "Fit", chain: int | None = None) -> np.ndarray | None:
+    """(message, topic), if the model gives each message one topic."""
+    beliefs = fit.chain(chain).beliefs
+    latents = fit.schema.labels["topic"].latents if fit.num_topics else ()
+    own = (
+        beliefs[name] for name in latents if name in beliefs and fit.schema.sites[name].dims == ("message",)
+    )
+    return next(own, None)

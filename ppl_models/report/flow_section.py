@@ -1,0 +1,98 @@
+"""What the page shows of a MarkovTree."""
+
+import re
+from typing import TYPE_CHECKING, Any
+
+from markupsafe import Markup
+
+from ppl_models.analysis.export import short
+from ppl_models.analysis.flow import THRESHOLD
+from ppl_models.report import cards, network, style
+from ppl_models.report.pieces import Picture, Table, cell, percent
+
+if TYPE_CHECKING:
+    from ppl_models.analysis.flow import Flow
+
+_CONVERSATIONS, _MESSAGES, _EXCERPT = 4, 14, 700
+# For each row of `Flow.summary` that gets a tile: its wording, and its format.
+_HEADLINES = {
+    "keep_topic": ("of {replies} keep their {noun}", percent),
+    "a_b_a": ("of chains of three go A, B, A", percent),
+    "edges": (f"changes of {{noun}} above {THRESHOLD:.0%}", cell),
+    "topics_per_user": ("{noun}s a user, in ten conversations", cell),
+    "users_above_half": ("of users are likelier than not in one group", percent),
+}
+
+
+def describe(flow: "Flow", topics: list[cards.Card]) -> dict[str, Any]:
+    """`topics` are the page's own cards, which a tree over topics shares."""
+    tree = flow.tree
+    topical, of_messages = tree.dim == "topic" and bool(topics), tree.unit == "message"
+    states = topics if topical else cards.state_cards(flow)
+    cards.add_next(states, flow)
+    wording = {
+        "noun": "state" if tree.dim.endswith("_value") else tree.dim,
+        "replies": "replies" if of_messages else "sentences",
+        "thread": "thread" if of_messages else "message",
+    }
+    prefix = "topic" if topical else f"tree{list(flow.fit.schema.trees).index(tree.site)}"
+    graph = flow.network()
+    return wording | {
+        "prefix": prefix,
+        "states": states,
+        "own_cards": not topical,
+        "first": max(states, key=lambda card: (graph.degree(card.number), card.share)).number,
+        "network": _inline(style.svg(network.draw(graph)), prefix),
+        "threshold": THRESHOLD,
+        "edges_left_out": max(graph.number_of_edges() - network.MOST_EDGES, 0),
+        "headlines": [
+            {"text": _HEADLINES[name][0].format(**wording), "value": _HEADLINES[name][1](value)}
+            | {"shuffled": None if shuffled is None else _HEADLINES[name][1](shuffled)}
+            for name, value, shuffled in flow.summary().drop_nulls("value").rows()
+            if name in _HEADLINES
+        ],
+        "pictures": _pictures(flow) if of_messages and topical and len(tree.forest.replies) else [],
+        "tables": {
+            "Hubs": Table.of(flow.hubs().rename({"topic": "number"})),
+            "Openings, depth and endings": Table.of(flow.topics().rename({"topic": "number"})),
+        },
+        "conversations": _conversations(flow) if of_messages and cards.has_text(flow.fit) else [],
+    }
+
+
+def _inline(svg: str, prefix: str) -> Markup:
+    """Ids become data, so that two networks can share a page. Matplotlib has escaped users' text."""
+
+    def tag(match: re.Match[str]) -> str:
+        text = re.sub(r' id="(node|edge)-([\d-]+)"', r' data-\1="\2"', match[0])
+        return re.sub(r' id="\w+_\d+"| target="_blank"', "", text).replace('"#topic-', f'"#{prefix}-')
+
+    return Markup(re.sub(r"<(?:g|a) [^>]*>", tag, svg))
+
+
+def _pictures(flow: "Flow") -> list[Picture]:
+    plot = flow.plot
+    pictures = [
+        Picture.of(plot.leaving(), "Leaving a topic", "A topic on the left holds on to its conversations."),
+        Picture.of(plot.roots(), "Openings and depth", "Depth is the longest chain of replies under a post."),
+        Picture.of(plot.endings(), "Topics that end conversations", "Above the line: more than chance."),
+    ]
+    if len(flow.topics_per_user()):
+        caption = "Users in ten or more conversations, with ten sampled for each."
+        pictures.append(Picture.of(plot.topics_per_user(), "Topics per user", caption))
+    if flow.tree.author_groups is not None and flow.fit.corpus.encoder.authors:
+        caption = "A user who wrote little has the groups' overall shares."
+        pictures.append(Picture.of(plot.groups(), "How clearly users belong to a group", caption))
+    return pictures
+
+
+def _conversations(flow: "Flow") -> list[dict[str, Any]]:
+    shown = []
+    for thread_id in flow.annotator.examples(_CONVERSATIONS):
+        frame = flow.conversation(thread_id)
+        rows = frame.head(_MESSAGES).to_dicts()
+        texts = [short(row["text"], _EXCERPT) for row in rows]
+        marked = flow.annotator.marked(texts, [row["topic"] for row in rows])
+        messages = [row | {"pieces": pieces} for row, pieces in zip(rows, marked)]
+        shown.append({"id": thread_id, "messages": messages, "more": len(frame) - len(rows)})
+    return shown

@@ -1,0 +1,73 @@
+"""Drawing the flow network (Crawford and Sen, Figure 2b)."""
+
+import networkx as nx
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.patches import Circle, FancyArrowPatch
+from scipy.cluster import hierarchy
+from scipy.spatial.distance import squareform
+
+from ppl_models.report import style
+
+MOST_EDGES = 300
+
+
+def draw(graph: nx.DiGraph) -> Figure:
+    """Topics on a ring, where no label can cover another. In an SVG each links to `#topic-N`."""
+    rows = (len(graph) + 1) // 2
+    height = max(4.6, 0.4 * rows + 0.5)
+    figure, axes = style.canvas(8.4, height)
+    places = dict(zip(_ring_order(graph), _ring(len(graph), 2.0, height / 2 - 0.45)))
+    largest = min(0.3, 0.46 * (height - 0.9) / rows)
+    discs = {}
+    for topic, about in graph.nodes(data=True):
+        (x, y), link = places[topic], f"#topic-{topic}"
+        radius = largest * (0.55 + 0.45 * about["stay"])
+        discs[topic] = Circle(
+            (x, y), radius, color=style.colour(topic), zorder=3, url=link, gid=f"node-{topic}"
+        )
+        axes.add_patch(discs[topic])
+        number = {"ha": "center", "va": "center_baseline", "color": "white", "weight": "bold", "zorder": 4}
+        axes.text(x, y, str(topic), size=8 if rows > 6 else 11, url=link, **number)
+        side, name = (1 if x > 0 else -1), style.label(about["label"].partition(" ")[2], 26)
+        beside = {"ha": "left" if side > 0 else "right", "va": "center_baseline", "color": style.INK}
+        axes.text(x + side * (radius + 0.07), y, name, size=9.5, url=link, zorder=4, **beside)
+    edges = sorted(graph.edges(data="weight"), key=lambda edge: edge[2])[-MOST_EDGES:]
+    for source, target, weight in edges:
+        boldness = weight / edges[-1][2]
+        arrow = FancyArrowPatch(
+            places[source],
+            places[target],
+            shrinkA=72 * discs[source].radius + 1,
+            shrinkB=72 * discs[target].radius + 2,
+            arrowstyle="-|>",
+            connectionstyle="arc3,rad=0.16",
+            mutation_scale=7 + 10 * boldness,
+            linewidth=0.4 + 3.6 * boldness,
+            color=style.colour(source),
+            alpha=0.18 + 0.72 * boldness**0.7,
+            gid=f"edge-{source}-{target}",
+        )
+        axes.add_artist(arrow)
+    return figure
+
+
+def _ring_order(graph: nx.DiGraph) -> list[int]:
+    """Topics that lead to each other stand together."""
+    if len(graph) < 4:
+        return list(graph)
+    weights = np.sqrt(nx.to_numpy_array(graph))
+    distances = squareform(2 - weights - weights.T, checks=False)
+    return hierarchy.leaves_list(hierarchy.linkage(distances, "average", optimal_ordering=True)).tolist()
+
+
+def _ring(count: int, width: float, height: float) -> list[tuple[float, float]]:
+    """Down the right of an ellipse and up its left, at even heights."""
+    places = []
+    for side, size in ((1, (count + 1) // 2), (-1, count // 2)):
+        heights = np.linspace(side, -side, size) if size > 1 else np.zeros(size)
+        squeeze = 1 - 0.5 / max(size, 1)
+        places += [
+            (side * width * float(np.sqrt(1 - (y * squeeze) ** 2)), float(height * y)) for y in heights
+        ]
+    return places

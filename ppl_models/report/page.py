@@ -1,0 +1,156 @@
+"""Putting the report together. Each part is there only if the model has it."""
+
+import base64
+import hashlib
+from collections.abc import Sequence
+from importlib.resources import files
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import jinja2
+import polars as pl
+from markupsafe import Markup
+
+from ppl_models.analysis import users
+from ppl_models.analysis.export import short, visible
+from ppl_models.analysis.fitted_tree import tree_sites
+from ppl_models.analysis.flow import Flow
+from ppl_models.errors import InputError
+from ppl_models.files import check_writable, replacing
+from ppl_models.report import cards, flow_section, style
+from ppl_models.report.pieces import Picture, Table, cell, percent
+
+if TYPE_CHECKING:
+    from ppl_models.diagnostics import Diagnosis
+    from ppl_models.fitting.fit import Fit
+
+_USERS, _MOST_ENTRIES = 12, 200
+
+
+def write_report(
+    fit: "Fit",
+    path: str | PathLike[str] = "report.html",
+    others: Sequence["Fit"] = (),
+    comparison: pl.DataFrame | None = None,
+) -> Path:
+    """What `Fit.report` does."""
+    from ppl_models.diagnostics import diagnose
+
+    check_writable(path)
+    if comparison is not None and not isinstance(comparison, pl.DataFrame):
+        raise InputError(f"comparison must be a table from compare, not {type(comparison).__name__}.")
+    page = render(fit, diagnose(fit, *others), comparison)
+    with replacing(path) as partial:
+        partial.write_text(page, encoding="utf-8", errors="replace")
+    return Path(path)
+
+
+def render(fit: "Fit", diagnosis: "Diagnosis", comparison: pl.DataFrame | None = None) -> str:
+    """The page. It may load nothing, and run no script but its own."""
+    notes, topics = [], []
+    if fit.schema.topics.keys() - {"authors"}:
+        try:
+            topics = cards.topic_cards(fit)
+        except InputError as error:
+            notes.append(f"The topics are left out: {error}")
+    if not cards.has_text(fit):
+        notes.append("This fit was saved without its text, so no message is shown.")
+    if topics:
+        for topic, note in diagnosis.topics.select("topic", "note").drop_nulls().rows():
+            topics[topic].warning = note
+    sites = tree_sites(fit.schema)
+    flows = [fit.flow, *(Flow(fit, site) for site in sites[1:])] if sites else []
+    tables = {title: Table.of(frame) for title, frame in diagnosis.tables() if title != "Variants"}
+    script = _asset("report.js")
+    return _template().render(
+        fit=fit,
+        story=_story(fit),
+        facts=_facts(fit),
+        notes=notes,
+        topics=topics,
+        people="Leading commenters" if "authors" in fit.schema.topics else "Leading authors",
+        flows=[flow_section.describe(flow, topics) for flow in flows],
+        users=_like_minded(fit) if topics else [],
+        diagnosis=diagnosis,
+        diagnosis_tables=tables,
+        trace=Picture.of(fit.plot.trace(), "The run"),
+        comparison=_comparison(diagnosis, comparison),
+        graph=Picture.of(
+            fit.plot.model(), "Sites", "Grey is observed, yellow is a label, blue is a parameter."
+        ),
+        parameters=_parameters(fit),
+        css=Markup(_asset("report.css")),
+        script=Markup(script),
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+
+
+def _asset(name: str) -> str:
+    return files(__package__).joinpath("templates", name).read_text(encoding="utf-8")
+
+
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.FunctionLoader(_asset),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: visible(value) if type(value) is str else value,
+    )
+    environment.filters |= {"percent": percent, "cell": cell, "colour": style.colour, "short": short}
+    return environment.get_template("report.html")
+
+
+def _story(fit: "Fit") -> str:
+    """The first paragraph of the model's docstring."""
+    function = fit.model.function if fit.has_model else None
+    docstring = function.__doc__ if hasattr(function, "__name__") else None
+    return short((docstring or "").strip().partition("\n\n")[0], 300)
+
+
+def _facts(fit: "Fit") -> dict[str, int]:
+    sizes = fit.corpus.sizes()
+    facts = {"threads": "threads", "replies": "replies", "authors": "named_authors", "words": "tokens"}
+    counts = {name: sizes[key] for name, key in facts.items()} | {"topics": fit.num_topics}
+    return {name: count for name, count in counts.items() if count}
+
+
+def _like_minded(fit: "Fit") -> list[dict[str, Any]]:
+    try:
+        pairs = users.like_minded(fit)
+    except InputError:  # the model says nothing of users
+        return []
+    weights, index = users.author_topics(fit), fit.corpus.encoder.author_index
+    shown = []
+    for rows in pairs.head(_USERS * pairs["rank"].n_unique()).partition_by("author"):
+        own = weights[index[rows["author"][0]]]
+        shares = sorted(enumerate(own / max(own.sum(), 1e-30)), key=lambda pair: -pair[1])
+        shares = [(topic, share) for topic, share in shares if share >= 0.02]
+        shown.append(rows.row(0, named=True) | {"shares": shares, "others": rows.to_dicts()})
+    return shown
+
+
+def _comparison(diagnosis: "Diagnosis", comparison: pl.DataFrame | None) -> dict[str, Any]:
+    parts: dict[str, Any] = {}
+    if len(diagnosis.variants) > 1:
+        parts["variants"] = Table.of(diagnosis.variants)
+    if comparison is not None:
+        parts["table"] = Table.of(comparison)
+    return parts
+
+
+def _parameters(fit: "Fit") -> dict[str, Table]:
+    """The global sites that no other part shows, such as a regression's effects."""
+    shown = {name for tree in fit.schema.trees.values() for name in (tree.initial, tree.transition)}
+    shown |= {emission.source for emission in fit.schema.topics.values()}
+    frames = {
+        name: fit.summary(name)
+        for name, mean in fit.chain().means.items()
+        if name not in shown and not fit.schema.sites[name].local and mean.size <= _MOST_ENTRIES
+    }
+    return {
+        name: Table.of(frame.select(column for column in frame if column.null_count() < len(frame)))
+        for name, frame in frames.items()
+    }

@@ -1,0 +1,65 @@
+"""Each plot of the report, as a Matplotlib figure."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from ppl_models.analysis import words
+from ppl_models.analysis.topics import word_fields
+from ppl_models.report import model_graph, style
+from ppl_models.report.flow_plots import FlowPlots
+
+if TYPE_CHECKING:
+    from ppl_models.analysis.flow import Flow
+    from ppl_models.fitting.fit import Fit
+
+
+class Plots(FlowPlots):
+    """The plots of topic flow need a model with a MarkovTree; `model`, `topics` and `trace` suit any."""
+
+    def __init__(self, fit: "Fit") -> None:
+        self.fit = fit
+
+    @property
+    def flow(self) -> "Flow":
+        return self.fit.flow
+
+    def model(self) -> Figure:
+        """The sites, and which depends on which."""
+        return model_graph.draw(self.fit.schema)
+
+    def topics(self, field: str | None = None, n: int = 5) -> Figure:
+        """Each topic's share of a field's words, with the `n` that set it apart."""
+        field = field or word_fields(self.fit)[0]
+        table = self.fit.topic_word(field)
+        names = words.names(table.values, table[table.dims[1]].values, n)
+        shares = words.normalised(words.topic_counts(self.fit, field))
+        order, rows = np.argsort(shares, kind="stable"), range(len(shares))
+        figure, axes = style.chart(
+            7.5, 0.9 + 0.23 * len(shares), xlabel=f"share of {field.replace('_', ' ')}"
+        )
+        axes.barh(rows, shares[order], color=[style.colour(topic) for topic in order])
+        axes.set_yticks(rows, [style.label(f"{topic} {names[topic]}", 48) for topic in order])
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
+        axes.margins(y=0.01)
+        return figure
+
+    def trace(self) -> Figure:
+        """Each chain's log joint by sweep, or EM's objective by step."""
+        name, step = ("objective", "step") if self.fit.method == "em" else ("log_joint", "sweep")
+        figure, axes = style.chart(7.5, 2.8, xlabel=step, ylabel=name.replace("_", " "))
+        for number, chain in enumerate(self.fit.chains):
+            values, best = chain.statistics[name], " (best)" * (number == self.fit.best_chain)
+            look = {
+                "color": style.colour(number),
+                "linewidth": 1,
+                "marker": "." if len(values) < 30 else None,
+            }
+            axes.plot(values, label=f"chain {number}{best}", **look)
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        axes.ticklabel_format(axis="y", style="plain", useOffset=False)
+        if 1 < self.fit.num_chains <= 10:
+            figure.legend(frameon=False, fontsize=9, loc="outside right upper")
+        return figure
