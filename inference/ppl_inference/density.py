@@ -4,7 +4,6 @@ Continuous sites are held as *positions*: unconstrained arrays, as in NumPyro's 
 """
 
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
 import jax
@@ -16,6 +15,7 @@ from jax.scipy.special import gammaln
 from numpyro.distributions import biject_to
 
 from ppl_inference import sources
+from ppl_inference.compiling import compiled
 from ppl_inference.expression import evaluate
 from ppl_inference.graph import Story
 from ppl_inference.kernels import dirichlet
@@ -99,13 +99,13 @@ def terms(story: Story, positions: Arrays, inputs: Arrays, counts: Arrays, logs:
     return parts
 
 
-@partial(jax.jit, static_argnames="story")
+@compiled(static_argnames="story")
 def values_at(story: Story, positions: Arrays, inputs: Arrays) -> dict[str, Array]:
     values = constrain(story, positions, inputs)[0]
     return {site.name: values[site.name] for site in story.continuous}
 
 
-@partial(jax.jit, static_argnames="story")
+@compiled(static_argnames="story")
 def log_joint_parts(story: Story, positions: Arrays, inputs: Arrays, counts: Arrays, logs: Arrays) -> Arrays:
     """As `terms`, but of the declared values: without the Jacobians of their positions."""
     values = constrain(story, positions, with_summaries(story, inputs, counts))[0]

@@ -13,9 +13,40 @@ NONE, MANY = -1, -2
 
 _POINTWISE = {
     *ELEMENTWISE,
-    *"acos asin atan atan2 cbrt ceil cos cosh digamma erf erf_inv erfc exp exp2 expm1 floor".split(),
-    *"integer_pow is_finite lgamma log log1p logistic pow round rsqrt sin sinh sqrt square".split(),
-    *"add_any one_minus_square polygamma stop_gradient tan tanh".split(),
+    *[
+        "acos",
+        "asin",
+        "atan",
+        "atan2",
+        "cbrt",
+        "ceil",
+        "cos",
+        "cosh",
+        "digamma",
+        "erf",
+        "erf_inv",
+        "erfc",
+        "exp",
+        "exp2",
+        "expm1",
+        "floor",
+    ],
+    *[
+        "integer_pow",
+        "is_finite",
+        "lgamma",
+        "log",
+        "log1p",
+        "logistic",
+        "pow",
+        "round",
+        "rsqrt",
+        "sin",
+        "sinh",
+        "sqrt",
+        "square",
+    ],
+    *["add_any", "one_minus_square", "polygamma", "stop_gradient", "tan", "tanh"],
 }
 _MOVING = {"broadcast_in_dim", "concatenate", "pad", "reshape", "rev", "slice", "split", "squeeze", "stack"}
 _MOVING |= {"tile", "transpose", "unstack"}

@@ -15,7 +15,7 @@ from ppl_inference.predict import Predictor
 from ppl_inference.relaxing import relax
 from ppl_inference.sweep import Sweep
 
-_START_SWEEPS = 12
+_START_SWEEPS = 7
 _MOST_STEPS = 100
 # Steps stop once they gain less than this share of the objective.
 _TOLERANCE = 3e-5

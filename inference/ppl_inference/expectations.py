@@ -2,18 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, partial, reduce
+from functools import cached_property, reduce
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from ppl_inference import links
+from ppl_inference.compiling import compiled
 from ppl_inference.graph import Factor, Graph
 from ppl_inference.kernels import categorical
-from ppl_inference.kernels.chunks import add_at, chunk_size, cut, map_chunks, take
+from ppl_inference.kernels.chunks import add_at, chunk_size, fold_chunks, map_chunks, take
 from ppl_inference.kernels.sparse import finite, sum_rows
 from ppl_inference.links import Arm
 
@@ -91,7 +92,7 @@ class Expectation:
         return jax.device_put(_Arrays(self.source.size, base, row[order], weight, arms, starts))
 
 
-@partial(jax.jit, static_argnames="number")
+@compiled(static_argnames="number")
 def _message(arrays: _Arrays, logs: Array, beliefs: Beliefs, number: int) -> Array:
     own, moving = arrays.arms[number], arrays.moving
     shape, weight, table = beliefs[own.latent].shape, arrays.gates(beliefs, but=own), take(logs, arrays.cells)
@@ -103,19 +104,22 @@ def _message(arrays: _Arrays, logs: Array, beliefs: Beliefs, number: int) -> Arr
     kept = [0, *(axis for axis, arm in enumerate(moving, 1) if arm is own)]
     table, axes = finite(table), list(range(table.ndim))
 
-    def one_chunk(chunk: Any) -> Array:
+    def one_chunk(_: Array, chunk: Any) -> Array:
         row, elements = chunk
         operands = [table[0], axes[1:]] if len(table) == 1 and others else [take(table, row), axes]
         for (axis, _, belief), element in zip(others, elements):
             operands += [take(belief, element), [0, axis]]
         return jnp.einsum(*operands, kept, precision="highest").reshape(len(row), -1)
 
-    each = map_chunks(one_chunk, (arrays.row, [arm.element for _, arm, _ in others]), chunk_size(shape[1]))
+    out = jnp.zeros((len(arrays.row), 1 if own.step is None else shape[1]))
+    each = map_chunks(
+        one_chunk, (arrays.row, [arm.element for _, arm, _ in others]), chunk_size(shape[1]), out
+    )
     total = add_at(jnp.zeros((shape[0], each.shape[1])), own.element, each * weight[:, None])
     return jnp.broadcast_to(total if own.allowed is None else jnp.where(own.allowed, total, 0), shape)
 
 
-@jax.jit
+@compiled
 def _counts(arrays: _Arrays, beliefs: Beliefs) -> Array:
     moving, cells, weight = arrays.moving, arrays.cells, arrays.gates(beliefs)
     held = [_held(arm, beliefs) for arm in moving]
@@ -124,14 +128,16 @@ def _counts(arrays: _Arrays, beliefs: Beliefs) -> Array:
             jnp.zeros(arrays.size), cells, sum_rows(held[0], moving[0].element, weight, arrays.starts)
         )
 
-    def one_chunk(counts: Array, chunk: Any) -> tuple[Array, None]:
+    def one_chunk(counts: Array, _: Array, chunk: Any, is_new: Array) -> Array:
         row, weight, elements = chunk
-        operands, axes = [weight, [0]], list(range(cells.ndim))
+        operands, axes = [weight * is_new, [0]], list(range(cells.ndim))
         for axis, (belief, element) in enumerate(zip(held, elements), 1):
             operands += [take(belief, element), [0, axis]]
         if len(cells) == 1:
-            return counts + jnp.einsum(*operands, axes[1:], precision="highest")[None], None
-        return add_at(counts, row, jnp.einsum(*operands, axes, precision="highest")), None
+            return counts + jnp.einsum(*operands, axes[1:], precision="highest")[None]
+        return add_at(counts, row, jnp.einsum(*operands, axes, precision="highest"))
 
-    chunks = cut((arrays.row, weight, [arm.element for arm in moving]), chunk_size(16))
-    return add_at(jnp.zeros(arrays.size), cells, lax.scan(one_chunk, jnp.zeros(cells.shape), chunks)[0])
+    columns = (arrays.row, weight, [arm.element for arm in moving])
+    return add_at(
+        jnp.zeros(arrays.size), cells, fold_chunks(one_chunk, jnp.zeros(cells.shape), columns, chunk_size(16))
+    )

@@ -25,6 +25,8 @@ from ppl_inference.trace import Trace
 # The chance that a correct sampler fails.
 _FALSE_ALARM = 1e-4
 _TUNING_SWEEPS = 20
+# A sweep in which the steps that only run now and then do run.
+_ALL_STEPS = 2**10 - 1
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,7 @@ def check(
         own_plan, work = _replicate(trace, directives, rng, tuning)
         before = _statistics(work)
         for number in range(sweeps):
-            work.begin(number)
+            work.begin(_ALL_STEPS + number)
             own_plan.run(work)
         after = _statistics(work)
         changes.append([after[name] - value for name, value in before.items()])

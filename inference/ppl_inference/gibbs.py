@@ -11,12 +11,14 @@ import numpy as np
 from jax import Array
 
 from ppl_inference import sources, warmup
+from ppl_inference.compiling import compiled
 from ppl_inference.errors import refusal
 from ppl_inference.estimate import Estimate, kept_deterministic, kept_latents
 from ppl_inference.graph import Source
 from ppl_inference.kernels import dirichlet, streams
 from ppl_inference.kernels.chunks import add_at
 from ppl_inference.leaves import is_leaf
+from ppl_inference.parallel import spread
 from ppl_inference.plan import Plan
 from ppl_inference.sweep import State, Sweep
 
@@ -74,10 +76,14 @@ class Chain:
             work.begin(estimate.num_warmup + done)
             self.plan.run(work)
             done += 1
+            work.counts(graph.sources)
             tables = {name: (work.prior(name), counts) for name, counts in work.counts(graph.tables).items()}
             current = (tables, work.site_values(self._computed), before, work.latents)
-            running, statistics = _observed(running, *current, done, tuple(graph.tables.values()))
-            new = {"statistics": {**statistics, "log_joint": checked_log_joint(work)}}
+            observe = partial(_observed, running, *current, done, tuple(graph.tables.values()))
+            (running, statistics), log_joint = spread(
+                [observe, partial(checked_log_joint, work)], work.threaded
+            )
+            new = {"statistics": {**statistics, "log_joint": log_joint}}
             new["draws"] = work.site_values(self._sizes) if done % thin == 0 else {}
             new["traces"] = work.site_values(small)
             for kind, values in jax.device_get(new).items():
@@ -121,7 +127,7 @@ class Chain:
         return jax.tree.map(jnp.array, dict(zip(("means", "usage", "beliefs", "moves"), parts)))
 
 
-@partial(jax.jit, static_argnames="sources_", donate_argnames="running")
+@compiled(static_argnames="sources_", donate_argnames="running")
 def _observed(
     running: Mapping[str, Any],
     tables: Mapping[str, tuple[Array, Array]],

@@ -12,6 +12,7 @@ from numpyro.infer.mcmc import MCMCKernel
 from numpyro.util import is_prng_key
 
 from ppl_inference import density, warmup
+from ppl_inference.compiling import nested
 from ppl_inference.errors import refusal
 from ppl_inference.estimate import kept_deterministic
 from ppl_inference.explain import explain
@@ -148,5 +149,6 @@ class AutoGibbs(MCMCKernel):
         )
         work.latents |= {n: jnp.ravel(v).astype(jnp.int32) for n, v in others.items() if n in work.latents}
         work.begin(state.i, adapt=state.i < state.num_warmup)
-        plan.run(work)
-        return state._replace(z=work.site_values(self._reported), chain=work.state, i=state.i + 1)
+        with nested():
+            plan.run(work)
+            return state._replace(z=work.site_values(self._reported), chain=work.state, i=state.i + 1)

@@ -15,6 +15,7 @@ import numpy as np
 from jax import Array, lax
 
 from ppl_inference import links
+from ppl_inference.compiling import compiled
 from ppl_inference.graph import Graph
 from ppl_inference.kernels import dirichlet
 from ppl_inference.kernels.chunks import add_at, chunk_size, lanes_for, take, to_lanes
@@ -114,7 +115,7 @@ def _merged(rows: list[np.ndarray], sizes: list[int]) -> tuple[list[np.ndarray],
     return [row[keep].astype(np.int32) for row in distinct], repeats[keep].astype(np.float32)
 
 
-@jax.jit
+@compiled
 def _tables(sides: Sequence[_Side], logs: Mapping[str, Array], masses: Mapping[str, Any]) -> list[_Table]:
     def padded(rows: Array, fill: float) -> Array:
         return to_lanes(jnp.pad(rows, ((0, 1), (0, 0)), constant_values=fill))
@@ -140,7 +141,7 @@ def _tables(sides: Sequence[_Side], logs: Mapping[str, Array], masses: Mapping[s
     return tables
 
 
-@partial(jax.jit, static_argnames=("counted", "update_without"))
+@compiled(static_argnames=("counted", "update_without"))
 def _pass(
     tables: Sequence[_Table], shard: Sequence[Array], counted: tuple[bool, ...], update_without: bool
 ) -> Any:
@@ -174,7 +175,7 @@ def _pass(
     return lax.scan(one_chunk, start, list(shard))
 
 
-@jax.jit
+@compiled
 def _collected(sides: Sequence[_Side], tables: Sequence[_Table], parts: Sequence[Any]) -> Any:
     counts: dict[str, Array] = {}
     shifts = []

@@ -1,7 +1,7 @@
 """Factors as device arrays, and their counts."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,8 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from ppl_inference.compiling import compiled
 from ppl_inference.graph import Factor, Source, Term
-from ppl_inference.kernels.chunks import add_at, take
+from ppl_inference.kernels.chunks import add_at, chunk_size, fold_chunks, take
 
 
 @jax.tree_util.register_dataclass
@@ -100,12 +101,26 @@ def segments(index: np.ndarray, size: int) -> tuple[np.ndarray | slice, np.ndarr
     return order, np.concatenate([[0], np.cumsum(np.bincount(index, minlength=size))]).astype(np.int32)
 
 
-@partial(jax.jit, static_argnames="size")
+@compiled(static_argnames="size")
 def count(links: Sequence[Link], values: Mapping[str, Array], size: int) -> Array:
     """How often each cell of a source is read. Whole numbers stay integers, which are exact past 2^24."""
     weighted = any(link.weight is not None for link in links)
     counts = jnp.zeros(size, float if weighted else jnp.int32)
-    for link in links:
-        cell, weight = link.resolve(values)
-        counts = add_at(counts, cell, 1 if weight is None else weight.astype(counts.dtype))
+
+    def visit(counts: Array, _: Array, chunk: Any, is_new: Array, link: Link) -> Array:
+        offset, weight, elements, own = chunk
+        arms = tuple(
+            replace(arm, latent=str(n), element=e) for n, (arm, e) in enumerate(zip(link.arms, elements))
+        )
+        named = {
+            str(n): values[arm.latent] if part is None else part
+            for n, (arm, part) in enumerate(zip(link.arms, own))
+        }
+        cell, weight = Link(offset, arms, weight).resolve(named)
+        return add_at(counts, cell, (is_new if weight is None else is_new * weight).astype(counts.dtype))
+
+    for link in links:  # in chunks, or most of the time goes to allocating the cells
+        own = [values[arm.latent] if arm.element is None else None for arm in link.arms]
+        arrays = (link.offset, link.weight, [arm.element for arm in link.arms], own)
+        counts = fold_chunks(partial(visit, link=link), counts, arrays, 8 * chunk_size(16))
     return counts

@@ -5,7 +5,6 @@ expected logs under the others, so that every update raises one lower bound.
 """
 
 from collections.abc import Iterable, Mapping
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -14,6 +13,7 @@ import numpy as np
 from jax import Array
 
 from ppl_inference import blocks, density, leaves, sweep
+from ppl_inference.compiling import compiled
 from ppl_inference.expectations import Expectation
 from ppl_inference.graph import Graph
 from ppl_inference.kernels import categorical, dirichlet, tree
@@ -21,7 +21,6 @@ from ppl_inference.kernels.chunks import add_at, take
 from ppl_inference.summaries import shares
 from ppl_inference.updates import continuous
 from ppl_inference.updates.tree import Forest, on_device
-
 
 # Beliefs that depend on each other have settled when none moves by more than this.
 SETTLED = 0.001
@@ -223,12 +222,12 @@ def _summed(parts: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
     return total
 
 
-@jax.jit
+@compiled
 def _unless_fixed(logs: Array, fixed: Array) -> Array:
     return jnp.where(jnp.isnan(fixed), logs, fixed)
 
 
-@jax.jit
+@compiled
 def _own_update(messages: list[Array], old: Array, fixed: Array | None) -> tuple[Array, Array, Array]:
     """New beliefs, their entropy by element, and the largest change."""
     weights = jnp.exp(categorical.centred(sum(messages, jnp.zeros(old.shape))))
@@ -237,7 +236,7 @@ def _own_update(messages: list[Array], old: Array, fixed: Array | None) -> tuple
     return new, jax.scipy.special.entr(new).sum(axis=1), jnp.abs(new - old).max()
 
 
-@jax.jit
+@compiled
 def _tree_update(forest: Forest, logs: Any, chooser: Array | None, messages: list[Array], old: Array) -> Any:
     """The posterior, its entropy plus expected log prior by node, and the largest change."""
     group, evidence = forest.group, sum(messages, jnp.zeros(old.shape))
@@ -248,12 +247,12 @@ def _tree_update(forest: Forest, logs: Any, chooser: Array | None, messages: lis
     return posterior, own, jnp.abs(posterior.marginals - old).max()
 
 
-@jax.jit
+@compiled
 def _group_message(forest: Forest, scores: Array, old: Array) -> Array:
     return add_at(jnp.zeros(old.shape), forest.group, scores[:, forest.group_of])
 
 
-@partial(jax.jit, static_argnames="sizes")
+@compiled(static_argnames="sizes")
 def _tree_counts(forest: Forest, posterior: tree.Posterior, sizes: tuple[int, int]) -> dict[str, Array]:
     pairs = zip((forest.initial, forest.transition), (posterior.root_counts, posterior.transition_counts))
     return _summed(
@@ -261,7 +260,7 @@ def _tree_counts(forest: Forest, posterior: tree.Posterior, sizes: tuple[int, in
     )
 
 
-@partial(jax.jit, static_argnames="shape")
+@compiled(static_argnames="shape")
 def overshoot(prior: Array, old: Array, new: Array, shape: tuple[int, int], rate: float) -> Array:
     """Counts `rate` times as far from the old ones as the new are, in logs, with the new row totals."""
     before, after = (dirichlet.posterior(prior, counts.reshape(shape)) for counts in (old, new))

@@ -7,12 +7,12 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from ppl_inference import links
 from ppl_inference.graph import Factor, Graph, Term
 from ppl_inference.kernels import categorical
-from ppl_inference.kernels.chunks import add_at, take, to_lanes
+from ppl_inference.kernels.chunks import add_at, flatwise, lanes_for, take, take_lanes, to_lanes
 from ppl_inference.kernels.sparse import finite, sum_rows
 from ppl_inference.links import Link
 
@@ -23,7 +23,7 @@ class Message:
     """A factor seen from one of its latents: `link` picks a row, and the latent's value picks in the row.
 
     It has one of three layouts. With `starts`, the elements are sorted by that of the latent. With `element`,
-    the latent only switches the factor on and off, and `link` gives cells. With neither, there is one element
+    the latent only switches the factor on and off, and `link` gives cells; an empty one is the identity. With neither, there is one element
     for each of the latent's, and a row past the last says nothing.
     """
 
@@ -39,10 +39,13 @@ class Message:
     def is_aligned(self) -> bool:
         return self.starts is None and self.element is None
 
-    def table(self, logs: Array) -> Array:
-        """(row, value), less each row's maximum: that keeps long sums of rows precise."""
-        table = take(logs, self.base[:, None] + self.step)
-        return categorical.centred(table if self.allowed is None else jnp.where(self.allowed, table, 0))
+    def table(self, logs: Array, fill: float) -> Array:
+        """(row and one silent row, lanes), less each row's maximum: that keeps long sums of rows precise."""
+        table = take_lanes(logs, jnp.append(self.base, 0), self.step, -jnp.inf)
+        is_value = jnp.arange(table.shape[1]) < len(self.step)
+        speaks = (jnp.arange(len(table)) < len(self.base))[:, None]
+        speaks = speaks if self.allowed is None else speaks & to_lanes(self.allowed[None])
+        return jnp.where(is_value, categorical.centred(jnp.where(speaks | ~is_value, table, 0)), fill)
 
     def rows(self, values: Mapping[str, Array]) -> Array:
         row, weight = self.link.resolve(values)
@@ -55,7 +58,8 @@ def message(graph: Graph, factor: Factor, own: Term) -> Message:
     others = [term for term in factor.terms if term is not own]
     if not own.moves and own.allowed is not None:
         link = links.link(factor.offset, others, factor.weight, sizes)
-        return Message(factor.source, link, None, None, own.allowed, element=own.element)
+        element = own.element[:0] if links.is_identity(own.element, size) else own.element
+        return Message(factor.source, link, None, None, own.allowed, element=element)
 
     # The other latents' values become part of the row.
     base, row = links.rows_of(factor, graph.sources[factor.source])
@@ -83,19 +87,20 @@ def log_weights(
     values: Mapping[str, Array],
     shape: tuple[int, int],
 ) -> Array:
-    """(element, value): the sum of the messages."""
-    total = jnp.zeros(shape)
+    """(element, lanes): the sum of the messages, and -inf past the last value."""
+    total = jnp.broadcast_to(to_lanes(jnp.zeros((1, shape[1])), -jnp.inf), (shape[0], lanes_for(shape[1])))
     for one in messages:
         if one.is_aligned:
-            total += take(jnp.pad(one.table(logs[one.source]), ((0, 1), (0, 0))), one.rows(values))
+            total += take(lax.optimization_barrier(one.table(logs[one.source], 0)), one.rows(values))
             continue
         index, weight = one.link.resolve(values)
         weight = jnp.ones(len(index)) if weight is None else weight
         if one.starts is not None:
-            total += sum_rows(finite(one.table(logs[one.source])), index, weight, one.starts)
+            total += sum_rows(finite(one.table(logs[one.source], 0)), index, weight, one.starts)
         else:
             each = jnp.where(weight > 0, weight * take(logs[one.source], index), 0)
-            total += jnp.where(one.allowed, add_at(jnp.zeros(shape[0]), one.element, each)[:, None], 0)
+            each = each if one.element.size == 0 else add_at(jnp.zeros(shape[0]), one.element, each)
+            total += jnp.where(to_lanes(one.allowed[None]), each[:, None], 0)
     return total
 
 
@@ -110,5 +115,5 @@ def as_product(
     if len(aligned) < len(messages) or not 0 < len(aligned) <= 3:  # a long product could underflow
         dense = categorical.weights_from_logs(log_weights(messages, logs, values, shape))
         return [dense], [jnp.arange(shape[0], dtype=jnp.int32)]
-    tables = [to_lanes(jnp.exp(jnp.pad(one.table(logs[one.source]), ((0, 1), (0, 0))))) for one in aligned]
+    tables = [flatwise(jnp.exp, one.table(logs[one.source], -jnp.inf)) for one in aligned]
     return tables, [one.rows(values) for one in aligned]

@@ -23,6 +23,7 @@ type Rule = Callable[[Graph, str, "Directives"], Sequence[Update] | None]
 
 # NUTS on one vector stops being practical well before this many numbers.
 _MOST_COORDINATES = 100_000
+_TREE_PERIOD = 8
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,9 @@ def _in_proportions(graph: Graph, name: str, directives: Directives) -> Sequence
 def _tree(graph: Graph, name: str, directives: Directives) -> Sequence[Update] | None:
     if name not in graph.latents or graph.latents[name].tree is None:
         return None
-    return [*(_collapsed(graph, name, directives) or []), WholeTree(graph, name)]
+    # With the tables drawn, long messages hardly move, so beside a scan the tree step need not run every time.
+    scan = _collapsed(graph, name, directives)
+    return [*scan, WholeTree(graph, name, period=_TREE_PERIOD)] if scan else [WholeTree(graph, name)]
 
 
 def _collapsed(graph: Graph, name: str, directives: Directives) -> Sequence[Update] | None:

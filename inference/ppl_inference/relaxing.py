@@ -13,6 +13,8 @@ from ppl_inference.graph import Factor, Graph, Latent, Source, Term
 from ppl_inference.kernels import forest
 
 _PRIOR = 0.1
+# Past this many copies, a sample of the elements will do: the exact sweeps that follow see them all.
+_MOST_COPIES = 700_000
 
 
 class Relaxed(NamedTuple):
@@ -30,15 +32,18 @@ def relax(graph: Graph) -> Relaxed:
     emissions = _emissions(graph)
     for name, own in emissions.items():
         latent = graph.latents[name]
-        prior = _prior(graph, latent, own, tables)
+        aligned = all(factor.terms[0].is_aligned for factor in own)
+        share = 1 if aligned else _MOST_COPIES / sum(map(len, own))
+        sampled = np.random.default_rng(0).random(latent.size) < share
+        prior = _prior(graph, latent, own, sampled, tables)
         start += [prior, *own]
         for factor in own:
             tables[factor.source] = graph.sources[factor.source]
-        if all(factor.terms[0].is_aligned for factor in own):
+        if aligned:
             soft += [prior, *own]
             copies[name] = replace(latent, tree=None)
             continue
-        for number, factor in enumerate(own):
+        for number, factor in enumerate(filter(len, (f.take(sampled[f.terms[0].element]) for f in own))):
             copy, (term,), each = f"{name} {number}", factor.terms, np.arange(len(factor), dtype=np.int32)
             copies[copy] = Latent(copy, len(factor), latent.num_values)
             own_value = replace(prior.terms[0], latent=copy, element=each)
@@ -90,7 +95,9 @@ def _emissions(graph: Graph) -> dict[str, list[Factor]]:
     return {name: emissions[name] for name in graph.latents if name in emissions}
 
 
-def _prior(graph: Graph, latent: Latent, emissions: list[Factor], tables: dict[str, Source]) -> Factor:
+def _prior(
+    graph: Graph, latent: Latent, emissions: list[Factor], sampled: np.ndarray, tables: dict[str, Source]
+) -> Factor:
     """A prior factor over all of the latent's elements, in their order. Adds its source to `tables`."""
     each, values = np.arange(latent.size, dtype=np.int32), np.arange(latent.num_values, dtype=np.int32)
     declared = [factor for factor in graph.factors if factor.site == latent.name]
@@ -106,7 +113,8 @@ def _prior(graph: Graph, latent: Latent, emissions: list[Factor], tables: dict[s
             source = _behind(graph, source)
             tables[source.name] = source
             return replace(factor, source=source.name)
-    group = np.unique(group, return_inverse=True)[1].astype(np.int32)
+    used = np.bincount(group[sampled], minlength=group.max() + 1) > 0
+    group = np.where(used, np.cumsum(used), 0).astype(np.int32)[group]  # row 0 keeps its prior
     tables[name] = Source(name, "table", (int(group.max()) + 1, latent.num_values), frozenset())
     return Factor(latent.name, name, each, group * latent.num_values, (Term(latent.name, each, values),))
 

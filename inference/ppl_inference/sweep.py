@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 
 from ppl_inference import density, links, sources
+from ppl_inference.compiling import compiled
 from ppl_inference.expression import evaluate
 from ppl_inference.graph import Graph, Source
 from ppl_inference.kernels import dirichlet, streams
@@ -44,19 +45,19 @@ class Layout:
         self.is_large = sum(map(len, graph.factors)) > _LEAST_THREADED
 
 
-@partial(jax.jit, static_argnames="shape")
+@compiled(static_argnames="shape")
 def _drawn(stream: Any, prior: Array, counts: Array, shape: tuple[int, int]) -> Array:
     return dirichlet.sample(stream, dirichlet.posterior(prior, counts.reshape(shape))).ravel()
 
 
-@partial(jax.jit, static_argnames="shape")
+@compiled(static_argnames="shape")
 def log_mean(prior: Array, counts: Array, shape: tuple[int, int]) -> Array:
     """The log of a table's normalised counts plus prior."""
     mass = dirichlet.posterior(prior, counts.reshape(shape))
     return jnp.log(mass / mass.sum(axis=1, keepdims=True)).ravel()
 
 
-@partial(jax.jit, static_argnames=("tables", "shapes", "nodes"))
+@compiled(static_argnames=("tables", "shapes", "nodes"))
 def _declared(logs: Any, values: Any, tables: Any, shapes: Any, nodes: Any) -> dict[str, Array]:
     values = values | {name: values[name].reshape(shape) for name, shape in shapes}
     for table in tables:
@@ -68,9 +69,9 @@ def _declared(logs: Any, values: Any, tables: Any, shapes: Any, nodes: Any) -> d
     return values | {name: evaluate([node], values)[0] for name, node in nodes}
 
 
-log_source = jax.jit(sources.log_source, static_argnames="source")
-concentration = jax.jit(sources.concentration, static_argnames="table")
-_summaries = jax.jit(density.with_summaries, static_argnames="story")
+log_source = compiled(sources.log_source, static_argnames="source")
+concentration = compiled(sources.concentration, static_argnames="table")
+_summaries = compiled(density.with_summaries, static_argnames="story")
 
 
 class Sweep:

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from ppl_inference.kernels import streams
-from ppl_inference.kernels.chunks import LANES, chunk_size, map_chunks, take, to_lanes
+from ppl_inference.kernels.chunks import LANES, chunk_size, flatwise, map_chunks, take, to_lanes
 
 # Below this total, weights that were flushed to zero could matter.
 _LEAST_TOTAL = 1e-28
@@ -16,7 +16,7 @@ _MOST_UNROLLED = 32
 
 def weights_from_logs(logs: Array) -> Array:
     """Rows scaled to a maximum of 1, and padded for `pick`."""
-    return to_lanes(jnp.exp(centred(logs)))
+    return flatwise(jnp.exp, centred(to_lanes(logs, -jnp.inf)))
 
 
 def centred(logs: Array) -> Array:
@@ -32,17 +32,14 @@ def draw(stream: Array, tables: Sequence[Array], rows: Sequence[Array], current:
     """
     width = tables[0].shape[1]
 
-    size = chunk_size(width)
-
-    def one_chunk(chunk: tuple[Sequence[Array], Array, Array]) -> Array:
-        rows, current, places = chunk
-        uniforms = streams.uniform(
-            streams.inner(stream, places[0] // size), (1 + (width > LANES), len(current))
-        )
+    def one_chunk(start: Array, chunk: tuple[Sequence[Array], Array]) -> Array:
+        rows, current = chunk
+        number = (start + len(current) - 1) // len(current)
+        uniforms = streams.uniform(streams.inner(stream, number), (1 + (width > LANES), len(current)))
         value, total = pick(reduce(jnp.multiply, map(take, tables, rows)), list(uniforms))
         return jnp.where(total > _LEAST_TOTAL, value, current)
 
-    return map_chunks(one_chunk, (list(rows), current, jnp.arange(len(current))), size)
+    return map_chunks(one_chunk, (list(rows), current), chunk_size(width), jnp.zeros_like(current))
 
 
 def pick(weights: Array, uniforms: Sequence[Array]) -> tuple[Array, Array]:

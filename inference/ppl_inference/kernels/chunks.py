@@ -21,25 +21,51 @@ def lanes_for(num_values: int) -> int:
     return num_values if num_values <= LANES // 2 else -(-num_values // LANES) * LANES
 
 
-def to_lanes(rows: Array, fill: float = 0) -> Array:
+def to_lanes(rows: Array, fill: Any = 0) -> Array:
     extra = lanes_for(rows.shape[1]) - rows.shape[1]
     return jnp.pad(rows, ((0, 0), (0, extra)), constant_values=fill)
 
 
-def cut(arrays: Any, size: int) -> Any:
-    """Each array as (chunk, size, ...), padded with zeros."""
+def fold_chunks[State](
+    visit: Callable[[State, Array, Any, Array], State], state: State, arrays: Any, size: int
+) -> State:
+    """`visit(state, start, chunk, is_new)` for each chunk. The last overlaps the one before, and nothing is copied."""
+    length = len(jax.tree.leaves(arrays)[0])
+    size = min(size, length)
 
-    def one(array: Array) -> Array:
-        width = min(size, max(len(array), 1))
-        padded = jnp.pad(array, [(0, -len(array) % width)] + [(0, 0)] * (array.ndim - 1))
-        return padded.reshape(-1, width, *array.shape[1:])
+    def step(number: Array, state: State) -> State:
+        start = jnp.minimum(number * size, length - size)
+        chunk = jax.tree.map(
+            lambda a: lax.dynamic_slice_in_dim(a, start, size, allow_negative_indices=False), arrays
+        )
+        return visit(state, start, chunk, start + jnp.arange(size) >= number * size)
 
-    return jax.tree.map(one, arrays)
+    return lax.fori_loop(0, -(-length // size), step, state)
 
 
-def map_chunks(function: Callable[[Any], Array], arrays: Any, size: int) -> Array:
-    result = lax.map(function, cut(arrays, size))
-    return result.reshape(-1, *result.shape[2:])[: len(jax.tree.leaves(arrays)[0])]
+def map_chunks(function: Callable[[Array, Any], Array], arrays: Any, size: int, out: Array) -> Array:
+    """`out`, filled with `function(start, chunk)`."""
+
+    def visit(out: Array, start: Array, chunk: Any, _: Array) -> Array:
+        return lax.dynamic_update_slice_in_dim(
+            out, function(start, chunk), start, 0, allow_negative_indices=False
+        )
+
+    return fold_chunks(visit, out, arrays, size)
+
+
+def flatwise(function: Callable[..., Array], *arrays: Array) -> Array:
+    """An elementwise function as one flat loop. Fused with gathers or short rows, its logs are not vectorised."""
+    shape = jnp.broadcast_shapes(*(array.shape for array in arrays))
+    flat = lax.optimization_barrier([jnp.broadcast_to(array, shape).ravel() for array in arrays])
+    return lax.optimization_barrier(function(*flat)).reshape(shape)
+
+
+def take_lanes(flat: Array, base: Array, step: Array, fill: float) -> Array:
+    """`flat[base[:, None] + step]`, padded to whole lanes."""
+    lanes = lanes_for(len(step))
+    rows = take(flat, base[:, None] + jnp.pad(step, (0, lanes - len(step))))
+    return jnp.where(jnp.arange(lanes) < len(step), rows, fill)
 
 
 def take(array: Array, index: Array) -> Array:

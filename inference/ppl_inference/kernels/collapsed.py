@@ -18,7 +18,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from ppl_inference.kernels import categorical, streams
-from ppl_inference.kernels.chunks import add_at, take
+from ppl_inference.kernels.chunks import add_at, flatwise, take, take_lanes, to_lanes
 from ppl_inference.kernels.dirichlet import log_rising, posterior
 from ppl_inference.kernels.sparse import finite, sum_rows
 
@@ -33,7 +33,7 @@ class Entries:
 
     tally: str = field(metadata={"static": True})
     sign: int = field(metadata={"static": True})
-    contiguous: bool = field(metadata={"static": True})  # step[k] == k
+    contiguous: bool = field(metadata={"static": True})  # step[k] == k, and each cell starts a row of lanes
     starts: Array  # of each element's entries
     owner: Array
     cell: Array
@@ -72,7 +72,7 @@ def scan(
 ) -> tuple[Mapping[str, Array], Array]:
     """Update the elements in `span`, and give the new counts and values.
 
-    `base` (element, value) is the log weight from all other factors. A window that begins at element `i` ends
+    `base` (element, lanes) is the log weight from all other factors. A window that begins at element `i` ends
     at `following[i]`, and holds at most `sizes`: so many elements, and so many of each set of entries.
     """
     (first, stop), (width, capacities) = span, sizes
@@ -91,22 +91,18 @@ def scan(
         old = part(values)
         with_old, counts = _read(counts, windows, old)
         counts = _add(counts, windows, old, -1)
-        without, counts = _ordered([_rows(counts[w.entries.tally], w) for w in windows], counts)
-        masses = [posterior(_rows(priors[w.entries.tally], w), rows) for w, rows in zip(windows, without)]
-        gains = lax.optimization_barrier([_gain(w, mass) for w, mass in zip(windows, masses)])
-
+        gains, counts = _ordered([_gains(w, priors, counts, base.shape[1]) for w in windows], counts)
         logs = part(base) + sum(_by_element(w, gain) for w, gain in zip(windows, gains))
         drawn, total = categorical.pick(categorical.weights_from_logs(logs), list(map(part, uniforms)))
         new = lax.optimization_barrier(jnp.where((jnp.arange(width) < end - start) & (total > 0), drawn, old))
+        (without_old, _), (without_new, _) = (_read(counts, windows, state) for state in (old, new))
+        (without_old, without_new), counts = _ordered((without_old, without_new), counts)
         counts = _add(counts, windows, new, 1)
         with_new, counts = _read(counts, windows, new)
-
-        def surplus(state: Array, present: Sequence[Array]) -> Array:
-            parts = map(_surplus, windows, without, masses, gains, present, [state] * len(windows))
-            return jnp.stack(list(parts)).sum()
+        states = ((old, without_old, with_old), (new, without_new, with_new))
 
         # A start that is impossible must be free to move, so a NaN accepts.
-        rejected = surplus(new, with_new) - surplus(old, with_old) < thresholds[start]
+        rejected = _log_ratio(windows, priors, gains, states) < thresholds[start]
         # A loop of at most one round updates the counts in place, where `cond` would copy them.
         _, counts = lax.while_loop(
             lambda undo: undo[0],
@@ -151,41 +147,55 @@ def _add(counts: dict[str, Array], windows: Sequence[_Window], values: Array, si
     return counts
 
 
-def _rows(tally: Array, window: _Window) -> Array:
-    """(entry, value): the cell that each entry would be in."""
-    step = window.entries.step
+def _rows(tally: Array, window: _Window, lanes: int) -> Array:
+    """(entry, lanes): the cell that each entry would be in."""
     if tally.ndim == 0:
         return tally
     if window.entries.contiguous:
-        dims = lax.GatherDimensionNumbers(offset_dims=(1,), collapsed_slice_dims=(), start_index_map=(0,))
-        return lax.gather(tally, window.cell[:, None], dims, (len(step),), mode="promise_in_bounds")
-    return take(tally, window.cell[:, None] + step)
+        # Fused with what comes before or after, the gather goes cell by cell.
+        rows = lax.optimization_barrier(lax.div(window.cell, jnp.int32(lanes)))
+        return lax.optimization_barrier(take(tally.reshape(-1, lanes), rows))
+    return take_lanes(tally, window.cell, window.entries.step, 0)
 
 
-def _gain(window: _Window, mass: Array) -> Array:
-    """(entry, value): the log of the factor by which the entry would raise the joint, alone in the window."""
-    entries, mass = window.entries, jnp.maximum(mass, 0)
+def _gains(window: _Window, priors: Mapping[str, Array], counts: Mapping[str, Array], lanes: int) -> Array:
+    """(entry, lanes): the log of the factor by which the entry would raise its tally's term, alone in the window."""
+    entries = window.entries
+    mass = posterior(*(_rows(tally[entries.tally], window, lanes) for tally in (priors, counts)))
+    mass = mass if jnp.issubdtype(counts[entries.tally].dtype, jnp.integer) else jnp.maximum(mass, 0)
     if window.repeat is None:
-        gain = log_rising(mass, jnp.broadcast_to(window.weight[:, None], mass.shape).astype(mass.dtype))
+        gains = flatwise(
+            lambda *pair: finite(log_rising(*pair)), mass, window.weight[:, None].astype(mass.dtype)
+        )
     else:
-        gain = jnp.log(mass + window.repeat[:, None])
-    gain = entries.sign * finite(gain)
-    return gain if entries.allowed is None else jnp.where(entries.allowed, gain, 0)
+        gains = flatwise(lambda total: finite(jnp.log(total)), mass + window.repeat[:, None])
+    return gains if entries.allowed is None else jnp.where(to_lanes(entries.allowed[None]), gains, 0)
 
 
-def _by_element(window: _Window, gain: Array) -> Array:
-    present = window.weight != 0
-    return sum_rows(gain, jnp.arange(len(gain), dtype=jnp.int32), present, window.starts)
+def _by_element(window: _Window, gains: Array) -> Array:
+    signs = jnp.where(window.weight != 0, window.entries.sign, 0)
+    return sum_rows(gains, jnp.arange(len(gains), dtype=jnp.int32), signs, window.starts)
 
 
-def _surplus(
-    window: _Window, without: Array, mass: Array, gain: Array, present: Array, values: Array
+def _log_ratio(
+    windows: Sequence[_Window], priors: Mapping[str, Array], gains: Sequence[Array], states: Any
 ) -> Array:
-    """The log of the exact joint over the proposal, as far as this window's entries account for it."""
-    value, _, weight = window.at(values)
-    place = (jnp.arange(len(value)), value)
-    without, mass, gain = (take(array, place) for array in (without, mass, gain))  # type: ignore[arg-type]
-    # The entries that share a cell share its rising factorial, by weight.
-    together = jnp.maximum(present - without, weight).astype(mass.dtype)
-    exact = window.entries.sign * log_rising(jnp.maximum(mass, 0), together) * (weight / together)
-    return jnp.where(weight > 0, exact - gain, 0).sum()
+    """The exact joint over the proposal, at the new state over at the old."""
+    columns = []
+    for direction, (values, withouts, presents) in zip((-1, 1), states):
+        for window, own_gains, without, present in zip(windows, gains, withouts, presents):
+            value, cell, weight = window.at(values)
+            prior = priors[window.entries.tally]
+            mass = jnp.maximum(posterior(take(prior, cell) if prior.ndim else prior, without), 0)
+            gain = take(own_gains.ravel(), jnp.arange(len(value)) * own_gains.shape[1] + value)
+            sign = jnp.full(len(value), direction * window.entries.sign)
+            columns.append(
+                [array.astype(mass.dtype) for array in (mass, present - without, weight, gain, sign)]
+            )
+
+    def surplus(mass: Array, together: Array, weight: Array, gain: Array, sign: Array) -> Array:
+        # The entries that share a cell share its rising factorial, by weight.
+        together = jnp.maximum(together, weight)
+        return jnp.where(weight > 0, sign * (log_rising(mass, together) * (weight / together) - gain), 0)
+
+    return flatwise(surplus, *map(jnp.concatenate, zip(*columns))).sum()

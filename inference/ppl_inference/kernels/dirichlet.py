@@ -57,7 +57,7 @@ def log_rising(start: Array, count: Array) -> Array:
     # Stirling's series needs arguments above 3: lift both, and take the extra factors off again.
     low, high = start + 3, end + 3
     lifted = (low - 0.5) * jnp.log1p(count / low) + count * (jnp.log(high) - 1) + _tail(high) - _tail(low)
-    extra = jnp.log((end / start) * ((end + 1) / (start + 1)) * ((end + 2) / (start + 2)))
+    extra = jnp.log((end / start) * ((end + 1) * (end + 2) / ((start + 1) * (start + 2))))
     return jnp.where(empty, 0, lifted - extra)
 
 

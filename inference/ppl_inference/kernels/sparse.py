@@ -14,7 +14,10 @@ def sum_rows(table: Array, rows: Array, weights: Array, starts: Array) -> Array:
     As a sparse product this is ten times as fast on a CPU as a gather and a segment sum.
     """
     shape = (len(starts) - 1, len(table))
-    return sparse.BCSR((weights.astype(table.dtype), rows, starts), shape=shape) @ table
+    # Rows of whole vectors take less than half the time.
+    width = table.shape[1]
+    padded = jnp.pad(table, ((0, 0), (0, -width % 8 if width > 4 else 0)))
+    return (sparse.BCSR((weights.astype(table.dtype), rows, starts), shape=shape) @ padded)[:, :width]
 
 
 def finite(logs: Array) -> Array:

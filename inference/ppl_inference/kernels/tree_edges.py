@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ppl_inference.kernels import tree_sums
+from ppl_inference.kernels import chunks, tree_sums
 
 # Beliefs below exp(-87) underflow in float32. Next to a transition of exp(-55) or more, they are far
 # below rounding error.
@@ -157,11 +157,8 @@ def divide(numerator: Array | float, denominator: Array) -> Array:
 
 
 def flatwise(function: Callable[[Array], Array], block: Array) -> Array:
-    """An elementwise function, kept apart from its neighbours: fused with them, `exp` is 8 times slower."""
-    if len(block) == 1:  # on a chain, the number of kernels matters more
-        return function(block)
-    flat = lax.optimization_barrier(block.ravel())
-    return lax.optimization_barrier(function(flat)).reshape(block.shape)
+    """On a chain, the number of kernels matters more than their speed."""
+    return function(block) if len(block) == 1 else chunks.flatwise(function, block)
 
 
 def _weigh_logs(weights: Array, logs: Array) -> Array:

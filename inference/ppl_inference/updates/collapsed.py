@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,9 +12,10 @@ import numpy as np
 from jax import Array
 
 from ppl_inference import links
+from ppl_inference.compiling import compiled
 from ppl_inference.graph import Factor, Graph, Source, Term
 from ppl_inference.kernels import collapsed, forest, streams
-from ppl_inference.kernels.chunks import add_at, take
+from ppl_inference.kernels.chunks import add_at, lanes_for, take, to_lanes
 from ppl_inference.links import Link
 from ppl_inference.sweep import Sweep
 from ppl_inference.updates.elements import Conditional
@@ -27,6 +28,24 @@ _GROWTH = 8
 def num_windows(cells: int) -> int:
     """Two entries of a window interact if they share a cell, so the test's variance is cells / windows^2."""
     return math.ceil(2 * math.sqrt(cells))
+
+
+class _Packing(NamedTuple):
+    """A table transposed, so that a word's counts for all topics are adjacent, each `block` padded to lanes."""
+
+    shape: tuple[int, int]
+    block: int
+
+    def packed(self, rows: Array) -> Array:
+        return to_lanes(rows.T.reshape(-1, self.block)).ravel()
+
+    def unpacked(self, tally: Array) -> Array:
+        return tally.reshape(-1, lanes_for(self.block))[:, : self.block].reshape(self.shape[::-1]).T.ravel()
+
+    def place(self, cell: np.ndarray, total: bool) -> np.ndarray:
+        row, value = np.divmod(cell, self.shape[1])
+        place = row if total else value * self.shape[0] + row
+        return (place // self.block * lanes_for(self.block) + place % self.block).astype(np.int32)
 
 
 @jax.tree_util.register_dataclass
@@ -61,7 +80,7 @@ class _Part:
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class _Scan:
-    shapes: tuple[tuple[str, tuple[int, int]], ...] = field(metadata={"static": True})
+    packings: tuple[tuple[str, _Packing], ...] = field(metadata={"static": True})
     # For each length class: the elements in a window, and its capacity for each part.
     sizes: tuple[tuple[int, tuple[int, ...]], ...] = field(metadata={"static": True})
     parts: tuple[_Part, ...]
@@ -97,7 +116,7 @@ class CollapsedScan:
         sweep.forget(self.tables)
 
 
-@partial(jax.jit, static_argnames="name")
+@compiled(static_argnames="name")
 def _run(
     stream: Array,
     scan: _Scan,
@@ -109,12 +128,16 @@ def _run(
     base: Array,
 ) -> tuple[Array, dict[str, Array]]:
     tallies, masses = {}, {}
-    for table, shape in scan.shapes:
-        # Transposed, a word's counts for all topics are adjacent.
-        rows, prior = counts[table].reshape(shape), priors[table]
-        tallies |= {table: rows.T.ravel(), table + _TOTALS: rows.sum(axis=1)}
-        masses[table] = prior.T.ravel() if prior.ndim else prior
-        masses[table + _TOTALS] = prior.sum(axis=1) if prior.ndim else prior * shape[1]
+    for table, packing in scan.packings:
+        rows, prior = counts[table].reshape(packing.shape), priors[table]
+        tallies |= {
+            table: packing.packed(rows),
+            table + _TOTALS: packing.packed(rows.sum(axis=1, keepdims=True)),
+        }
+        masses[table] = packing.packed(prior) if prior.ndim else prior
+        masses[table + _TOTALS] = (
+            packing.packed(prior.sum(axis=1, keepdims=True)) if prior.ndim else prior * rows.shape[1]
+        )
     entries = [part.resolved(values) for part in scan.parts]
     padding = max(width for width, _ in scan.sizes)
     current = jnp.pad(take(values[name], scan.order), (0, padding))
@@ -123,7 +146,7 @@ def _run(
     for number, (span, sizes) in enumerate(zip(spans, scan.sizes)):
         arguments = (state, masses, entries, base, current, scan.following, (span[0], span[1]), sizes)
         state, current = collapsed.scan(streams.inner(stream, number), *arguments)
-    new_counts = {table: state[table].reshape(shape[::-1]).T.ravel() for table, shape in scan.shapes}
+    new_counts = {table: packing.unpacked(state[table]) for table, packing in scan.packings}
     return take(current, scan.rank), new_counts
 
 
@@ -155,7 +178,10 @@ def _arrange(graph: Graph, name: str, tables: Sequence[str]) -> tuple[_Scan, lis
         following = np.minimum(following, np.searchsorted(starts, starts + room, side="right") - 1)
     following = np.maximum(following, np.arange(size + 1) + 1).clip(max=size).astype(np.int32)
 
-    parts = [part for factor, term in pairs for part in _parts(graph, factor, term, rank)]
+    packings = {table: _packing(graph.sources[table], latent.num_values, pairs) for table in tables}
+    parts = [
+        part for factor, term in pairs for part in _parts(graph, factor, term, rank, packings[factor.source])
+    ]
     sizes = []
     for number in range(len(levels)):
         members = np.flatnonzero(np.searchsorted(levels, level[order]) == number)
@@ -165,11 +191,24 @@ def _arrange(graph: Graph, name: str, tables: Sequence[str]) -> tuple[_Scan, lis
         sizes.append((width if levels[number] == 0 else 1, tuple(max(int(need), 1) for need in needs)))
     padding = np.max([capacities for _, capacities in sizes], axis=0)
     padded = tuple(_padded(part, int(extra), width) for part, extra in zip(parts, padding))
-    shapes = tuple((table, (graph.sources[table].rows, graph.sources[table].width)) for table in tables)
-    return _Scan(shapes, tuple(sizes), padded, order, rank, following), list(spans)
+    return _Scan(tuple(packings.items()), tuple(sizes), padded, order, rank, following), list(spans)
 
 
-def _parts(graph: Graph, factor: Factor, own: Term, rank: np.ndarray) -> list[_Part]:
+def _packing(table: Source, num_values: int, pairs: Sequence[tuple[Factor, Term]]) -> _Packing:
+    """In blocks only if, in every factor, the latent alone picks within a block of rows."""
+    block = table.width * num_values
+
+    def is_whole(factor: Factor, own: Term) -> bool:
+        rest = [factor.offset, *(term.step for term in factor.terms if term is not own)]
+        return own.step.max() < block and all((cells % block < table.width).all() for cells in rest)
+
+    whole = table.rows % num_values == 0 and all(
+        is_whole(*pair) for pair in pairs if pair[0].source == table.name
+    )
+    return _Packing((table.rows, table.width), num_values if whole else 1)
+
+
+def _parts(graph: Graph, factor: Factor, own: Term, rank: np.ndarray, packing: _Packing) -> list[_Part]:
     source: Source = graph.sources[factor.source]
     sizes = {name: latent.size for name, latent in graph.latents.items()}
     others = [term for term in factor.terms if term is not own]
@@ -183,7 +222,8 @@ def _parts(graph: Graph, factor: Factor, own: Term, rank: np.ndarray) -> list[_P
     others = [replace(term, element=term.element[order]) for term in others]
     weight = None if factor.weight is None else factor.weight[order]
 
-    def part(tally: str, sign: int, place: Any, merge: bool) -> _Part:
+    def part(tally: str, sign: int, merge: bool) -> _Part:
+        place = partial(packing.place, total=sign < 0)
         cell, step = place(offset), place(own.step)
         keys = [owner, cell, *(term.element for term in others if place(term.step).any())]
         begins = np.concatenate([[True], np.any([key[1:] != key[:-1] for key in keys], axis=0)])
@@ -195,19 +235,17 @@ def _parts(graph: Graph, factor: Factor, own: Term, rank: np.ndarray) -> list[_P
             repeat = (np.arange(len(cell)) - first[run]).astype(np.float32)
             columns = (owner, cell, np.ones(len(cell), np.float32), repeat)
         starts = links.segments(columns[0], len(rank))[1]
-        contiguous = np.array_equal(step, np.arange(len(step)))
+        contiguous = (
+            packing.block == len(step)
+            and np.array_equal(step, np.arange(len(step)))
+            and own.step.max() >= source.width
+        )
         entries = collapsed.Entries(tally, sign, contiguous, starts, *columns, step, own.allowed)
         if not others:
             return _Part(entries, Link(None, (), None), None, None)
         return _Part(entries, link, first if merge else first[run], run if merge else None)
 
-    def transposed(cell: np.ndarray) -> np.ndarray:
-        return (cell % source.width * source.rows + cell // source.width).astype(np.int32)
-
-    def row(cell: np.ndarray) -> np.ndarray:
-        return (cell // source.width).astype(np.int32)
-
-    return [part(source.name, 1, transposed, weight is not None), part(source.name + _TOTALS, -1, row, True)]
+    return [part(source.name, 1, weight is not None), part(source.name + _TOTALS, -1, True)]
 
 
 def _padded(part: _Part, extra: int, width: int) -> _Part:

@@ -12,6 +12,7 @@ from jax.flatten_util import ravel_pytree
 from scipy import optimize
 
 from ppl_inference.blocks import Block
+from ppl_inference.compiling import compiled
 from ppl_inference.kernels import hamiltonian, streams
 from ppl_inference.sweep import Sweep
 
@@ -28,13 +29,13 @@ def _conditional(block: Block, positions: Arrays, inputs: Arrays, counts: Arrays
     return flat.reshape(block.rows, -1), log_density, lambda position: restore(position.ravel())
 
 
-@jax.jit
+@compiled
 def _first_tuning(stream: Array, block: Block, *arguments: Arrays) -> hamiltonian.Tuning:
     position, log_density, _ = _conditional(block, *arguments)
     return hamiltonian.first_tuning(position, log_density, stream)
 
 
-@jax.jit
+@compiled
 def _step(stream: Array, tuning: hamiltonian.Tuning, adapt: Any, block: Block, *arguments: Arrays) -> Any:
     position, log_density, restore = _conditional(block, *arguments)
     kernel = hamiltonian.nuts if block.owners is None else hamiltonian.by_rows
@@ -76,7 +77,7 @@ class OwnContinuous(_OnCounts):
 
     def __init__(self, block: Block, kernel: Callable[..., Any]) -> None:
         super().__init__(block)
-        self.step = jax.jit(partial(_own_step, kernel))
+        self.step = compiled(partial(_own_step, kernel))
 
     def __call__(self, sweep: Sweep) -> None:
         sweep.set_positions({self.sites[0]: self.step(sweep.stream(), *self.arguments(sweep))})
@@ -98,7 +99,7 @@ class Maximise(_OnCounts):
         sweep.set_positions(maximise(*self.arguments(sweep)))
 
 
-@jax.jit
+@compiled
 def _loss(flat: Array, block: Block, *arguments: Arrays) -> tuple[Array, Array]:
     log_density = _conditional(block, *arguments)[1]
     value, pull_back = jax.vjp(lambda x: -log_density(x), flat)

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from ppl_inference import messages
+from ppl_inference.compiling import compiled
 from ppl_inference.graph import Factor, Graph
 from ppl_inference.kernels import categorical, streams
 from ppl_inference.messages import Message
@@ -52,11 +53,11 @@ class Conditional:
         return parts[0] if shards == 1 else _joined(parts, self.shape[0])
 
 
-_log_weights = jax.jit(messages.log_weights, static_argnames="shape")
-_product = jax.jit(messages.as_product, static_argnames="shape")
+_log_weights = compiled(messages.log_weights, static_argnames="shape")
+_product = compiled(messages.as_product, static_argnames="shape")
 
 
-@partial(jax.jit, static_argnames="shards")
+@compiled(static_argnames="shards")
 def _draw(
     stream: Array, tables: Sequence[Array], rows: Sequence[Array], current: Array, shard: Any, shards: int
 ) -> Array:
@@ -68,7 +69,7 @@ def _draw(
     return categorical.draw(stream, tables, list(map(part, rows)), part(current))
 
 
-@partial(jax.jit, static_argnames="size")
+@compiled(static_argnames="size")
 def _joined(parts: Sequence[Array], size: int) -> Array:
     return jnp.concatenate([*parts[:-1], parts[-1][len(parts) * len(parts[0]) - size :]])
 
@@ -96,5 +97,9 @@ class OwnElements:
     def __call__(self, sweep: Sweep) -> None:
         (name,) = self.sites
         values: Mapping[str, Array] = sweep.latents
-        new = self.kernel(streams.key(sweep.stream()), values[name], self.conditional.log_weights(sweep))
+        new = self.kernel(
+            streams.key(sweep.stream()),
+            values[name],
+            self.conditional.log_weights(sweep)[:, : self.conditional.shape[1]],
+        )
         sweep.set_latent(name, new.astype(jnp.int32).reshape(values[name].shape))

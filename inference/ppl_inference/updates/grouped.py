@@ -10,6 +10,7 @@ from jax import Array
 
 from ppl_inference import blocks, links
 from ppl_inference.blocks import Block
+from ppl_inference.compiling import compiled
 from ppl_inference.errors import refusal
 from ppl_inference.graph import Graph
 from ppl_inference.kernels import streams
@@ -58,7 +59,7 @@ class Grouped:
         sweep.set_counts({self.summary: counts})
 
 
-@jax.jit
+@compiled
 def _test(
     stream: Array,
     old: Array,

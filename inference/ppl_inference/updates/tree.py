@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from ppl_inference.compiling import compiled
 from ppl_inference.graph import Graph, Term, Tree
 from ppl_inference.kernels import forest, streams, tree
 from ppl_inference.kernels.chunks import take
@@ -43,20 +44,24 @@ def on_device(prior: Tree) -> Forest:
         )
 
 
-@jax.jit
+@compiled
 def _sample(
     stream: Array, prior: Forest, logs: Mapping[str, Array], chooser: Any, evidence: Array, old: Array
 ) -> Array:
     group = prior.group if chooser is None else take(prior.group_of, take(chooser, prior.group))
-    states = tree.sample(streams.key(stream), prior.schedule, *prior.tables(logs), evidence, group)
+    states = tree.sample(
+        streams.key(stream), prior.schedule, *prior.tables(logs), evidence[:, : prior.initial.shape[1]], group
+    )
     return jnp.where(states < 0, old, states)
 
 
 class WholeTree:
-    description = "all nodes at once: an upward pass, then backward sampling"
+    """Runs in every `period`-th sweep, or in all of them if their number is being traced."""
 
-    def __init__(self, graph: Graph, name: str) -> None:
-        self.sites = (name,)
+    def __init__(self, graph: Graph, name: str, period: int = 1) -> None:
+        self.sites, self.period = (name,), period
+        self.description = "all nodes at once: an upward pass, then backward sampling"
+        self.description += f", in every {period}th sweep" if period > 1 else ""
         self.prior = graph.latents[name].tree
         self.evidence = Conditional(graph, name, skip=lambda factor: factor.site == name)
 
@@ -66,6 +71,8 @@ class WholeTree:
         return on_device(self.prior)
 
     def __call__(self, sweep: Sweep) -> None:
+        if isinstance(sweep.number, int) and (sweep.number + 1) % self.period:
+            return
         (name,), prior = self.sites, self.forest
         chooser = sweep.latents[prior.chooser] if prior.chooser else None
         evidence, logs = self.evidence.log_weights(sweep), sweep.logs(prior.sources)

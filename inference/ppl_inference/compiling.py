@@ -1,0 +1,60 @@
+"""`jax.jit`, with the settings under which XLA's CPU backend runs these kernels fastest."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache, partial, wraps
+from typing import Any
+
+import jax
+
+# The kernels are loops of small steps. Handing those between threads halves the speed of the collapsed scan,
+# so each kernel keeps to one core, and `parallel.spread` runs several kernels at once.
+_CPU_OPTIONS = {
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+    "xla_cpu_multi_thread_eigen": False,
+    "xla_cpu_enable_concurrency_optimized_scheduler": False,
+    "xla_cpu_prefer_vector_width": 512,
+}
+_nested = ContextVar("nested", default=False)
+
+
+@contextmanager
+def nested() -> Iterator[None]:
+    """For calls that may be part of a caller's `jit`, where JAX allows no settings."""
+    token = _nested.set(True)
+    try:
+        yield
+    finally:
+        _nested.reset(token)
+
+
+def compiled(function: Callable[..., Any] | None = None, /, **settings: Any) -> Any:
+    """A decorator, with or without the keywords of `jax.jit`."""
+    if function is None:
+        return partial(compiled, **settings)
+
+    @wraps(function)
+    def traced(*args: Any, **kwargs: Any) -> Any:
+        with nested():
+            return function(*args, **kwargs)
+
+    plain = jax.jit(function, **settings)
+    tuned = cache(lambda: jax.jit(traced, compiler_options=_options(), **settings))
+
+    @wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return (plain if _nested.get() else tuned())(*args, **kwargs)
+
+    return call
+
+
+@cache
+def _options() -> dict[str, Any] | None:
+    if jax.default_backend() != "cpu":
+        return None
+    try:
+        jax.jit(lambda: 0, compiler_options=_CPU_OPTIONS).lower().compile()
+    except jax.errors.JaxRuntimeError:  # XLA retires settings without notice, and these only change the speed
+        return None
+    return _CPU_OPTIONS
