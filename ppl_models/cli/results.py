@@ -33,6 +33,18 @@ def register(commands: Any) -> None:
     predict.add_argument(
         "-n", "--top", type=int, default=10, metavar="N", help="authors a post (default: 10)"
     )
+    predict.add_argument(
+        "--activity",
+        action="append",
+        metavar="FILE",
+        help="messages since the fit, for a model that follows recent activity; repeat it for more files",
+    )
+    predict.add_argument(
+        "--candidates",
+        choices=("all", "repliers"),
+        default="all",
+        help="whoever the model can name (default), or only those who replied in training",
+    )
     transform = command("transform", run_transform, "print the topic shares of new threads or messages", True)
     transform.add_argument("--by", choices=("thread", "message"))
     command("score", run_score, "print the held-out log-likelihood of new threads", True)
@@ -51,7 +63,10 @@ def run_summary(args: argparse.Namespace) -> None:
 
 def run_predict(args: argparse.Namespace) -> None:
     fit, corpus = _with_new_data(args)
-    print_rows(fit.predict_commenters(corpus, args.top), args)
+    # --since and --until choose the posts; the activity before them is what matters.
+    earlier = argparse.Namespace(**vars(args) | {"files": args.activity, "since": None, "until": None})
+    activity = read_inputs(earlier)[0] if args.activity else None
+    print_rows(fit.predict_commenters(corpus, args.top, activity, args.candidates), args)
 
 
 def run_transform(args: argparse.Namespace) -> None:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from ppl_models.corpus import columns, derived, threads, vocabulary
+from ppl_models.corpus import columns, derived, history, threads, vocabulary
 from ppl_models.corpus.arrays import Ints, factorise, renumbering, run_starts
 from ppl_models.corpus.contents import Contents
 from ppl_models.corpus.encoder import Encoder, Splitting
@@ -71,11 +71,16 @@ def encode_contents(encoder: Encoder, source: Contents) -> Contents:
     )
 
 
-def only_posts(source: Contents) -> Contents:
-    """Encoded afresh, so that not even the numbering of new authors depends on the replies."""
-    kept = source.is_post[source.message]
-    tokens = Tokens(source.word[kept], source.thread[source.message[kept]], list(source.encoder.vocabulary))
-    return _encode(source.encoder, source.table.filter(source.is_post), tokens, {})
+def only_posts(source: Contents, among: np.ndarray | None = None) -> Contents:
+    """Of all threads, or of those in `among`.
+
+    Encoded afresh, so that not even the numbering of new authors depends on the replies.
+    """
+    chosen = source.is_post if among is None else source.is_post & np.isin(source.thread, among)
+    kept = chosen[source.message]
+    message = renumbering(chosen)[source.message[kept]]
+    tokens = Tokens(source.word[kept], message, list(source.encoder.vocabulary))
+    return _encode(source.encoder, source.table.filter(chosen), tokens, {})
 
 
 def posts_table(ids: pl.Series, text: pl.Series) -> pl.DataFrame:
@@ -133,6 +138,7 @@ def _train(
         num_author_slots=len(names) + table["author"].null_count(),
         columns={"messages": columns.describe(wide), "threads": columns.describe(wide.filter(post))},
         tokenizer=tokenizer,
+        history=history.History(table.select(history.COLUMNS)),
     )
     return _contents(encoder, table, tokens, counts | pruned, _own_slots(codes, len(names)), ())
 

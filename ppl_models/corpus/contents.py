@@ -41,6 +41,9 @@ class Contents:
     drawn: Mapping[tuple[str, str, str, str], np.ndarray] = field(default_factory=dict)
     truth: Mapping[str, Any] | None = None
 
+    # Messages from after training, which only a model that follows recent activity reads. They are not saved.
+    later: pl.DataFrame | None = None
+
     @property
     def num_authors(self) -> int:
         return self.encoder.num_author_slots + len(self.new_authors)

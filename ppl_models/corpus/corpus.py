@@ -3,20 +3,26 @@
 import hashlib
 import html
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 
 from ppl_models.corpus import building, placeholders, probing, simulated, storage
-from ppl_models.corpus.arrays import Mask
+from ppl_models.corpus.activity import Activity
+from ppl_models.corpus.arrays import Ints, Mask, positions
 from ppl_models.corpus.contents import Contents
 from ppl_models.corpus.encoder import FIELDS, Encoder
+from ppl_models.corpus.history import COLUMNS, History
 from ppl_models.corpus.options import Tokenizer, choose_options
 from ppl_models.corpus.views import Messages, Replies, Sentences, Threads, Words, count_replies
 from ppl_models.errors import InputError
 from ppl_models.reading import read
+
+if TYPE_CHECKING:
+    from ppl_models.corpus.recent import RecentAuthor
 
 
 class NoWords(InputError):
@@ -147,6 +153,47 @@ class Corpus:
             self._replies[count_by] = count_replies(self.contents, self.comment_words, count_by)
         return self._replies[count_by]
 
+    @property
+    def history(self) -> History:
+        """The training data's record of who replied when."""
+        if self.encoder.history is None:
+            raise InputError(
+                "an encoder made by from_dict holds no earlier activity. Use that of a corpus or of a saved fit."
+            )
+        return self.encoder.history
+
+    def eras(self, count: int) -> Ints:
+        """Each thread's era, of `count` that hold equally many training posts. Later posts are in the last."""
+        return self.history.eras(self.table, count)
+
+    def recent(self, thread: Ints, half_life: float | None = None) -> "RecentAuthor":
+        """A distribution over authors for each of these threads, by their share of the answers before its post.
+
+        An answer's weight halves every `half_life` days; by default, `history.half_life`.
+        """
+        from ppl_models.corpus.recent import RecentAuthor
+
+        names = pl.Series(self.active_authors, dtype=pl.String)
+        half_life = self.history.half_life if half_life is None else half_life
+        author = positions(self._answers["author"], names)
+        activity = Activity(self._answers["time"], author, half_life, len(names))
+        return RecentAuthor(activity, self.history.moments(self.table)[thread], self.encoder.num_author_slots)
+
+    @cached_property
+    def active_authors(self) -> list[str | None]:
+        """`authors`, and after them those who are known only from `with_activity`."""
+        if self.contents.later is None:
+            return self.authors
+        known = set(self.authors)
+        return [
+            *self.authors,
+            *(name for name in self._answers["author"].unique(maintain_order=True) if name not in known),
+        ]
+
+    @cached_property
+    def _answers(self) -> pl.DataFrame:
+        return self.history.answers(self.table, self.contents.later)
+
     def axes(self) -> dict[str, int]:
         """The size of the thread, message and author axes, and of those of the views used so far."""
         sizes = {"thread": self.num_threads, "message": len(self.table), "author": self.num_authors}
@@ -173,6 +220,17 @@ class Corpus:
     def padded(self) -> "Corpus":
         """With one more thread, of a one-token post and a one-token reply, so that no plate is empty."""
         return Corpus(placeholders.padded(self.contents))
+
+    def with_activity(self, messages: Any) -> "Corpus":
+        """With later messages, of which `recent` counts those dated before each post."""
+        if isinstance(messages, pl.DataFrame) and messages.is_empty():
+            return self
+        later = (messages.table if isinstance(messages, Corpus) else read(messages)).select(COLUMNS)
+        if later["created"].is_null().all():
+            raise InputError(
+                "the activity has no dates, so none of it is known to precede a post. Give it a column 'created'."
+            )
+        return Corpus(replace(self.contents, later=later))
 
     def only_posts(self) -> "Corpus":
         return Corpus(building.only_posts(self.contents))

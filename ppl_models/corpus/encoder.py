@@ -1,5 +1,6 @@
 """What a corpus learned from its training data, and needs to read new data in the same way."""
 
+import dataclasses
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
 from functools import cached_property
@@ -10,6 +11,7 @@ import polars as pl
 
 from ppl_models.corpus.arrays import Ints
 from ppl_models.corpus.columns import Statistics
+from ppl_models.corpus.history import History
 from ppl_models.corpus.options import Options, Tokenizer
 from ppl_models.corpus.tokens import Tokens, tokenise
 from ppl_models.errors import InputError
@@ -29,7 +31,8 @@ class Encoder:
 
     `vocabulary` is that of `words`; the post and comment vocabularies are subsets, held as ids into it.
     `splitting` says how text becomes tokens: by the built-in rules, by the user's `tokenizer`, or, for a
-    corpus made from token lists, at white space.
+    corpus made from token lists, at white space. `history` holds who replied when, for the models that follow
+    recent activity.
     """
 
     options: Options
@@ -41,6 +44,7 @@ class Encoder:
     num_author_slots: int
     columns: Mapping[str, Mapping[str, Statistics]]
     tokenizer: Tokenizer | None = None
+    history: History | None = dataclasses.field(default=None, compare=False)
 
     def __hash__(self) -> int:
         return hash((self.options, len(self.vocabulary), self.num_author_slots))
@@ -52,8 +56,9 @@ class Encoder:
         return encode(self, messages)
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain JSON. A user's own tokenizer is left out."""
-        state = {field.name: getattr(self, field.name) for field in fields(self) if field.name != "tokenizer"}
+        """Plain JSON. A user's own tokenizer and the history are left out."""
+        names = [part.name for part in fields(self) if part.name not in ("tokenizer", "history")]
+        state = {name: getattr(self, name) for name in names}
         state["options"] = _with_lists(asdict(self.options))
         state["columns"] = {
             scope: {name: _with_lists(vars(statistics)) for name, statistics in columns.items()}

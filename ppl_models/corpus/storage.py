@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import polars as pl
 from ppl_models.corpus.arrays import owners, run_starts
 from ppl_models.corpus.contents import Contents
 from ppl_models.corpus.encoder import Encoder
+from ppl_models.corpus.history import COLUMNS, History
 from ppl_models.corpus.options import Tokenizer
 from ppl_models.errors import InputError
 
@@ -29,9 +31,10 @@ def to_arrays(contents: Contents, text: bool) -> dict[str, Any]:
         if part is not None
     }
     arrays["lengths"] = _narrow(np.bincount(contents.message, minlength=len(table)))
-    parquet = io.BytesIO()
-    table.write_parquet(parquet, statistics=False)
-    arrays["table"] = np.frombuffer(parquet.getvalue(), np.uint8)
+    arrays["table"] = _packed(table)
+    history = contents.encoder.history
+    if history is not None and not history.table.equals(table.select(COLUMNS)):
+        arrays["history"] = _packed(history.table)
     arrays |= {f"drawn_{number}": array for number, array in enumerate(contents.drawn.values())}
     truth = {name: np.asarray(value) for name, value in (contents.truth or {}).items()}
     arrays |= {f"truth_{number}": array.ravel() for number, array in enumerate(truth.values())}
@@ -54,7 +57,8 @@ def from_arrays(arrays: Mapping[str, Any], tokenizer: Tokenizer | None) -> Conte
 
 def _restore(arrays: Mapping[str, Any], tokenizer: Tokenizer | None) -> Contents:
     meta = arrays["meta"]
-    table = pl.read_parquet(io.BytesIO(np.asarray(arrays["table"], np.uint8).tobytes()))
+    table = _unpacked(arrays["table"])
+    history = History(_unpacked(arrays["history"]) if "history" in arrays else table.select(COLUMNS))
     parts: dict[str, Any] = {name: np.asarray(arrays[name], np.int32) for name in _INDICES if name in arrays}
     for name in _MASKS:
         if name in arrays:
@@ -66,7 +70,7 @@ def _restore(arrays: Mapping[str, Any], tokenizer: Tokenizer | None) -> Contents
             for number, (name, shape) in enumerate(meta["truth"])
         }
     return Contents(
-        encoder=Encoder.from_dict(meta["encoder"], tokenizer),
+        encoder=replace(Encoder.from_dict(meta["encoder"], tokenizer), history=history),
         table=table,
         counts=meta["counts"],
         new_authors=tuple(meta["new_authors"]),
@@ -74,6 +78,16 @@ def _restore(arrays: Mapping[str, Any], tokenizer: Tokenizer | None) -> Contents
         drawn={tuple(key): np.asarray(arrays[f"drawn_{number}"]) for number, key in enumerate(meta["drawn"])},
         **parts,
     )
+
+
+def _packed(table: pl.DataFrame) -> np.ndarray:
+    parquet = io.BytesIO()
+    table.write_parquet(parquet, statistics=False)
+    return np.frombuffer(parquet.getvalue(), np.uint8)
+
+
+def _unpacked(array: np.ndarray) -> pl.DataFrame:
+    return pl.read_parquet(io.BytesIO(np.asarray(array, np.uint8).tobytes()))
 
 
 def _narrow(indices: np.ndarray) -> np.ndarray:

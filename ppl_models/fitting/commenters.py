@@ -1,6 +1,6 @@
 """Who will comment: the posterior predictive of the author of one more reply (the blog paper's Eq. 2)."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -8,18 +8,23 @@ import numpy as np
 import polars as pl
 
 from ppl_models.analysis.topics import top
-from ppl_models.corpus import Corpus
+from ppl_models.corpus import Corpus, building
 from ppl_models.errors import InputError
 from ppl_models.fitting import folding
 
 if TYPE_CHECKING:
     from ppl_models.fitting.fit import Fit
 
+CANDIDATES = ("all", "repliers")
+
+_RANKING = pl.Schema({"thread_id": pl.String, "rank": pl.Int64, "author": pl.String, "score": pl.Float64})
 _CELLS_A_BATCH = 4_000_000
+# A site that is no table is evaluated for every author and every post of a forecast at once.
+_CELLS_A_FORECAST = 25_000_000
 
 
 class Forecast:
-    """For each post, a probability for each of `corpus.authors`."""
+    """For each post, a probability for each of `corpus.active_authors`."""
 
     def __init__(self, fit: "Fit", posts: Corpus) -> None:
         self._sites = fit.schema.observing("authors")
@@ -43,22 +48,18 @@ class Forecast:
             self._units[site] = np.searchsorted(replies.thread, np.arange(posts.num_threads))
         self._predictors = list(folding.predictors(fit, self.graph, hidden))
 
-    def probabilities(self, threads: np.ndarray) -> np.ndarray:
-        """(thread, author), averaged over chains."""
-        width = self.corpus.num_authors
+    def probabilities(self, threads: np.ndarray, sites: Iterable[str] | None = None) -> np.ndarray:
+        """(thread, author), averaged over chains. With `sites`, the part that comes through those."""
+        width = len(self.corpus.active_authors)
         parts = (
-            p.distribution(site, units[threads], width)
-            for p in self._predictors
-            for site, units in self._units.items()
+            predictor.distribution(site, self._units[site][threads], width)
+            for predictor in self._predictors
+            for site in (self._sites if sites is None else sites)
         )
         return sum(parts, np.zeros((len(threads), width), np.float32)) / len(self._predictors)
 
     def batches(self) -> Iterator[np.ndarray]:
-        size = max(_CELLS_A_BATCH // self.corpus.num_authors, 1)
-        return (
-            np.arange(start, min(start + size, self.posts.num_threads))
-            for start in range(0, self.posts.num_threads, size)
-        )
+        return _batches(self.posts.num_threads, _CELLS_A_BATCH // self.corpus.num_authors)
 
 
 def posts_of(fit: "Fit", messages: Any) -> Corpus:
@@ -67,26 +68,54 @@ def posts_of(fit: "Fit", messages: Any) -> Corpus:
     return corpus if len(corpus.table) == corpus.num_threads else corpus.only_posts()
 
 
-def predict(fit: "Fit", messages: Any, n: int, activity: Any, candidates: Any) -> pl.DataFrame:
+def predict(fit: "Fit", messages: Any, n: int, activity: Any, candidates: str) -> pl.DataFrame:
+    """The candidates are the training repliers and, with "all", whoever a site that reads no table names."""
     if n < 1:
         raise InputError(f"n must be at least 1, not {n}.")
-    forecast, trained = Forecast(fit, posts_of(fit, messages)), fit.corpus.messages
-    replied = np.bincount(trained.author[trained.known & (trained.parent >= 0)])
-    candidates = np.flatnonzero(replied[: len(fit.corpus.encoder.authors)])
-    frames = [
-        pl.DataFrame(
-            schema={"thread_id": pl.String, "rank": pl.Int64, "author": pl.String, "score": pl.Float64}
+    if candidates not in CANDIDATES:
+        raise InputError(f"candidates must be 'all' or 'repliers', not {candidates!r}.")
+    sites = fit.schema.observing("authors")
+    tables = [site for site in sites if fit.schema.sites[site].family.startswith("Categorical")]
+    others = [site for site in sites if site not in tables]
+    frames = [pl.DataFrame(schema=_RANKING)]
+    for forecast, batches in _forecasts(fit, posts_of(fit, messages), activity, bool(others)):
+        names = pl.Series(forecast.corpus.active_authors, dtype=pl.String)
+        named = names.is_not_null().to_numpy()
+        trained = fit.corpus.messages
+        replied = (
+            named
+            & (np.bincount(trained.author[trained.known & (trained.parent >= 0)], minlength=len(names)) > 0)[
+                : len(names)
+            ]
         )
-    ]
-    for threads in forecast.batches() if len(candidates) else ():
-        scores = forecast.probabilities(threads)[:, candidates]
-        best = top(scores, n)
-        row, rank = np.indices(best.shape).reshape(2, -1)
-        columns = {
-            "thread_id": [forecast.posts.thread_ids[thread] for thread in threads[row]],
-            "rank": rank + 1,
-            "author": [fit.corpus.encoder.authors[author] for author in candidates[best.ravel()]],
-            "score": scores[row, best.ravel()].astype(float),
-        }
-        frames.append(pl.DataFrame(columns))
+        for threads in batches:
+            direct = forecast.probabilities(threads, others)
+            allowed = replied | (named & (direct > 0)) if candidates == "all" else replied
+            scores = np.where(allowed, direct + forecast.probabilities(threads, tables), -np.inf)
+            frames.append(_ranking(pl.Series(forecast.posts.thread_ids)[threads], names, scores, n))
     return pl.concat(frames)
+
+
+def _forecasts(
+    fit: "Fit", posts: Corpus, activity: Any, at_once: bool
+) -> Iterator[tuple[Forecast, Iterable[np.ndarray]]]:
+    """Each forecast with the batches of its threads."""
+    later = None if activity is None else posts.with_activity(activity).contents.later
+    if not at_once:
+        forecast = Forecast(fit, posts)
+        yield forecast, forecast.batches()
+        return
+    for threads in _batches(posts.num_threads, _CELLS_A_FORECAST // posts.num_authors):
+        part = Corpus(replace(building.only_posts(posts.contents, threads), later=later))
+        yield Forecast(fit, part), [np.arange(len(threads))]
+
+
+def _batches(count: int, size: int) -> Iterator[np.ndarray]:
+    return (np.arange(start, min(start + max(size, 1), count)) for start in range(0, count, max(size, 1)))
+
+
+def _ranking(thread_ids: pl.Series, names: pl.Series, scores: np.ndarray, n: int) -> pl.DataFrame:
+    best = top(scores, n)
+    row, rank = np.indices(best.shape).reshape(2, -1)
+    columns = (thread_ids[row], rank + 1, names[best.ravel()], scores[row, best.ravel()])
+    return pl.DataFrame(dict(zip(_RANKING, columns)), _RANKING).filter(pl.col("score") >= 0)

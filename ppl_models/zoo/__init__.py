@@ -5,6 +5,7 @@ from ppl_models.zoo.blog import background_comment_lda, comment_lda, link_lda
 from ppl_models.zoo.conversation import content_model, conversation_model
 from ppl_models.zoo.flow import group_topic_flow, topic_flow
 from ppl_models.zoo.flow_variants import background_topic_flow, mixed_topic_flow, stance_topic_flow
+from ppl_models.zoo.forum import forum_lda
 from ppl_models.zoo.guided import labelled_lda, seeded_lda
 from ppl_models.zoo.linked import correspondence_lda, link_plsa_lda, supervised_lda
 from ppl_models.zoo.prevalence import asymmetric_lda, correlated_topics, dmr, structural_topics
@@ -20,6 +21,7 @@ __all__ = [
     "correlated_topics",
     "correspondence_lda",
     "dmr",
+    "forum_lda",
     "group_topic_flow",
     "labelled_lda",
     "lda",
