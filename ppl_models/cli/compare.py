@@ -1,7 +1,107 @@
 """The command `compare`."""
 
-from typing import Any
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ppl_models.cli import models
+from ppl_models.cli.inputs import add_input_options, read_inputs
+from ppl_models.cli.output import add_json_option, print_rows, printable
+from ppl_models.cli.preprocessing import add_preprocessing_options, preprocessing_options
+from ppl_models.errors import InputError
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_PLOTS = (".png", ".svg", ".pdf")
 
 
 def register(commands: Any) -> None:
-    pass
+    parser = commands.add_parser(
+        "compare", help="score models on the latest threads", conflict_handler="resolve"
+    )
+    add_input_options(parser)
+    parser.add_argument(
+        "--model", action="append", required=True, metavar="M", help=f"{models.MODEL_HELP}; repeat it"
+    )
+    parser.add_argument(
+        "--task", choices=("commenters", "heldout"), default="commenters", help="default: commenters"
+    )
+    models.add_fit_options(parser)
+    parser.add_argument(
+        "--topics", type=numbers, action="extend", metavar="K,...", help="one num_topics, or several to sweep"
+    )
+    parser.add_argument(
+        "--test",
+        type=float,
+        default=0.1,
+        metavar="SHARE",
+        help="of the threads, or their number (default: 0.1)",
+    )
+    parser.add_argument(
+        "--protocol",
+        choices=("paper", "live", "both"),
+        default="paper",
+        help="for commenters: know nothing of the test period (paper, the default), or all before each post (live)",
+    )
+    parser.add_argument("--no-baselines", action="store_true", help="leave out the rows from Freq to Max")
+    parser.add_argument(
+        "--reference", metavar="M", help="the row from which differences are taken (default: the best)"
+    )
+    parser.add_argument("--cells", metavar="FOLDER", help="keep finished work there, and resume from it")
+    parser.add_argument("--csv", metavar="FILE", help="also write the whole table")
+    parser.add_argument("--plot", metavar="FILE", help=f"also draw it, as {', '.join(_PLOTS)}")
+    add_preprocessing_options(parser)
+    add_json_option(parser)
+    parser.set_defaults(run=run)
+
+
+def numbers(text: str) -> list[int]:
+    return [int(part) for part in text.split(",")]
+
+
+def run(args: argparse.Namespace) -> None:
+    if args.plot and Path(args.plot).suffix.lower() not in _PLOTS:
+        raise InputError(f"cannot draw {args.plot}: end its name in {', '.join(_PLOTS)}.")
+    for out in filter(None, (args.csv, args.plot)):
+        models.check_output(out, args.files)
+    from ppl_models.analysis.export import write_csv
+    from ppl_models.evaluation.compare import compare
+    from ppl_models.evaluation.tables import readable
+
+    table = compare(
+        args.model,
+        read_inputs(args)[0],
+        args.task,
+        test=int(args.test) if args.test.is_integer() else args.test,
+        protocol=args.protocol,
+        baselines=not args.no_baselines,
+        reference=args.reference,
+        cells=args.cells,
+        **models.fit_options(args),
+        **preprocessing_options(args),
+    )
+    if args.csv:
+        write_csv(table, args.csv)
+    if args.plot:
+        from ppl_models.evaluation.plot import plot_comparison
+        from ppl_models.report.style import save
+
+        save(plot_comparison(table), args.plot)
+    print_rows(table if args.json else readable(table), args)
+    if not args.json:
+        print(f"\n{_legend(table)}")
+
+
+def _legend(table: "pl.DataFrame") -> str:
+    threads = f"{table['threads'][0]:,} test threads"
+    if "perplexity" in table.columns:
+        return (
+            f"Perplexity of {table['tokens'][0]:,} hidden words, with standard errors over {threads}.\n"
+            f"Differences are paired, from {printable(table['reference'][0])}."
+        )
+    references = table.select("reference", "protocol").unique(maintain_order=True).rows()
+    return (
+        f"Precision in percent, with 95% intervals over {threads}. Third parties: p@5 without each post's author.\n"
+        f"Differences are paired, from {' and '.join(f'{printable(name)} ({own})' for name, own in references)}."
+    )
