@@ -6,10 +6,17 @@ from ppl_models.corpus.views import COUNT_BY, Replies, Words
 from ppl_models.fitting.fit import Fit
 
 TOKEN_FIELDS = {"token": "words", "post_token": "post_words", "comment_token": "comment_words"}
+_VIEWS = {"message": "messages", "thread": "threads", "sentence": "sentences", "author": "authors"}
 
 
 def first_dim(fit: Fit, site: str) -> str:
-    return next(iter(fit.schema.sites[site].dims), "").removesuffix("_index")
+    """The corpus's name for the site's first axis, or "": a model's own plate may merely have such a name."""
+    info, corpus = fit.schema.sites[site], fit.corpus
+    dim = next(iter(info.dims), "").removesuffix("_index")
+    if dim == "reply":
+        return dim if any(len(corpus.replies(count_by)) == info.shape[0] for count_by in COUNT_BY) else ""
+    view = {**TOKEN_FIELDS, **_VIEWS}.get(dim)
+    return dim if view and len(getattr(corpus, view)) == info.shape[0] else ""
 
 
 def messages_of(fit: Fit, site: str) -> np.ndarray | None:

@@ -51,6 +51,8 @@ def _rhat(values: np.ndarray) -> dict[str, Any]:
         return row | {"status": "too few draws"}
     if not moving.size:
         return row | {"status": "constant"}
+    # Where few assignments move, values recur; ranks would then set the chains apart by their rounding errors.
+    moving = moving * np.random.default_rng(0).normal(1, series.ROUNDING, moving.shape)
     if chains == 1:
         return row | {"ess": series.ess(moving), "status": "one chain"}
     each = series.rhat(moving)

@@ -18,7 +18,7 @@ from ppl_models.fitting.fit import Fit
 _LENGTHS = {"0": 0, "1-4": 1, "5-14": 5, "15-29": 15, "30-99": 30, "100+": 100}
 # In nats: more than a parent, a thread or an author can usually say against an element's words.
 _STUCK_MARGIN = 10.0
-_MOST_STUCK = 0.02
+_MOST_STUCK = 0.01
 # So many moves must have been due before their absence counts.
 _LEAST_DUE = 100
 

@@ -8,6 +8,7 @@ from ppl_inference.estimate import Estimate
 from ppl_models.fitting.fit import Fit
 
 LEAST_DRAWS = 4  # for ArviZ
+ROUNDING = 3e-7  # of float32, as a share of the value
 
 
 def topic_tokens(fit: Fit, usage: Mapping[str, np.ndarray]) -> np.ndarray | None:
@@ -33,7 +34,7 @@ def topic_shares(fit: Fit, chain: Estimate) -> np.ndarray | None:
 
 def varies(values: np.ndarray) -> np.ndarray:
     """Of (chain, draw, ...): by more than rounding."""
-    return np.ptp(values, axis=(0, 1)) > 3e-7 * np.abs(values).max(axis=(0, 1))
+    return np.ptp(values, axis=(0, 1)) > ROUNDING * np.abs(values).max(axis=(0, 1))
 
 
 def ess(values: np.ndarray) -> float | None:

@@ -51,13 +51,20 @@ def _length(fit: Fit, chains: pl.DataFrame) -> Iterator[_Finding]:
         text = f"The run is too short to judge: {fit.num_draws} draws, where it takes at least {LEAST_DRAWS}."
         yield _Finding(text, _longer(200), True)
     if len(drifting):
-        drift, shares = drifting["drift"].abs().max(), drifting["share_drift"].max()
-        text = f"{_named('Chain', drifting['chain'])} had not settled: the log joint moved by up to {drift:.2g} a token"
-        text += "." if shares is None else f", and the topics' sizes by {shares:.0%} of the words."
+        text = f"{_named('Chain', drifting['chain'])} had not settled: {_drift(drifting)}."
         yield _Finding(text, _longer(max(2 * fit.num_draws, 200)), True)
-    if (chains["status"] == "settled").all():
+    if not len(frozen) + len(short) + len(drifting):
         subject = "EM" if fit.method == "em" else "Every chain" if fit.num_chains > 1 else "The chain"
-        yield _Finding(f"{subject} ran long enough.")
+        text, creeping = f"{subject} ran long enough", chains.filter(status="creeping")
+        if len(creeping):
+            text += f" for point estimates, though a slow creep remains: {_drift(creeping)}"
+        yield _Finding(f"{text}.")
+
+
+def _drift(chains: pl.DataFrame) -> str:
+    text = f"the log joint moved by up to {chains['drift'].abs().to_numpy().max():.2g} nats a token"
+    shares = chains["share_drift"].drop_nulls().to_numpy()
+    return f"{text}, and the topics' sizes by {shares.max():.0%} of the words" if len(shares) else text
 
 
 def _thawing(fit: Fit) -> str:

@@ -12,10 +12,11 @@ from ppl_models.diagnostics.moves import Moves
 from ppl_models.fitting.fit import Fit
 
 LEAST_DRAWS = 50
-# A chain on real text creeps for thousands of sweeps, so drift must be both clear and large enough to matter.
 _MOST_Z = 4.0
-_MOST_DRIFT = 0.02  # in nats a token
-_MOST_SHARE_DRIFT = 0.1  # as a share of all words
+# On real text the log joint rises like the log of the sweeps, so any run drifts by about as much as one a tenth as
+# long. The limit is therefore on the pace, which more draws do lower, with a cap for long runs. It is in nats a
+# token for the log joint, and in shares of all words for the topics' sizes. Under the floor nothing is worth saying.
+_MOST_A_SWEEP, _MOST_IN_ALL, _FLOOR = 0.001, 0.25, 0.01
 _MOST_EM_GAIN = 0.002  # in nats a token, of the last step
 
 
@@ -32,17 +33,18 @@ def _gibbs(fit: Fit, number: int, moves: Moves) -> dict[str, Any]:
     log_joint, shares = chain.statistics["log_joint"], series.topic_shares(fit, chain)
     drift, z = float(series.change(log_joint)) / num_observations(fit), _z(log_joint)
     row: dict[str, Any] = {"drift": drift, "drift_z": z, "ess": series.ess(log_joint[None, :, None])}
-    drifting = abs(drift) > _MOST_DRIFT and abs(z or 0) > _MOST_Z
+    clear = abs(drift) * (abs(z or 0) > _MOST_Z)
     if shares is not None:
         change = series.change(shares)
         row |= {"share_drift": np.abs(change).sum() / 2, "share_ess": series.ess(shares[None])}
         # Along the direction of the change, the shares are one series.
-        drifting |= row["share_drift"] > _MOST_SHARE_DRIFT and abs(_z(shares @ change) or 0) > _MOST_Z
+        clear = max(clear, row["share_drift"] * (abs(_z(shares @ change) or 0) > _MOST_Z))
     if chain.num_draws < LEAST_DRAWS:
         return row | {"draws": chain.num_draws, "status": "too short"}
     frozen = ", ".join(moves.frozen(number)) or None
-    status = "frozen" if frozen else "drifting" if drifting else "settled"
-    return row | {"draws": chain.num_draws, "status": status, "frozen": frozen}
+    limit = min(_MOST_A_SWEEP * chain.num_draws * 2 / 3, _MOST_IN_ALL)
+    status = "drifting" if clear > limit else "creeping" if clear > _FLOOR else "settled"
+    return row | {"draws": chain.num_draws, "status": "frozen" if frozen else status, "frozen": frozen}
 
 
 def _z(values: np.ndarray) -> float | None:
