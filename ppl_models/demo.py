@@ -20,7 +20,7 @@ TOPICS = {
     "astronomy": "telescope planet orbit moon galaxy comet eclipse nebula saturn stars meteor sky dark",
     "photography": "camera lens shutter focus tripod exposure film portrait zoom light flash aperture",
     "music": "guitar chord melody piano tempo scale strings rhythm tuning song drums solo amp band bass",
-    "gardening": "soil seed tomato compost prune bloom mulch weeds roots frost harvest shade herbs slugs rose",
+    "gardening": "soil seed tomato compost prune bloom mulch weeds roots frost harvest shade herbs rose",
 }
 # Where the replies that leave each topic go, and with what probability.
 DRIFT = {
@@ -44,7 +44,7 @@ _LOYALTY = 0.7
 def forum(seed: int = 0) -> Corpus:
     """Topic flow decides the words, and most messages are by one of their topic's regulars."""
     words, names, size = [*" ".join(TOPICS.values()).split(), *_COMMON.split()], _NAMES.split(), len(TOPICS)
-    messages = skeleton(words, names, 400, (2, 12), (6, 24), seed)
+    messages = skeleton(words, names, 400, (2, 12), (2, 16), seed)
     flow = np.array([[DRIFT[source].get(target, 0) for target in TOPICS] for source in TOPICS])
     flow += np.diag(1 - flow.sum(axis=1))
 

@@ -175,7 +175,7 @@ class Flow:
         for topic, name in enumerate(self.names):
             about = {"messages": tree.sizes, "root": tree.initial, "stay": tree.transition.diagonal()}
             graph.add_node(topic, label=f"{topic} {name}", **{k: float(v[topic]) for k, v in about.items()})
-        for source, target, weight, counted, shuffled in self.edges(threshold).fill_null(0.0).rows():
+        for source, target, weight, counted, shuffled in self.edges(threshold).fill_null(0).rows():
             graph.add_edge(source, target, weight=weight, counted=counted, shuffled=shuffled)
         return graph
 

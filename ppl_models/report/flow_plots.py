@@ -1,6 +1,6 @@
 """The analyses of topic flow as Matplotlib figures."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
 from ppl_models.analysis.export import short
 from ppl_models.analysis.flow import THRESHOLD
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 _MOST_BARS = 30
 _PAGE, _LINE, _INDENT = 8.0, 0.2, 0.25  # inches
-_FONTS = ({}, {"style": "italic"}, {"weight": "bold"})
+_FONTS: tuple[dict[str, Any], ...] = ({}, {"style": "italic"}, {"weight": "bold"})
 
 
 class FlowPlots:
@@ -39,7 +39,7 @@ class FlowPlots:
         figure, axes = style.chart(xlabel="answers that change the topic", ylabel="topics")
         frame = self.flow.topics()
         _histograms(axes, frame["leaving"], frame["leaving_shuffled"], np.linspace(0, 1, 21))
-        axes.xaxis.set_major_formatter(PercentFormatter(1))
+        style.in_percent(axes.xaxis)
         return figure
 
     def topics_per_user(self, conversations: int = 10) -> Figure:
@@ -56,7 +56,7 @@ class FlowPlots:
         figure, axes = style.chart(xlabel="chance of opening a conversation", ylabel="mean depth")
         frame = self.flow.topics().drop_nulls("depth")
         self._discs(axes, frame, "root", "depth")
-        axes.xaxis.set_major_formatter(PercentFormatter(1))
+        style.in_percent(axes.xaxis)
         return figure
 
     def endings(self) -> Figure:
@@ -67,8 +67,7 @@ class FlowPlots:
         if len(frame):
             middle = float(frame["ending"].to_numpy().mean())
             axes.axline((middle, middle), slope=1, color=style.SHUFFLED, linewidth=1, zorder=0)
-        for axis in (axes.xaxis, axes.yaxis):
-            axis.set_major_formatter(PercentFormatter(1))
+        style.in_percent(axes.xaxis, axes.yaxis)
         return figure
 
     def hubs(self, threshold: float = THRESHOLD) -> Figure:
@@ -92,7 +91,7 @@ class FlowPlots:
             self.flow.groups()["confidence"].to_numpy(), np.linspace(0, 1, 21), color=style.ACCENT, rwidth=0.9
         )
         axes.axvline(0.5, color=style.MUTED, linewidth=1, linestyle=":")
-        axes.xaxis.set_major_formatter(PercentFormatter(1))
+        style.in_percent(axes.xaxis)
         return figure
 
     def word_strength(self, topic: int = 0, n: int = 15) -> Figure:
@@ -150,7 +149,12 @@ class FlowPlots:
 
 def _histograms(axes: Axes, real: pl.Series, shuffled: pl.Series, bins: np.ndarray) -> None:
     axes.hist(real.drop_nulls().to_numpy(), bins, color=style.ACCENT, rwidth=0.88, label="as written")
-    look = {"histtype": "step", "color": style.SHUFFLED, "linewidth": 1.8, "label": "shuffled"}
+    look: dict[str, Any] = {
+        "histtype": "step",
+        "color": style.SHUFFLED,
+        "linewidth": 1.8,
+        "label": "shuffled",
+    }
     axes.hist(shuffled.drop_nulls().to_numpy(), bins, **look)
     axes.yaxis.set_major_locator(MaxNLocator(integer=True))
     axes.legend(frameon=False, fontsize=9)

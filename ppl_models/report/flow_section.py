@@ -1,6 +1,7 @@
 """What the page shows of a MarkovTree."""
 
 import re
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from markupsafe import Markup
@@ -15,11 +16,11 @@ if TYPE_CHECKING:
 
 _CONVERSATIONS, _MESSAGES, _EXCERPT = 4, 14, 700
 # For each row of `Flow.summary` that gets a tile: its wording, and its format.
-_HEADLINES = {
+_HEADLINES: dict[str, tuple[str, Callable[[float], str]]] = {
     "keep_topic": ("of {replies} keep their {noun}", percent),
     "a_b_a": ("of chains of three go A, B, A", percent),
     "edges": (f"changes of {{noun}} above {THRESHOLD:.0%}", cell),
-    "topics_per_user": ("{noun}s a user, in ten conversations", cell),
+    "topics_per_user": ("{noun}s a user, in ten conversations", "{:.1f}".format),
     "users_above_half": ("of users are likelier than not in one group", percent),
 }
 

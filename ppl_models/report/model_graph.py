@@ -1,5 +1,7 @@
 """Drawing a model's sites, and which depends on which."""
 
+from typing import Any
+
 import networkx as nx
 import numpy as np
 from matplotlib.figure import Figure
@@ -30,7 +32,11 @@ def draw(schema: Schema) -> Figure:
     boxes = {}
     for name, (x, y) in places.items():
         site, corner = schema.sites[name], (x - _WIDTH / 2, y - _HEIGHT / 2)
-        look = {"facecolor": _FILL.get(site.kind, "#e2ebfb"), "edgecolor": style.MUTED, "linewidth": 0.7}
+        look: dict[str, Any] = {
+            "facecolor": _FILL.get(site.kind, "#e2ebfb"),
+            "edgecolor": style.MUTED,
+            "linewidth": 0.7,
+        }
         boxes[name] = FancyBboxPatch(
             corner, _WIDTH, _HEIGHT, "round,pad=0,rounding_size=0.12", zorder=2, **look
         )
@@ -43,7 +49,11 @@ def draw(schema: Schema) -> Figure:
     for parent, child in graph.edges:
         start, end = places[parent], places[child]
         bend = 0.35 if start[1] - end[1] > 1.5 * _DOWN else 0
-        ends = {"patchA": boxes[parent], "patchB": boxes[child], "connectionstyle": f"arc3,rad={bend}"}
+        ends: dict[str, Any] = {
+            "patchA": boxes[parent],
+            "patchB": boxes[child],
+            "connectionstyle": f"arc3,rad={bend}",
+        }
         axes.add_artist(
             FancyArrowPatch(start, end, arrowstyle="-|>", mutation_scale=12, color=style.MUTED, **ends)
         )

@@ -1,5 +1,7 @@
 """Drawing the flow network (Crawford and Sen, Figure 2b)."""
 
+from typing import Any
+
 import networkx as nx
 import numpy as np
 from matplotlib.figure import Figure
@@ -15,7 +17,7 @@ MOST_EDGES = 300
 def draw(graph: nx.DiGraph) -> Figure:
     """Topics on a ring, where no label can cover another. In an SVG each links to `#topic-N`."""
     rows = (len(graph) + 1) // 2
-    height = max(4.6, 0.4 * rows + 0.5)
+    height = max(5.0, 0.4 * rows + 0.5)
     figure, axes = style.canvas(8.4, height)
     places = dict(zip(_ring_order(graph), _ring(len(graph), 2.0, height / 2 - 0.45)))
     largest = min(0.3, 0.46 * (height - 0.9) / rows)
@@ -27,11 +29,23 @@ def draw(graph: nx.DiGraph) -> Figure:
             (x, y), radius, color=style.colour(topic), zorder=3, url=link, gid=f"node-{topic}"
         )
         axes.add_patch(discs[topic])
-        number = {"ha": "center", "va": "center_baseline", "color": "white", "weight": "bold", "zorder": 4}
+        number: dict[str, Any] = {
+            "ha": "center",
+            "va": "center_baseline",
+            "color": "white",
+            "weight": "bold",
+            "zorder": 4,
+        }
         axes.text(x, y, str(topic), size=8 if rows > 6 else 11, url=link, **number)
         side, name = (1 if x > 0 else -1), style.label(about["label"].partition(" ")[2], 26)
-        beside = {"ha": "left" if side > 0 else "right", "va": "center_baseline", "color": style.INK}
-        axes.text(x + side * (radius + 0.07), y, name, size=9.5, url=link, zorder=4, **beside)
+        beside: dict[str, Any] = {
+            "ha": "left" if side > 0 else "right",
+            "va": "center_baseline",
+            "color": style.INK,
+        }
+        axes.text(
+            x + side * (radius + 0.07), y, name, size=9.5 if rows > 6 else 11, url=link, zorder=4, **beside
+        )
     edges = sorted(graph.edges(data="weight"), key=lambda edge: edge[2])[-MOST_EDGES:]
     for source, target, weight in edges:
         boldness = weight / edges[-1][2]

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib.resources import files
 from os import PathLike
 from pathlib import Path
@@ -17,6 +18,7 @@ from ppl_models.analysis.export import short, visible
 from ppl_models.analysis.fitted_tree import tree_sites
 from ppl_models.analysis.flow import Flow
 from ppl_models.errors import InputError
+from ppl_models.evaluation.tables import readable
 from ppl_models.files import check_writable, replacing
 from ppl_models.report import cards, flow_section, style
 from ppl_models.report.pieces import Picture, Table, cell, percent
@@ -25,7 +27,7 @@ if TYPE_CHECKING:
     from ppl_models.diagnostics import Diagnosis
     from ppl_models.fitting.fit import Fit
 
-_USERS, _MOST_ENTRIES = 12, 200
+_USERS, _MOST_ENTRIES = 8, 200
 
 
 def write_report(
@@ -75,7 +77,7 @@ def render(fit: "Fit", diagnosis: "Diagnosis", comparison: pl.DataFrame | None =
         diagnosis=diagnosis,
         diagnosis_tables=tables,
         trace=Picture.of(fit.plot.trace(), "The run"),
-        comparison=_comparison(diagnosis, comparison),
+        comparison=_comparison(fit, diagnosis, comparison),
         graph=Picture.of(
             fit.plot.model(), "Sites", "Grey is observed, yellow is a label, blue is a parameter."
         ),
@@ -132,12 +134,17 @@ def _like_minded(fit: "Fit") -> list[dict[str, Any]]:
     return shown
 
 
-def _comparison(diagnosis: "Diagnosis", comparison: pl.DataFrame | None) -> dict[str, Any]:
+def _comparison(fit: "Fit", diagnosis: "Diagnosis", comparison: pl.DataFrame | None) -> dict[str, Any]:
     parts: dict[str, Any] = {}
     if len(diagnosis.variants) > 1:
         parts["variants"] = Table.of(diagnosis.variants)
     if comparison is not None:
         parts["table"] = Table.of(comparison)
+        with suppress(
+            InputError, pl.exceptions.PolarsError
+        ):  # a table cut down by its user is shown as it is
+            parts["table"] = Table.of(readable(comparison))
+            parts["picture"] = Picture.of(fit.plot.comparison(comparison), "Scores", "With 95% intervals.")
     return parts
 
 

@@ -1,10 +1,11 @@
 """Each plot of the report, as a Matplotlib figure."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import polars as pl
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
 from ppl_models.analysis import words
 from ppl_models.analysis.topics import word_fields
@@ -42,9 +43,15 @@ class Plots(FlowPlots):
         )
         axes.barh(rows, shares[order], color=[style.colour(topic) for topic in order])
         axes.set_yticks(rows, [style.label(f"{topic} {names[topic]}", 48) for topic in order])
-        axes.xaxis.set_major_formatter(PercentFormatter(1))
+        style.in_percent(axes.xaxis)
         axes.margins(y=0.01)
         return figure
+
+    def comparison(self, table: pl.DataFrame, metric: str | None = None) -> Figure:
+        """A table from `compare`, as dots with their intervals."""
+        from ppl_models.evaluation.plot import plot_comparison
+
+        return plot_comparison(table, metric)
 
     def trace(self) -> Figure:
         """Each chain's log joint by sweep, or EM's objective by step."""
@@ -52,7 +59,7 @@ class Plots(FlowPlots):
         figure, axes = style.chart(7.5, 2.8, xlabel=step, ylabel=name.replace("_", " "))
         for number, chain in enumerate(self.fit.chains):
             values, best = chain.statistics[name], " (best)" * (number == self.fit.best_chain)
-            look = {
+            look: dict[str, Any] = {
                 "color": style.colour(number),
                 "linewidth": 1,
                 "marker": "." if len(values) < 30 else None,

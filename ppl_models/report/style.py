@@ -9,6 +9,7 @@ from os import PathLike
 
 import matplotlib
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
@@ -32,7 +33,7 @@ def label(text: str, width: int = 32) -> str:
     return short(text, width).replace("$", r"\$")
 
 
-def chart(width: float = 5.2, height: float = 3.2, **labels: str) -> tuple[Figure, Axes]:
+def chart(width: float = 5.2, height: float = 2.8, **labels: str) -> tuple[Figure, Axes]:
     """Made without pyplot, so that it needs no display and is freed like any object."""
     figure = Figure((width, height), layout="constrained")
     axes = figure.add_subplot()
@@ -42,6 +43,11 @@ def chart(width: float = 5.2, height: float = 3.2, **labels: str) -> tuple[Figur
     for name, text in labels.items():
         getattr(axes, f"set_{name}")(text, color=MUTED, size=9.5)
     return figure, axes
+
+
+def in_percent(*axes: Axis) -> None:
+    for axis in axes:
+        axis.set_major_formatter(lambda share, _: f"{round(100 * share, 6):g}%")
 
 
 def canvas(width: float, height: float) -> tuple[Figure, Axes]:

@@ -1,0 +1,80 @@
+"""Fits whose values are given, so that results can be worked by hand and no sampler is compiled."""
+
+from functools import cache
+
+import numpy as np
+import polars as pl
+
+import ppl_models as ppl
+from ppl_inference.estimate import Estimate, kept_deterministic, kept_latents
+from ppl_inference.plan import Directives, plan
+from ppl_models.fitting.fit import Settings
+from ppl_models.fitting.running import as_corpus
+from ppl_models.fitting.schema import describe
+from ppl_models.models import resolve
+
+MARKUP = "<img/src=x/onerror=alert(1)></svg>"
+FORMULA = "=$\\bad{$+1\x07"
+WORDS = (("apple", "pear"), (FORMULA, "wheel"), (MARKUP, "星"))
+# id, parent, author, topic. In the first thread m0-m1-m2 goes A, B, A, and m0-m3-m4 and m1-m2-m5 do not.
+MESSAGES = (
+    ("m0", None, "ann", 0),
+    ("m1", "m0", MARKUP, 1),
+    ("m2", "m1", "ann", 0),
+    ("m3", "m0", "cy", 0),
+    ("m4", "m3", "cy", 0),
+    ("m5", "m2", FORMULA, 2),
+    ("n0", None, MARKUP, 1),
+    ("n1", "n0", "ann", 1),
+    ("n2", "n0", None, 1),
+    ("p0", None, FORMULA, 2),
+)
+PI = np.array([0.5, 0.3, 0.2])
+A = np.array([[0.7, 0.2, 0.1], [0.295, 0.7, 0.005], [0.3, 0.3, 0.4]])
+
+
+def planted(model, corpus, given=None, usage=None, **keywords):
+    """Sites that are not `given` are drawn from the model, and each row of a table was used 100 times."""
+    declared, corpus = resolve(model, keywords), as_corpus(corpus)
+    own = plan(declared.trace(corpus), Directives())
+    graph, truth = own.graph, ppl.simulate(model, corpus, given=given, **keywords).truth
+    assert not kept_deterministic(graph)
+    estimate = Estimate(
+        means={name: np.array(truth[name]) for name in (*graph.tables, *graph.continuous)},
+        beliefs={n: np.eye(graph.latents[n].num_values)[truth[n].ravel()] for n in kept_latents(graph)},
+        usage={name: np.full(table.rows, 100.0) for name, table in graph.tables.items()} | (usage or {}),
+        statistics={"objective": np.array([-3.0, -2.0, -2.0])},
+    )
+    settings = Settings.of(declared, Directives(), "em", 0, None, None, "exact")
+    return ppl.Fit(settings, corpus, describe(declared, corpus, own), [estimate], declared, orders=[{}])
+
+
+@cache
+def forum():
+    """Each message says its topic's first word twice, its second once, and "so"."""
+    rows = [(*row[:3], "{0} {1} {0} so".format(*WORDS[row[3]])) for row in MESSAGES]
+    messages = pl.DataFrame(rows, ["id", "parent_id", "author", "text"], orient="row")
+    return ppl.Corpus.from_messages(messages, tokenizer=str.split, stop_words=False, min_count=1)
+
+
+def topic_words(vocabulary):
+    shares = [{first: 0.5, second: 0.25, "so": 0.25} for first, second in WORDS]
+    return np.array([[own.get(word, 1e-12) for word in vocabulary] for own in shares])
+
+
+def known():
+    return {"beta": topic_words(forum().words.vocabulary), "z": [row[3] for row in MESSAGES]}
+
+
+@cache
+def flow_fit():
+    return planted(ppl.zoo.topic_flow, forum(), known() | {"pi": PI, "A": A}, num_topics=3)
+
+
+@cache
+def group_fit():
+    """Group 1, which is ann alone, always moves on to the next topic."""
+    groups = [name == "ann" for name in forum().authors]
+    tables = {"pi": PI, "A": np.stack([A, np.roll(np.eye(3), 1, axis=1)]), "g": groups}
+    usage = {"A": np.repeat([30.0, 10.0], 3)}
+    return planted(ppl.zoo.group_topic_flow, forum(), known() | tables, usage, num_topics=3, num_groups=2)
