@@ -31,7 +31,7 @@ def _quantities(fit: Fit) -> Iterator[tuple[str, np.ndarray]]:
         yield "topic shares", np.stack(shares)
     for name in (name for name in fit.schema.sites if name in fit.chain().draws):
         entries = _leading_entries(np.mean([chain.means[name] for chain in fit.chains], axis=0))
-        draws = [chain.traces.get(name, chain.draws[name]) for chain in fit.chains]
+        draws = [(chain.draws | chain.traces)[name] for chain in fit.chains]
         yield name, np.stack([own.reshape(len(own), -1)[:, entries] for own in draws]).astype(float)
 
 

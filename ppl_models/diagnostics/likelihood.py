@@ -9,8 +9,8 @@ from ppl_models.fitting.fit import Fit
 from ppl_models.fitting.folding import graph_on
 
 
-def log_likelihood(fit: Fit) -> xr.DataArray:
-    """(chain, draw, thread), without the threads in which nothing is observed. Raises `NotExact`."""
+def conditioned_on(fit: Fit) -> list[str]:
+    """The sites at whose draws the likelihood is taken. Raises `NotExact` for all that the schema can tell."""
     sites = fit.schema.sites
     needed = [name for name, site in sites.items() if site.kind in ("table", "continuous")]
     for name in needed:
@@ -22,6 +22,12 @@ def log_likelihood(fit: Fit) -> xr.DataArray:
         raise NotExact("the threads share no unknown site")
     if not fit.has_model:
         raise NotExact(f"it needs the function {fit.name!r}; pass it as model= to load")
+    return needed
+
+
+def log_likelihood(fit: Fit) -> xr.DataArray:
+    """(chain, draw, thread), without the threads in which nothing is observed. Raises `NotExact`."""
+    needed = conditioned_on(fit)
     graph, units = graph_on(fit, fit.corpus), {}
     for name, site in graph.trace.sites.items():
         if site.observed and site.shape and (threads := threads_of(fit, name)) is not None:

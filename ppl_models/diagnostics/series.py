@@ -62,16 +62,17 @@ def change(values: np.ndarray) -> np.ndarray:
     return values[-third:].mean(axis=0) - values[:third].mean(axis=0)
 
 
-def change_error(values: np.ndarray) -> float | None:
-    """The standard error of `change` in a settled chain.
+def standardised_change(values: np.ndarray) -> tuple[float, float] | None:
+    """`change` in its standard errors, and in standard deviations of one draw; None if constant or too short.
 
-    It comes from the last two thirds, less their trend: drift would otherwise pass for noise and hide itself.
+    Both come from the last two thirds, less their trend: drift would otherwise pass for noise and hide itself.
     """
     third = len(values) // 3
-    later = values[third:] - values[-1]
-    if len(later) < LEAST_DRAWS:
+    later = values[third:]
+    if len(later) < LEAST_DRAWS or not varies(values[None]):
         return None
     time = np.arange(len(later))
-    noise = later - np.polyval(np.polyfit(time, later, 1), time)
-    size = ess(noise[None, :, None])
-    return None if size is None else float(noise.std() * np.sqrt(2 / max(size * third / len(later), 1)))
+    noise = later - np.polynomial.Polynomial.fit(time, later, 1)(time)
+    effective = max((ess(noise[None, :, None]) or len(later)) * third / len(later), 1)
+    deviations = float(change(values) / max(noise.std(), ROUNDING * np.abs(values).max()))
+    return deviations * (effective / 2) ** 0.5, deviations

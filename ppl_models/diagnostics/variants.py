@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ppl_inference.marginal import NotExact
-from ppl_models.diagnostics.likelihood import log_likelihood
+from ppl_models.diagnostics.likelihood import conditioned_on, log_likelihood
 from ppl_models.errors import InputError
 from ppl_models.fitting.fit import Fit
 
@@ -83,23 +83,24 @@ def by_leaving_out(fits: Mapping[str, Fit]) -> Ranking:
     """By Pareto-smoothed importance sampling over threads."""
     if len({_observed(fit) for fit in fits.values()}) > 1:
         return Ranking({}, "They model different data, so their likelihoods cannot be compared.")
-    likelihoods = {}
-    for name, fit in fits.items():
-        try:
-            likelihoods[name] = log_likelihood(fit).values
-        except NotExact as reason:
-            return Ranking({}, f"They cannot be ranked on the training data: in {name}, {reason}.")
-        if np.prod(likelihoods[name].shape[:2]) < _LEAST_DRAWS:
-            return Ranking({}, f"They cannot be ranked on the training data: {name} keeps too few draws.")
-    if len({own.shape[2] for own in likelihoods.values()}) > 1:
-        return Ranking({}, "They observe different threads, so their likelihoods cannot be compared.")
-    results = {name: _loo(own) for name, own in likelihoods.items()}
-    columns = {name: {"bad_k": bad} for name, (_, bad) in results.items()}
-    if (worst := max(bad for _, bad in results.values())) > _MOST_BAD_K:
-        return Ranking(
-            columns, f"Leave-one-out is unreliable here: Pareto k is too high for {worst:.0%} of threads."
-        )
-    return _ranked({name: own for name, (own, _) in results.items()}, columns, "by leave-one-thread-out")
+    pointwise, columns = {}, {}
+    try:
+        for name, fit in fits.items():  # the cheap refusals first
+            site = conditioned_on(fit)[0]
+            if fit.num_chains * len(fit.chain().draws[site]) < _LEAST_DRAWS:
+                raise NotExact("too few draws are kept")
+        for name, fit in fits.items():
+            pointwise[name], bad = _loo(log_likelihood(fit).values)
+            columns[name] = {"bad_k": bad}
+            if bad > _MOST_BAD_K:
+                raise NotExact(
+                    f"leave-one-out is unreliable, with Pareto k over 0.7 for {bad:.0%} of threads"
+                )
+    except NotExact as reason:
+        return Ranking(columns, f"They cannot be ranked on the training data: in {name}, {reason}.")
+    if len(set(map(len, pointwise.values()))) > 1:
+        return Ranking(columns, "They observe different threads, so their likelihoods cannot be compared.")
+    return _ranked(pointwise, columns, "by leave-one-thread-out")
 
 
 def _observed(fit: Fit) -> tuple[str, frozenset[Any]]:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from ppl_models.diagnostics.assignments import word_fields
 from ppl_models.diagnostics.within import LEAST_DRAWS
 from ppl_models.fitting.fit import Fit
 
@@ -25,11 +26,11 @@ class _Finding(NamedTuple):
 
 def judge(fit: Fit, tables: Mapping[str, pl.DataFrame]) -> Verdict:
     """The next step is that of the first finding that fails, or else of the first that has one."""
-    topics, rhat = tables["topics"], tables["rhat"]
+    topics, rhat, has_topics = tables["topics"], tables["rhat"], bool(word_fields(fit))
     found = [
         *_length(fit, tables["chains"]),
-        *(_topics(fit, topics) if len(topics) else _agreement(fit, rhat)),
-        *_intervals(fit, rhat, bool(len(topics))),
+        *(_topics(fit, topics) if has_topics else _agreement(fit, rhat)),
+        *_intervals(fit, rhat, has_topics),
         *_misfits(tables["predictive"]),
     ]
     steps = [one.next_step for one in sorted(found, key=lambda one: not one.fails) if one.next_step]
@@ -62,9 +63,9 @@ def _length(fit: Fit, chains: pl.DataFrame) -> Iterator[_Finding]:
 
 
 def _drift(chains: pl.DataFrame) -> str:
-    text = f"the log joint moved by up to {chains['drift'].abs().to_numpy().max():.2g} nats a token"
-    shares = chains["share_drift"].drop_nulls().to_numpy()
-    return f"{text}, and the topics' sizes by {shares.max():.0%} of the words" if len(shares) else text
+    text = f"the log joint moved by up to {max(chains['drift'].abs()):.2g} nats a token"
+    shares = chains["share_drift"].drop_nulls()
+    return f"{text}, and the topics' sizes by {max(shares):.0%} of the words" if len(shares) else text
 
 
 def _thawing(fit: Fit) -> str:
@@ -86,6 +87,9 @@ def _topics(fit: Fit, topics: pl.DataFrame) -> Iterator[_Finding]:
     def noted(note: str) -> pl.DataFrame:
         return topics.filter(pl.col("note").str.contains(note))
 
+    if topics.is_empty():
+        yield _Finding("The topics were not checked.", "diagnose it again with the model's function.")
+        return
     size, trusted, spare = len(topics), topics.filter("trusted")["topic"], noted("unused|copy")
     fewer = f"try fewer topics, about {max(size - len(spare), 1)}."
     if fit.num_chains > 1:
@@ -120,7 +124,7 @@ def _agreement(fit: Fit, rhat: pl.DataFrame) -> Iterator[_Finding]:
     if fit.num_chains == 1:
         yield _alone(fit)
     elif len(differing := rhat.filter(status="differ")):
-        text = f"The chains disagree on {_listed(differing['quantity'])}: R-hat is up to {differing['rhat'].max():.3g}."
+        text = f"The chains disagree on {_listed(differing['quantity'])}: R-hat is up to {max(differing['rhat']):.3g}."
         yield _Finding(
             text, f"{_longer(2 * fit.num_draws)} If they still do, they are in different modes.", True
         )
@@ -137,7 +141,7 @@ def _intervals(fit: Fit, rhat: pl.DataFrame, has_topics: bool) -> Iterator[_Find
     differing = rhat.filter(status="differ")
     if has_topics and len(differing):
         yield _Finding(
-            f"The chains differ in detail (R-hat up to {differing['rhat'].max():.3g}), as those of topic models "
+            f"The chains differ in detail (R-hat up to {max(differing['rhat']):.3g}), as those of topic models "
             "mostly do: quote ranges across chains, since one chain's intervals are too narrow."
         )
     continuous = [

@@ -12,7 +12,7 @@ from ppl_models.diagnostics.moves import Moves
 from ppl_models.fitting.fit import Fit
 
 LEAST_DRAWS = 50
-_MOST_Z = 4.0
+_MOST_Z, _MOST_DEVIATIONS = 4.0, 3.0
 # On real text the log joint rises like the log of the sweeps, so any run drifts by about as much as one a tenth as
 # long. The limit is therefore on the pace, which more draws do lower, with a cap for long runs. It is in nats a
 # token for the log joint, and in shares of all words for the topics' sizes. Under the floor nothing is worth saying.
@@ -31,14 +31,15 @@ def chains(fit: Fit, moves: Moves) -> pl.DataFrame:
 def _gibbs(fit: Fit, number: int, moves: Moves) -> dict[str, Any]:
     chain = fit.chains[number]
     log_joint, shares = chain.statistics["log_joint"], series.topic_shares(fit, chain)
-    drift, z = float(series.change(log_joint)) / num_observations(fit), _z(log_joint)
+    drift = float(series.change(log_joint)) / num_observations(fit)
+    z, _ = series.standardised_change(log_joint) or (None, None)
     row: dict[str, Any] = {"drift": drift, "drift_z": z, "ess": series.ess(log_joint[None, :, None])}
-    clear = abs(drift) * (abs(z or 0) > _MOST_Z)
+    clear = abs(drift) * _is_clear(log_joint)
     if shares is not None:
         change = series.change(shares)
         row |= {"share_drift": np.abs(change).sum() / 2, "share_ess": series.ess(shares[None])}
         # Along the direction of the change, the shares are one series.
-        clear = max(clear, row["share_drift"] * (abs(_z(shares @ change) or 0) > _MOST_Z))
+        clear = max(clear, row["share_drift"] * _is_clear(shares @ change))
     if chain.num_draws < LEAST_DRAWS:
         return row | {"draws": chain.num_draws, "status": "too short"}
     frozen = ", ".join(moves.frozen(number)) or None
@@ -47,14 +48,10 @@ def _gibbs(fit: Fit, number: int, moves: Moves) -> dict[str, Any]:
     return row | {"draws": chain.num_draws, "status": "frozen" if frozen else status, "frozen": frozen}
 
 
-def _z(values: np.ndarray) -> float | None:
-    if not series.varies(values[None]):
-        return None
-    error = series.change_error(values)
-    if error is None and len(values) < LEAST_DRAWS:
-        return None
-    change = float(series.change(values))
-    return change / error if error else float(np.copysign(np.inf, change)) if change else 0.0
+def _is_clear(values: np.ndarray) -> bool:
+    """Standard errors alone would not do: a slow series that is short has fewer effective draws than it shows."""
+    errors, deviations = series.standardised_change(values) or (0, 0)
+    return abs(errors) > _MOST_Z and abs(deviations) > _MOST_DEVIATIONS
 
 
 def _em(fit: Fit, number: int) -> dict[str, Any]:

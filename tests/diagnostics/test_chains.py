@@ -74,7 +74,7 @@ def test_topics_that_trade_words_are_drift_even_at_a_level_log_joint(flow, alter
 def test_a_slow_but_settled_series_is_seldom_taken_for_drift():
     noise = np.random.default_rng(0).normal(size=(200, 300))
     walks = signal.lfilter([1], [1, -0.8], noise)[:, 100:]
-    z = np.array([series.change(walk) / series.change_error(walk) for walk in walks])
+    z = np.array([series.standardised_change(walk)[0] for walk in walks])
     assert 0.8 < z.std() < 1.5 and np.mean(np.abs(z) > 4) < 0.02
 
 
