@@ -6,7 +6,9 @@ from pathlib import Path
 
 
 def main(argv: list[str]) -> int:
-    runnable = [path for path in sorted(Path(__file__).parent.glob("[a-z]*.py")) if "\ndef main(" in path.read_text()]
+    runnable = [
+        path for path in sorted(Path(__file__).parent.glob("[a-z]*.py")) if "\ndef main(" in path.read_text()
+    ]
     names = [path.stem.replace("_", "-") for path in runnable]
     if not argv or argv[0] not in names:
         print(f"usage: python -m benchmarks {{{','.join(names)}}} ...", file=sys.stderr)

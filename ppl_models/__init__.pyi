@@ -5,6 +5,7 @@ from .declaring import explain as explain
 from .declaring import simulate as simulate
 from .diagnostics import diagnose as diagnose
 from .engine import AutoGibbs as AutoGibbs
+from .engine import Cluster as Cluster
 from .engine import MarkovTree as MarkovTree
 from .engine import ModelError as ModelError
 from .engine import proportions as proportions

@@ -126,12 +126,18 @@ def _product(
 
 
 def _gather(node: Node, operand: np.ndarray, indices: np.ndarray) -> np.ndarray:
-    from_indices = np.expand_dims(_along(indices, [-1])[..., 0], node.params["dimension_numbers"].offset_dims)
-    if not node.args[1].inputs:
+    dims = node.params["dimension_numbers"]
+    if node.args[1].inputs:  # any place along the indexed axes may be read
+        at = np.zeros(indices.shape, np.int32)
+        operand = np.broadcast_to(_along(operand, dims.start_index_map), operand.shape)
+    else:
         (at,) = expression.evaluate([node.args[1]], {})
-        moved = node.primitive.bind(operand, at, **{**node.params, "fill_value": MANY})
-        return np.asarray(moved)
-    return _merge(from_indices, _along(operand.ravel(), [0])[0])
+    from_indices = np.expand_dims(_along(indices, [-1])[..., 0], dims.offset_dims)
+    if (_compact(operand) == NONE).all():
+        return from_indices
+    return _merge(
+        from_indices, np.asarray(node.primitive.bind(operand, at, **{**node.params, "fill_value": MANY}))
+    )
 
 
 def largest(nodes: Sequence[Node]) -> int:

@@ -47,10 +47,9 @@ def maximise(
         counts, scores = field.expect(leave_out=watch, update_without=False)
         objective.append(field.bound(scores))
         if np.isnan(objective[-1]):
-            broken = next((name for name, array in counts.items() if np.isnan(array).any()), "the model")
-            raise FloatingPointError(
-                f"site {broken!r} has expected counts of NaN. Check its parameters and data."
-            )
+            spoiled = [f.site for f in graph.factors if np.isnan(field.logs(f.source)).any()]
+            broken = next(iter([*spoiled, *graph.continuous, *graph.trace.sites]))
+            raise FloatingPointError(f"site {broken!r} has a density of NaN. Check its parameters and data.")
         if watch and scores.left_out < left_out:
             field.positions = earlier[1]
             field.set_counts(earlier[0])
@@ -76,7 +75,7 @@ def _start(plan: Plan, field: MeanField, seed: int, number: int, progress: Calla
         same = soft.priors.keys() == graph.priors.keys() and len(soft.factors) == len(graph.factors)
         same = same and not graph.continuous and all(soft.priors[n] is p for n, p in graph.priors.items())
         relaxed = field if same else MeanField(soft)
-        warmup.leave_one_out(relaxed, rng, progress)
+        warmup.leave_one_out(relaxed, rng, progress, plan.sharing)
         field.positions = warmup.first_positions(graph, rng)
         field.set_counts({name: counts for name, counts in relaxed.counts.items() if name in graph.sources})
     else:  # the collapsed scan is what leaves a whole message out

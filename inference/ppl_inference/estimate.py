@@ -1,19 +1,21 @@
 """What one chain, or one run of EM, has found."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from ppl_inference import dependence
 from ppl_inference.graph import Graph
-from ppl_inference.leaves import is_leaf
-from ppl_inference.sweep import State
+
+if TYPE_CHECKING:
+    from ppl_inference.sweep import State
 
 # Beliefs about a latent, and deterministic sites, are kept up to this many numbers.
 _MOST_BELIEFS = 50_000_000
 _MOST_LEAF_BELIEFS = 200_000
 _MOST_DETERMINISTIC = 20_000_000
+_MOST_USAGE_ROWS = 1024
 
 type Arrays = dict[str, Any]
 
@@ -40,7 +42,7 @@ class Estimate:
     thin: int = 1
     num_warmup: int = 0
     num_draws: int = 0
-    state: State | None = None
+    state: "State | None" = None
 
     @property
     def score(self) -> float:
@@ -50,18 +52,32 @@ class Estimate:
         return float(np.mean(self.statistics["log_joint"]))
 
 
+class Recorded(NamedTuple):
+    """What a chain keeps: beliefs about `latents`, the usage of `short` tables, and sites of these `sizes`."""
+
+    latents: list[str]
+    short: tuple[str, ...]
+    sizes: dict[str, int]
+
+    @classmethod
+    def of(cls, graph: Graph) -> "Recorded":
+        names = (*graph.tables, *graph.continuous, *kept_deterministic(graph))
+        short = tuple(name for name, table in graph.tables.items() if table.rows <= _MOST_USAGE_ROWS)
+        return cls(
+            kept_latents(graph), short, {name: int(np.prod(graph.trace.shape(name))) for name in names}
+        )
+
+
 def kept_latents(graph: Graph) -> list[str]:
     """Token-level beliefs are left out: they are large, and follow from the tables."""
 
     def limit(name: str) -> int:
-        per_token = is_leaf(graph, name) or (graph.latents[name].tree is None and _emits_one(graph, name))
+        per_token = graph.latents[name].tree is None and all(
+            term.is_aligned for _, term in graph.touching(name)
+        )
         return _MOST_LEAF_BELIEFS if per_token else _MOST_BELIEFS
 
     return [name for name, latent in graph.latents.items() if latent.size * latent.num_values <= limit(name)]
-
-
-def _emits_one(graph: Graph, name: str) -> bool:
-    return all(term.is_aligned for _, term in graph.touching(name))
 
 
 def kept_deterministic(graph: Graph) -> list[str]:

@@ -13,7 +13,7 @@ from jax import Array
 from ppl_inference import sources, warmup
 from ppl_inference.compiling import compiled
 from ppl_inference.errors import refusal
-from ppl_inference.estimate import Estimate, kept_deterministic, kept_latents
+from ppl_inference.estimate import Estimate, Recorded
 from ppl_inference.graph import Source
 from ppl_inference.kernels import dirichlet, streams
 from ppl_inference.kernels.chunks import add_at
@@ -25,7 +25,6 @@ from ppl_inference.sweep import State, Sweep
 # Draws of large sites are thinned to fit these bytes, but at least so many are kept.
 _DRAW_BYTES, _LEAST_KEPT = 48 * 2**20, 4
 _MOST_TRACED = 4096
-_MOST_USAGE_ROWS = 1024
 _WINDOW, _MOST_SETTLING = 10, 300
 
 
@@ -36,14 +35,13 @@ class Chain:
         self, plan: Plan, seed: int, number: int = 0, progress: Callable[[str], None] = lambda _: None
     ) -> None:
         self.plan, self.progress, graph = plan, progress, plan.graph
-        self._rng = np.random.default_rng([seed, number])
-        self._stream = streams.root(self._rng)
-        self._kept = kept_latents(graph)
-        self._computed = [*graph.continuous, *kept_deterministic(graph)]
-        sampled = [name for name in (*graph.tables, *self._computed) if name not in plan.maximised]
-        shapes = {name: site.shape + site.event_shape for name, site in graph.trace.sites.items()}
-        shapes |= {name: node.shape for name, node in graph.trace.deterministic.items()}
-        self._sizes = {name: int(np.prod(shapes[name])) for name in sampled}
+        self._stream = streams.root(np.random.default_rng([seed, number, 1]))
+        self._rng = np.random.default_rng([seed, number, 0, plan.sharing.index])
+        self._recorded = plan.sharing.recorded or Recorded.of(graph)
+        self._computed = [name for name in self._recorded.sizes if name not in graph.tables]
+        self._sizes = {
+            name: size for name, size in self._recorded.sizes.items() if name not in plan.maximised
+        }
         self._most_kept = max(2 * _LEAST_KEPT, _DRAW_BYTES // (4 * sum(self._sizes.values()) + 1))
 
     def warm_up(self, num_sweeps: int | None = None) -> Estimate:
@@ -51,7 +49,8 @@ class Chain:
         graph = self.plan.graph
         work = self._workspace(warmup.start(self.plan, self._rng, self.progress))
         # Leaves start from their own posterior. Tuning, and latents that the start only guessed, take longer.
-        least = 60 if graph.continuous else 10 if all(is_leaf(graph, name) for name in graph.latents) else 30
+        simple = self.plan.sharing.cluster is None and all(is_leaf(graph, name) for name in graph.latents)
+        least = 60 if graph.continuous else 10 if simple else 30
         history: list[float] = []
         while not (_has_settled(history, least) if num_sweeps is None else len(history) >= num_sweeps):
             work.begin(len(history), adapt=True)
@@ -79,7 +78,9 @@ class Chain:
             work.counts(graph.sources)
             tables = {name: (work.prior(name), counts) for name, counts in work.counts(graph.tables).items()}
             current = (tables, work.site_values(self._computed), before, work.latents)
-            observe = partial(_observed, running, *current, done, tuple(graph.tables.values()))
+            observe = partial(
+                _observed, running, *current, done, tuple(graph.tables.values()), self._recorded.short
+            )
             (running, statistics), log_joint = spread(
                 [observe, partial(checked_log_joint, work)], work.threaded
             )
@@ -115,11 +116,9 @@ class Chain:
             }
             parts = (estimate.means, estimate.usage, tallies, estimate.moves)
         else:
-            shapes = {name: site.shape + site.event_shape for name, site in trace.sites.items()}
-            shapes |= {name: node.shape for name, node in trace.deterministic.items()}
-            latents = [graph.latents[name] for name in self._kept]
+            latents = [graph.latents[name] for name in self._recorded.latents]
             parts = (
-                {name: np.zeros(shapes[name]) for name in (*graph.tables, *self._computed)},
+                {name: np.zeros(trace.shape(name)) for name in self._recorded.sizes},
                 {name: np.zeros(table.rows) for name, table in graph.tables.items()},
                 {latent.name: np.zeros((latent.size, latent.num_values), np.int32) for latent in latents},
                 {latent.name: np.zeros(latent.size, np.int32) for latent in latents},
@@ -127,7 +126,7 @@ class Chain:
         return jax.tree.map(jnp.array, dict(zip(("means", "usage", "beliefs", "moves"), parts)))
 
 
-@compiled(static_argnames="sources_", donate_argnames="running")
+@compiled(static_argnames=("declared", "short"), donate_argnames="running")
 def _observed(
     running: Mapping[str, Any],
     tables: Mapping[str, tuple[Array, Array]],
@@ -135,10 +134,11 @@ def _observed(
     before: Mapping[str, Array],
     after: Mapping[str, Array],
     number: int,
-    sources_: tuple[Source, ...],
+    declared: tuple[Source, ...],
+    short: tuple[str, ...],
 ) -> tuple[dict[str, Any], dict[str, Array]]:
     means, usage = dict(computed), {}
-    for table in sources_:
+    for table in declared:
         prior, counts = tables[table.name]
         counts = counts.reshape(table.rows, table.width)
         mass = dirichlet.posterior(prior, counts)
@@ -152,9 +152,7 @@ def _observed(
         "moves": {name: tally + moved[name] for name, tally in running["moves"].items()},
     }
     statistics = {f"moved {name}": changed.sum() / len(changed) for name, changed in moved.items()}
-    return new, statistics | {
-        f"usage {n}": rows for n, rows in usage.items() if len(rows) <= _MOST_USAGE_ROWS
-    }
+    return new, statistics | {f"usage {name}": usage[name] for name in short}
 
 
 def _has_settled(history: list[float], least: int) -> bool:
@@ -184,4 +182,4 @@ def checked_log_joint(work: Sweep) -> float:
             raise refusal(
                 site, "has probability 0 in every state that the chain found", "Check its zeros and its data"
             )
-    return sum(parts.values()) + work.graph.log_constant
+    return sum(parts.values())

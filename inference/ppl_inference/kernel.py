@@ -19,6 +19,7 @@ from ppl_inference.explain import explain
 from ppl_inference.plan import Directives, Plan, Rule, plan
 from ppl_inference.sweep import State, Sweep
 from ppl_inference.trace import trace
+from ppl_inference.updates.continuous import Hamiltonian
 
 # The keyword under which NumPyro's `Gibbs` passes the values of the other blocks' sites.
 _OTHER_BLOCKS = "_gibbs_sites"
@@ -130,10 +131,14 @@ class AutoGibbs(MCMCKernel):
         for name in (values or {}).keys() & chain.positions.keys():
             site, known = graph.continuous[name], {**graph.inputs, **others, **values}
             chain.positions[name] = density.unconstrain(key, site, jnp.asarray(values[name], float), known)
-        # One sweep gives the state all the parts that later ones have.
-        return self._sample_one(
-            AutoGibbsState({}, chain, jnp.zeros((), int), jnp.asarray(num_warmup), bits), others
-        )
+        work = Sweep(self._plan.layout, chain, bits, self._plan.maximised, False, self._given(others))
+        work.begin(-1 % 2**32)
+        with nested():
+            for update in self._plan.updates:
+                if isinstance(update, Hamiltonian):
+                    update.prepare(work)
+            z = work.site_values(self._reported)
+        return AutoGibbsState(z, work.state, jnp.zeros((), int), jnp.asarray(num_warmup), bits)
 
     def _given(self, others: Mapping[str, Any]) -> dict[str, Array]:
         assert self._plan is not None

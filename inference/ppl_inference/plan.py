@@ -7,6 +7,7 @@ from typing import Any
 
 from ppl_inference import blocks
 from ppl_inference.build import build
+from ppl_inference.cluster import Sharing
 from ppl_inference.errors import ModelError, refusal
 from ppl_inference.graph import Graph
 from ppl_inference.sweep import Layout, Sweep
@@ -98,10 +99,11 @@ class Plan:
     graph: Graph
     directives: Directives
     updates: tuple[Update, ...]
+    sharing: Sharing = field(default_factory=Sharing)
 
     @cached_property
     def layout(self) -> Layout:
-        return Layout(self.graph)
+        return Layout(self.graph, self.sharing)
 
     @cached_property
     def maximised(self) -> set[str]:

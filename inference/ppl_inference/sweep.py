@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 
 from ppl_inference import density, links, sources
+from ppl_inference.cluster import Sharing
 from ppl_inference.compiling import compiled
 from ppl_inference.expression import evaluate
 from ppl_inference.graph import Graph, Source
@@ -30,8 +31,8 @@ class State(NamedTuple):
 class Layout:
     """A graph's arrays on the device."""
 
-    def __init__(self, graph: Graph) -> None:
-        self.graph = graph
+    def __init__(self, graph: Graph, sharing: Sharing | None = None) -> None:
+        self.graph, self.sharing = graph, sharing or Sharing()
         sizes = {name: latent.size for name, latent in graph.latents.items()}
         self.links = {
             name: jax.device_put(
@@ -111,13 +112,15 @@ class Sweep:
     def stream(self) -> Any:
         """A fresh random stream: see `kernels.streams`."""
         self._uses += 1
-        return streams.for_use(self._root, self.number, self._uses)
+        return streams.for_use(
+            streams.for_process(self._root, 1 + self.layout.sharing.index), self.number, self._uses
+        )
 
     def counts(self, names: Iterable[str]) -> dict[str, Array]:
         names = list(dict.fromkeys(names))
         missing = [name for name in names if name not in self._counts]
         calls = [partial(self._count, name) for name in missing]
-        self._counts |= zip(missing, spread(calls, self.threaded))
+        self._counts |= self.layout.sharing.counts(dict(zip(missing, spread(calls, self.threaded))))
         return {name: self._counts[name] for name in names}
 
     def logs(self, names: Iterable[str]) -> dict[str, Array]:
@@ -183,14 +186,15 @@ class Sweep:
 
     def log_joint(self) -> float:
         """With all tables integrated out."""
-        return sum(self.log_joint_parts().values()) + self.graph.log_constant
+        return sum(self.log_joint_parts().values())
 
     def log_joint_parts(self) -> dict[str, float]:
         counts = self.counts(self.graph.sources)
         parts = density.log_joint_parts(
             self.graph.story, self.positions, self.inputs, counts, self.layout.constants
         )
-        return {name: float(np.sum(np.asarray(part), dtype=np.float64)) for name, part in parts.items()}
+        sums = {name: float(np.sum(np.asarray(part), dtype=np.float64)) for name, part in parts.items()}
+        return self.layout.sharing.numbers(sums | {" constant": self.graph.log_constant})
 
     def _changed(self, names: set[str]) -> None:
         vars(self).pop("values", None)
@@ -212,4 +216,7 @@ class Sweep:
         shape = (source.rows, source.width)
         if source.name in self.maximised:
             return partial(log_mean, self.prior(source.name), counts, shape)
-        return partial(_drawn, self.stream(), self.prior(source.name), counts, shape)
+        stream = self.stream()
+        if source.name in self.layout.sharing.tables:  # every process must make the same draw
+            stream = streams.for_use(self._root, self.number, list(self.graph.tables).index(source.name))
+        return partial(_drawn, stream, self.prior(source.name), counts, shape)

@@ -82,8 +82,7 @@ class Site:
 
     def log_prob(self, values: Mapping[str, Any], value: Any) -> Any:
         """Of each element, before masks and scales."""
-        with numpyro.validation_enabled(False):
-            return jnp.broadcast_to(self.distribution(values).log_prob(value), self.shape)
+        return jnp.broadcast_to(self.distribution(values).log_prob(value), self.shape)
 
 
 @dataclass(frozen=True)
@@ -91,6 +90,11 @@ class Trace:
     sites: Mapping[str, Site]
     deterministic: Mapping[str, Node]
     observations: Mapping[str, Any]  # the very objects that the model passed as `obs`
+
+    def shape(self, name: str) -> tuple[int, ...]:
+        """Of a site's value, deterministic or not."""
+        site = self.sites.get(name)
+        return self.deterministic[name].shape if site is None else site.shape + site.event_shape
 
     def data(self) -> dict[str, np.ndarray]:
         """Each observed site's value, over all of its elements."""

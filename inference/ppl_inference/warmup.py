@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ppl_inference import blocks, density, sweep
+from ppl_inference.cluster import Sharing
 from ppl_inference.graph import Graph
 from ppl_inference.kernels import streams
 from ppl_inference.meanfield import MeanField, overshoot
@@ -28,19 +29,23 @@ _TOLERANCE = 4e-5
 _RESTART_WORK, _MOST_STARTS = 8_000_000, 6
 
 
-def leave_one_out(field: MeanField, rng: np.random.Generator, progress: Progress) -> None:
+def leave_one_out(field: MeanField, rng: np.random.Generator, progress: Progress, sharing: Sharing) -> None:
     """Set the counts of a field of leaves, by over-relaxed leave-one-out passes from random counts."""
-    work = sum(leaf.work for leaf in field.leaves.values())
-    runs = [_one_start(field, rng, progress) for _ in range(np.clip(_RESTART_WORK // work, 1, _MOST_STARTS))]
+    work = int(sharing.numbers({" work": sum(leaf.work for leaf in field.leaves.values())})[" work"])
+    runs = [
+        _one_start(field, rng, progress, sharing)
+        for _ in range(np.clip(_RESTART_WORK // work, 1, _MOST_STARTS))
+    ]
     field.set_counts(max(runs, key=lambda run: run[0])[1])
 
 
 def _one_start(
-    field: MeanField, rng: np.random.Generator, progress: Progress
+    field: MeanField, rng: np.random.Generator, progress: Progress, sharing: Sharing
 ) -> tuple[float, dict[str, Any]]:
     graph = field.graph
     proportions = {factor.source for factor in graph.factors if factor.site in graph.latents}
     noise = {name: rng.standard_exponential(table.size, np.float32) for name, table in graph.tables.items()}
+    noise = jax.device_get(sharing.counts(noise))
     # Sparse proportions set the topics apart at once; mild noise elsewhere leaves seeded priors in charge.
     field.set_counts(
         {n: e**3 if n in proportions else e * np.median(graph.priors[n]) for n, e in noise.items()}
@@ -48,7 +53,8 @@ def _one_start(
     scores: list[float] = []
     while True:
         counts, score = field.expect(leave_out=True)
-        scores.append(score.left_out)
+        counts = sharing.counts(counts)
+        scores.append(sharing.numbers({" score": score.left_out})[" score"])
         progress("warm-up")
         gain = (scores[-1] - scores[-1 - _WINDOW]) / _WINDOW if len(scores) >= _LEAST_PASSES else np.inf
         if len(scores) >= _MOST_PASSES or not gain > _TOLERANCE * abs(scores[-1]):
@@ -72,7 +78,7 @@ def start(plan: Plan, rng: np.random.Generator, progress: Progress, given: Any =
     logs = {}
     if relaxed.soft.latents:
         field = MeanField(relaxed.soft)
-        leave_one_out(field, rng, progress)
+        leave_one_out(field, rng, progress, plan.sharing)
         logs = {name: field.logs(name) for name in relaxed.soft.tables}
         first = Sweep(Layout(relaxed.start), State(work.latents, {}, {}), stream)
         first.begin(1)

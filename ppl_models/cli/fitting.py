@@ -1,6 +1,7 @@
 """The commands `models`, `explain`, `check`, `fit` and `continue`."""
 
 import argparse
+import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -34,6 +35,12 @@ def register(commands: Any) -> None:
     fit.add_argument("--no-text", action="store_true", help="leave the messages' text out of the saved fit")
     models.add_fit_options(fit)
     add_preprocessing_options(fit)
+    group = fit.add_argument_group(
+        "several processes, which each run the same command; process 0 writes the fit"
+    )
+    group.add_argument("--coordinator", metavar="HOST:PORT", help="where process 0 listens")
+    group.add_argument("--processes", type=int, metavar="N")
+    group.add_argument("--process-index", type=int, metavar="I", help="from 0 to N - 1")
 
     more = commands.add_parser("continue", help="add draws to a saved fit")
     models.add_saved_fit(more)
@@ -76,7 +83,10 @@ def run_check(args: argparse.Namespace) -> None:
 
 
 def run_fit(args: argparse.Namespace) -> None:
-    models.check_output(args.out, args.files)
+    if not args.process_index:
+        models.check_output(args.out, args.files)
+    if (args.coordinator, args.processes, args.process_index) != (None, None, None):
+        return _fit_together(args)
     from ppl_models.fitting.running import fit
     from ppl_models.models import resolve
 
@@ -88,6 +98,26 @@ def run_fit(args: argparse.Namespace) -> None:
     result.save(args.out, text=not args.no_text)
     checkpoint.unlink(missing_ok=True)
     _print_fit(result, args.model, args.out, args)
+
+
+def _fit_together(args: argparse.Namespace) -> None:
+    from ppl_inference.cluster import Cluster, ClusterError
+    from ppl_models.fitting.running import fit
+
+    if None in (args.coordinator, args.processes, args.process_index) or args.resume:
+        raise InputError(
+            "give --coordinator, --processes and --process-index together, and without --resume."
+        )
+    corpus = build_corpus(read_inputs(args)[0], args)
+    cluster = Cluster(args.coordinator, args.processes, args.process_index)
+    try:
+        result = fit(args.model, corpus, cluster=cluster, **models.fit_options(args))
+    except ClusterError as error:
+        print(f"ppl-models: {error}", file=sys.stderr, flush=True)
+        os._exit(1)  # an orderly exit would wait for the process that has gone
+    if cluster.index == 0:
+        result.save(args.out, text=not args.no_text)
+        _print_fit(result, args.model, args.out, args)
 
 
 def run_continue(args: argparse.Namespace) -> None:

@@ -15,6 +15,7 @@ import jax
 from tqdm.auto import tqdm
 
 from ppl_inference import em
+from ppl_inference.cluster import Cluster
 from ppl_inference.estimate import Estimate
 from ppl_inference.gibbs import Chain
 from ppl_inference.parallel import num_cores
@@ -22,7 +23,7 @@ from ppl_inference.plan import Directives, Plan, Rule, plan
 from ppl_models.corpus import Corpus
 from ppl_models.errors import InputError
 from ppl_models.files import check_writable
-from ppl_models.fitting import resources, schema, storage
+from ppl_models.fitting import distributed, resources, schema, storage
 from ppl_models.fitting.fit import Fit, Settings
 from ppl_models.models import resolve
 
@@ -48,6 +49,7 @@ def fit(
     progress: bool | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
     resume: bool = False,
+    cluster: Cluster | None = None,
     **keywords: Any,
 ) -> Fit:
     """Fit a model to a corpus, or to anything that `Corpus.from_messages` takes. Other keywords are the model's.
@@ -64,8 +66,13 @@ def fit(
         edges: "product" makes EM count a tree's transitions from products of marginals, as Crawford and Sen print it.
         progress: show a bar; by default, on a terminal.
         checkpoint: a file in which Gibbs saves its progress every minute. With `resume`, go on from it.
+        cluster: share the threads among processes, each of which makes this same call.
     """
     declared = resolve(model, keywords)
+    if cluster is not None:
+        if method != "gibbs" or collapse or checkpoint is not None:
+            raise InputError("several processes fit by Gibbs, with no collapsed table and no checkpoint.")
+        collapse = ()
     directives = Directives(maximize, collapse, kernels or {}, rules)
     _check(
         method,
@@ -83,9 +90,11 @@ def fit(
     resources.use_compilation_cache()
     corpus = as_corpus(corpus)
     own_plan = plan(declared.trace(corpus), directives)
-    resources.check_memory(own_plan.graph, min(num_chains, num_cores()), num_chains)
     settings = Settings.of(declared, directives, method, int(seed), num_warmup, num_steps, edges)
     result = Fit(settings, corpus, schema.describe(declared, corpus, own_plan), [], declared, directives)
+    if cluster is not None:
+        own_plan = distributed.share_plan(result, own_plan, cluster)
+    resources.check_memory(own_plan.graph, min(num_chains, num_cores()), num_chains)
 
     with _progress(progress, num_chains * num_draws if method == "gibbs" else None) as run:
         if method == "em":
@@ -94,6 +103,13 @@ def fit(
                 for n in range(num_chains)
             ]
             return result.with_estimates(run(starts))
+        if cluster is not None:  # one chain at a time, so that all processes exchange in the same order
+            estimates = []
+            for number in range(num_chains):
+                (start,) = run([partial(_warm_up, own_plan, seed, number, num_warmup)])
+                (own,) = run([partial(_draw, own_plan, seed, number, start, num_draws)])
+                estimates.append(distributed.joined(result, own, cluster))
+            return result.with_estimates(estimates)
         if resume and checkpoint is not None and Path(checkpoint).exists():
             estimates = _resumed(result, checkpoint, num_chains, num_draws)
         else:

@@ -146,9 +146,7 @@ def describe(model: Model, corpus: Corpus, plan: Plan) -> Schema:
 
 
 def _shapes(trace: Trace, names: Any) -> dict[str, tuple[int, ...]]:
-    shapes = {name: site.shape + site.event_shape for name, site in trace.sites.items()}
-    shapes |= {name: node.shape for name, node in trace.deterministic.items()}
-    return {name: tuple(map(int, shapes[name])) for name in names}
+    return {name: tuple(map(int, trace.shape(name))) for name in names}
 
 
 def _corpus_axes(model: Model, corpus: Corpus, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, list[str]]:

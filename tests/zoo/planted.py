@@ -1,0 +1,83 @@
+"""One forum's shape for all models, so that they share compiled kernels, and what to plant in each."""
+
+from functools import cache
+
+import numpy as np
+
+import ppl_models as ppl
+from ppl_models.examples import skeleton
+
+K = 3
+WORDS = [
+    "good",
+    "bad",
+    *(first + second for first in "bcdfghjk" for second in ("aa", "ee", "ii", "oo", "uu")),
+]
+V = len(WORDS)
+CYCLE = 0.7 * np.eye(K) + 0.24 * np.roll(np.eye(K), 1, axis=1) + 0.02
+EVEN = np.full(K, 1 / K)
+SPREAD = np.array([[0.0, 0.0, 0.0], [1.0, 0.0, -1.0]])
+CORRELATION = np.array([[1, 0.8, -0.6], [0.8, 1, -0.6], [-0.6, -0.6, 1]])
+
+
+@cache
+def shape():
+    messages = skeleton(WORDS, [f"user{n}" for n in range(24)], 240, replies=(3, 9), length=(8, 24))
+    return ppl.Corpus.from_messages(messages, stop_words=False)
+
+
+def block(first, last):
+    """A distribution over the words in that part of `WORDS`."""
+    row = np.array([first <= WORDS.index(word) < last for word in shape().words.vocabulary]) + 1e-3
+    return row / row.sum()
+
+
+def keywords(name):
+    own = {
+        "labelled_lda": {"labels": "tags"},
+        "seeded_lda": {"seeds": [["daa", "dee"], ["baa", "bee"]]},
+        "stance_topic_flow": {"seeds": [["good"], ["bad"]]},
+        "group_topic_flow": {"num_groups": 2},
+        "conversation_model": {"num_acts": 2},
+        "dmr": {"covariates": "score"},
+        "structural_topics": {"covariates": "score", "num_periods": 2},
+    }
+    return own.get(name, {}) | ({} if name == "labelled_lda" else {"num_topics": K})
+
+
+def values(name):
+    """The last ten words and the first two are left to backgrounds, acts and stances."""
+    beta = np.stack([block(12, 22), block(2, 12), block(22, 32)])
+    flow, background = {"A": CYCLE, "pi": EVEN}, {"topical": 0.7, "background": block(32, 42)}
+    stances = np.stack([(block(32, 37) + block(0, 1)) / 2, (block(37, 42) + block(1, 2)) / 2])
+    sticky = {"A_stance": [[0.85, 0.15], [0.15, 0.85]], "pi_stance": [0.5, 0.5]}
+    own = {
+        "mixture_of_unigrams": {"pi": [0.5, 0.3, 0.2]},
+        "link_plsa_lda": {"pi": EVEN},
+        "topic_flow": flow,
+        "content_model": flow,
+        "mixed_topic_flow": flow | {"theta": 0.85 * np.eye(K) + 0.05},
+        "group_topic_flow": {"A": [CYCLE, np.roll(CYCLE, 2, axis=1)], "pi": EVEN, "rho": [0.5, 0.5]},
+        "background_topic_flow": flow | background,
+        "background_comment_lda": background,
+        "stance_topic_flow": flow | sticky | {"topical": 0.7, "phi": stances},
+        "conversation_model": {
+            "A": [[0.1, 0.9], [0.8, 0.2]],
+            "pi": [0.5, 0.5],
+            "rho": EVEN,
+            "phi": [block(32, 37), block(37, 42)],
+            "background": block(0, 2),
+        },
+        "asymmetric_lda": {"alpha": [0.6, 0.2, 0.1]},
+        "dmr": {"effect": SPREAD},
+        "structural_topics": {"effect": SPREAD, "sigma": 1.5, "step": 0.0},
+        "correlated_topics": {"mu": 0.0, "sigma": 2.0, "correlation": CORRELATION},
+        "supervised_lda": {"effect": [-1.0, 0.0, 1.5], "sigma": 0.3},
+        "forum_lda": {},
+    }
+    return {"beta": beta} | own.get(name, {})
+
+
+@cache
+def corpus(name):
+    return ppl.simulate(name, shape(), seed=1, given=values(name), **keywords(name))

@@ -1,0 +1,156 @@
+"""Every model of the zoo, from its own simulation to a report."""
+
+import ast
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+from scipy.optimize import linear_sum_assignment
+
+import ppl_inference
+import ppl_models as ppl
+from ppl_inference.updates import elements
+from tests.zoo import planted
+
+QUICK = {"lda", "comment_lda", "topic_flow"}
+
+
+def cases(names):
+    return [name if name in QUICK else pytest.param(name, marks=pytest.mark.slow) for name in names]
+
+
+def unit(rows):
+    return rows / np.linalg.norm(rows, axis=-1, keepdims=True)
+
+
+def matched(found, truth):
+    """For each planted row, the found one and their cosine."""
+    cosines = unit(np.asarray(truth)) @ unit(np.asarray(found)).T
+    rows, order = linear_sum_assignment(cosines, maximize=True)
+    return order, cosines[rows, order]
+
+
+def assert_own_parameters(name, fit, truth, order):
+    def mean(site, **orders):
+        array = fit.posterior_mean(site)
+        orders = {"topic": order, "to_topic": order} | orders
+        return array.isel({dim: own for dim, own in orders.items() if dim in array.dims}).values
+
+    def close(found, expected, tolerance):
+        np.testing.assert_allclose(found, expected, atol=tolerance)
+
+    if "topical" in truth:
+        close(mean("topical"), truth["topical"], 0.05)
+    if name == "group_topic_flow":
+        groups, _ = matched(mean("A").reshape(2, -1), truth["A"].reshape(2, -1))
+        close(mean("A", group=groups), truth["A"], 0.12)
+        named = len(fit.corpus.encoder.authors)
+        assert (mean("g", group=groups).argmax(axis=1) == truth["g"])[:named].mean() > 0.95
+    elif name == "conversation_model":
+        acts, cosines = matched(mean("phi"), truth["phi"])
+        assert cosines.min() > 0.9
+        close(mean("A", act=acts, to_act=acts), truth["A"], 0.08)
+    elif "A" in truth:
+        close(mean("A"), truth["A"], 0.08)
+    if name == "stance_topic_flow":
+        close(mean("A_stance"), truth["A_stance"], 0.08)
+        assert (mean("s").argmax(axis=1) == truth["s"]).mean() > 0.9
+    if name in ("dmr", "structural_topics"):
+        close(mean("effect")[1] - mean("effect")[1].mean(), truth["effect"][1], 0.3)
+        assert fit.summary("effect")["covariate"].unique().sort().to_list() == ["intercept", "score"]
+    if name == "correlated_topics":  # a softmax hides what all topics share, so compare the centred logits
+        centre, scale = np.eye(3) - 1 / 3, np.outer(mean("sigma"), mean("sigma"))
+        found, true = (
+            centre @ matrix @ centre for matrix in (mean("correlation") * scale, truth["correlation"])
+        )
+        close(*(m / np.sqrt(np.outer(m.diagonal(), m.diagonal())) for m in (found, true)), 0.15)
+    if name == "supervised_lda":
+        close(mean("effect"), truth["effect"], 0.15)
+        predicted = fit.predict_outcome(fit.corpus.table)["prediction"]
+        assert np.corrcoef(predicted, truth["y"])[0, 1] > 0.9
+    if name == "asymmetric_lda":
+        np.testing.assert_allclose(mean("alpha"), truth["alpha"], rtol=0.35)
+    if name == "mixture_of_unigrams":
+        close(mean("pi"), truth["pi"], 0.04)
+    if name in ("seeded_lda", "labelled_lda"):
+        assert order.tolist() == [0, 1, 2]
+    for site in {"gamma", "beta_comment"} & truth.keys():
+        assert (unit(mean(site)) * unit(truth[site])).sum(axis=1).min() > 0.9
+    if name == "forum_lda":
+        close(mean("shares"), truth["shares"], 0.15)
+    if name == "author_topic":
+        named = len(fit.corpus.encoder.authors)
+        close(mean("theta")[:named], truth["theta"][:named], 0.06)
+    if name == "link_plsa_lda":
+        assert np.corrcoef(mean("theta").ravel(), truth["theta"].ravel())[0, 1] > 0.9
+
+
+@pytest.mark.parametrize("name", cases(ppl.zoo.__all__))
+def test_from_simulation_to_report(name, tmp_path):
+    corpus = planted.corpus(name)
+    fit = ppl.fit(name, corpus, num_draws=40, **planted.keywords(name))
+    order, cosines = matched(fit.topic_word(), corpus.truth["beta"])
+    assert cosines.min() > 0.9
+    assert_own_parameters(name, fit, corpus.truth, order)
+
+    fit.save(tmp_path / "fit.nc")
+    loaded = ppl.load(tmp_path / "fit.nc")
+    new = corpus.table.filter(pl.col("thread_id").is_in(corpus.thread_ids[-20:]))
+    assert_frame_equal(loaded.topics(), fit.topics())
+    assert_frame_equal(loaded.score(new), fit.score(new))
+    assert loaded.perplexity(new) < 0.7 * planted.V
+    np.testing.assert_allclose(loaded.transform(new).select(pl.selectors.float()).sum_horizontal(), 1)
+    if fit.schema.observing("authors"):
+        assert_frame_equal(loaded.predict_commenters(new), fit.predict_commenters(new))
+
+    page = loaded.report(tmp_path / "report.html").read_text()
+    assert all(word in page for word in fit.topics(1)["word"])
+    assert len(loaded.diagnose().topics) == planted.K
+
+
+@pytest.mark.parametrize("name", cases(name for name in ppl.zoo.__all__ if name != "plsa"))
+def test_the_sampler_passes_geweke(name):
+    own = {"seeded_lda": {"seeds": [["rain"]], "weight": 0.3}, "labelled_lda": {"labels": "tags"}}
+    own |= {"conversation_model": {"num_acts": 2}, "mixed_topic_flow": {"focus": 1.0}}
+    result = ppl.check(name, replicates=100, **own.get(name, {}))
+    assert result.passed, str(result)
+
+
+def test_geweke_fails_for_a_broken_kernel(monkeypatch):
+    exact = elements._product
+
+    def flattened(*arguments):
+        tables, rows = exact(*arguments)
+        return [table**0.85 for table in tables], rows
+
+    monkeypatch.setattr(elements, "_product", flattened)
+    assert not ppl.check("lda", replicates=100)
+
+
+def test_geweke_fails_for_a_kernel_that_does_nothing():
+    result = ppl.check("lda", replicates=10, kernels={"z": lambda key, value, logs: value})
+    assert result.frozen == ("z",) and "never moved" in str(result)
+
+
+def imports(folder):
+    nodes = [node for path in folder.rglob("*.py") for node in ast.walk(ast.parse(path.read_text()))]
+    named = {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
+    return named | {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
+
+
+def test_the_zoo_only_declares_and_the_engine_names_no_model():
+    engine, zoo = Path(ppl_inference.__file__).parent, Path(ppl.zoo.__file__).parent
+    from_engine = {name for name in imports(zoo) if name.startswith("ppl_inference")}
+    assert from_engine <= {"ppl_inference.markov_tree", "ppl_inference.summaries"}
+    foreign = {"ppl_models", "polars", "arviz", "xarray", "pandas", "matplotlib"}
+    assert not {name.split(".")[0] for name in imports(engine)} & foreign
+    names = {
+        node.id
+        for path in engine.rglob("*.py")
+        for node in ast.walk(ast.parse(path.read_text()))
+        if isinstance(node, ast.Name)
+    }
+    text = "".join(path.read_text() for path in engine.rglob("*.py"))
+    assert not [name for name in ppl.zoo.__all__ if name in names or f'"{name}"' in text]
