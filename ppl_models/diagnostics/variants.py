@@ -11,8 +11,8 @@ from ppl_models.diagnostics.likelihood import conditioned_on, log_likelihood
 from ppl_models.errors import InputError
 from ppl_models.fitting.fit import Fit
 
-# Importance sampling flatters a model wherever it fails, so it may fail for few of the threads.
-_MOST_BAD_K = 0.1
+# Importance sampling flatters a model wherever it fails, and on real text it fails for nearly every thread.
+_ROUGH_BAD_K, _MOST_BAD_K = 0.1, 0.5
 _LEAST_DRAWS = 25
 _HELD_OUT = "pass held-out threads as test= (--test), or run `ppl-models compare FILE --task heldout`."
 
@@ -85,7 +85,8 @@ def by_leaving_out(fits: Mapping[str, Fit]) -> Ranking:
         return Ranking({}, "They model different data, so their likelihoods cannot be compared.")
     pointwise, columns = {}, {}
     try:
-        for name, fit in fits.items():  # the cheap refusals first
+        for name in fits:  # the cheap refusals first
+            fit = fits[name]
             site = conditioned_on(fit)[0]
             if fit.num_chains * len(fit.chain().draws[site]) < _LEAST_DRAWS:
                 raise NotExact("too few draws are kept")
@@ -100,7 +101,13 @@ def by_leaving_out(fits: Mapping[str, Fit]) -> Ranking:
         return Ranking(columns, f"They cannot be ranked on the training data: in {name}, {reason}.")
     if len(set(map(len, pointwise.values()))) > 1:
         return Ranking(columns, "They observe different threads, so their likelihoods cannot be compared.")
-    return _ranked(pointwise, columns, "by leave-one-thread-out")
+    ranking = _ranked(pointwise, columns, "by leave-one-thread-out")
+    if (worst := max(own["bad_k"] for own in columns.values())) > _ROUGH_BAD_K:
+        caveat = (
+            f" Pareto k is over 0.7 for {worst:.0%} of threads, so confirm a small lead on held-out ones."
+        )
+        return ranking._replace(finding=ranking.finding + caveat)
+    return ranking
 
 
 def _observed(fit: Fit) -> tuple[str, frozenset[Any]]:

@@ -42,12 +42,12 @@ def test_equal_chains_with_swapped_labels_agree(swapped, altered):
     assert unaligned.diagnose().rhat.filter(quantity="beta")["status"].item() == "differ"
 
 
-@pytest.mark.parametrize("draws", [1, 10])
-def test_a_chain_stopped_too_early_is_told_to_go_on_and_then_passes(planted, altered, draws):
-    early = ppl.fit(ppl.zoo.mixture_of_unigrams, planted, num_topics=3, num_warmup=0, num_draws=draws)
-    result = altered(early).diagnose()
-    assert not result.passed and "Next: run longer" in result.verdict
-    assert altered(early.sample_more(100)).diagnose().passed
+def test_a_chain_stopped_too_early_is_told_to_go_on_and_then_passes(planted, altered):
+    early = ppl.fit(ppl.zoo.mixture_of_unigrams, planted, num_topics=3, num_warmup=0, num_draws=1)
+    for fit in (early, early.sample_more(9)):
+        result = altered(fit).diagnose()
+        assert not result.passed and "Next: run longer" in result.verdict
+    assert altered(early.sample_more(70)).diagnose().passed
 
 
 @pytest.mark.parametrize(

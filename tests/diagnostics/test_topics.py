@@ -111,3 +111,13 @@ def test_token_topics_are_recovered_without_stored_beliefs(lda, altered):
     for lean in (replace(chain, beliefs={}), replace(chain, beliefs={}, state=None)):
         found = assignments.topics_by_message(altered(lda, [lean]), 0)
         assert np.abs(found - stored).sum() < 0.15 * stored.sum()
+
+
+def test_topics_that_only_the_missing_function_could_compute_are_skipped(flow, altered):
+    chains = [
+        replace(chain, means={"A": chain.means["A"]}, usage={"A": chain.usage["A"]}, draws={})
+        for chain in flow.as_sampled()
+    ]
+    result = altered(flow, chains).diagnose()
+    assert result.topics.is_empty() and "the topics are computed by the function" in result.skipped[0]
+    assert result.passed and result.verdict.endswith("again with the model's function.")

@@ -1,6 +1,7 @@
 """Predictive checks, several fits at once, a user's own model, and the command."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import numpyro
@@ -11,6 +12,7 @@ import ppl_models as ppl
 from ppl_models.cli import main
 from ppl_models.cli.diagnose import TABLES
 from ppl_models.diagnostics.columns import COLUMNS
+from ppl_models.diagnostics.variants import by_leaving_out
 
 
 def scores(corpus):
@@ -44,6 +46,16 @@ def test_leaving_threads_out_picks_the_model_that_made_the_data(both):
     assert "Next: go on with topic_flow" in both.verdict
 
 
+def test_no_ranking_is_given_where_importance_sampling_fails(flow):
+    """With sparse draws of the topics, a few of them carry all of a thread's weight."""
+    rng = np.random.default_rng(0)
+    beta = rng.dirichlet(np.full(24, 0.3), (30, 3))
+    draws = {name: array[:30] for name, array in flow.chain().draws.items()} | {"beta": beta}
+    wild = flow.with_estimates([replace(flow.chain(), draws=draws)])
+    ranking = by_leaving_out({"wild": wild, "tame": flow})
+    assert ranking.best is None and ranking.columns["wild"]["bad_k"] > 0.9
+
+
 def test_held_out_threads_rank_models_that_have_no_exact_likelihood(planted, lda, mixture):
     assert "test=" in ppl.diagnose([lda, mixture]).verdict.splitlines()[-1]
     given = {name: planted.truth[name] for name in ("beta", "A", "pi")}
@@ -71,7 +83,7 @@ def test_a_model_without_topics_is_judged_by_rhat(own, altered):
     assert result.ranges.filter(quantity="rate")["best"].item() == pytest.approx(3, abs=0.3)
     first, second = own.as_sampled()
     for rate, status in [(second.traces["rate"] + 1, "settled"), (np.full(100, 3.0), "frozen")]:
-        apart = altered(own, [first, type(second)(**vars(second) | {"traces": {"rate": rate}})]).diagnose()
+        apart = altered(own, [first, replace(second, traces={"rate": rate})]).diagnose()
         assert not apart.passed and apart.chains["status"][1] == status
 
 
