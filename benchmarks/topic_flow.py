@@ -52,7 +52,8 @@ def run(args: argparse.Namespace, folder: Path) -> None:
     def fitted(name: str, model: Any, seed: int, data: Sequence[Any] = (train, test), **more: Any) -> ppl.Fit:
         began = time.perf_counter()
         fit = ppl.fit(model, data[0], method="em", num_topics=args.topics, seed=seed, **more)
-        print(f"{name}, seed {seed}: {time.perf_counter() - began:.0f} s", file=sys.stderr)
+        seconds, steps = time.perf_counter() - began, len(fit.chain().statistics["objective"]) - 1
+        print(f"{name}, seed {seed}: {steps} steps after the start, {seconds:.0f} s", file=sys.stderr)
         scores.append(fit.score(data[1]).with_columns(model=pl.lit(name), seed=seed))
         return fit
 

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from ppl_models.fitting.fit import Fit
 
 _HEADINGS = {"words": "Words", "post_words": "In posts", "comment_words": "In comments"}
-_WORDS, _MESSAGES, _AUTHORS, _EXCERPT = 10, 3, 5, 320
+_WORDS, _MESSAGES, _AUTHORS, _EXCERPT = 10, 3, 5, 260
 
 
 @dataclass

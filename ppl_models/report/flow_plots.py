@@ -136,14 +136,10 @@ class FlowPlots:
         return figure, axes
 
     def _discs(self, axes: Axes, frame: pl.DataFrame, x: str, y: str) -> None:
-        colours = [style.colour(topic) for topic in frame["topic"]]
-        axes.scatter(
-            frame[x].to_numpy(), frame[y].to_numpy(), 170, colours, linewidths=0.5, edgecolors="white"
-        )
-        for topic, *place in frame.select("topic", x, y).rows():
-            axes.text(
-                place[0], place[1], str(topic), ha="center", va="center_baseline", size=7, color="white"
-            )
+        axes.scatter(frame[x].to_numpy(), frame[y].to_numpy(), alpha=0)  # sets the limits
+        for topic, across, up in frame.select("topic", x, y).rows():
+            disc = {"boxstyle": "circle,pad=0.25", "fc": style.colour(topic), "ec": "white", "lw": 0.5}
+            axes.text(across, up, str(topic), ha="center", va="center", size=7.5, color="white", bbox=disc)
         axes.margins(0.08)
 
 

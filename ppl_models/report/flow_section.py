@@ -9,17 +9,17 @@ from markupsafe import Markup
 from ppl_models.analysis.export import short
 from ppl_models.analysis.flow import THRESHOLD
 from ppl_models.report import cards, network, style
-from ppl_models.report.pieces import Picture, Table, cell, percent
+from ppl_models.report.pieces import Picture, Table, percent
 
 if TYPE_CHECKING:
     from ppl_models.analysis.flow import Flow
 
-_CONVERSATIONS, _MESSAGES, _EXCERPT = 4, 14, 700
+_CONVERSATIONS, _MESSAGES, _EXCERPT = 4, 14, 450
 # For each row of `Flow.summary` that gets a tile: its wording, and its format.
 _HEADLINES: dict[str, tuple[str, Callable[[float], str]]] = {
     "keep_topic": ("of {replies} keep their {noun}", percent),
     "a_b_a": ("of chains of three go A, B, A", percent),
-    "edges": (f"changes of {{noun}} above {THRESHOLD:.0%}", cell),
+    "edges": (f"changes of {{noun}} above {THRESHOLD:.0%}", "{:,.0f}".format),
     "topics_per_user": ("{noun}s a user, in ten conversations", "{:.1f}".format),
     "users_above_half": ("of users are likelier than not in one group", percent),
 }

@@ -1,5 +1,6 @@
 """Drawing the flow network (Crawford and Sen, Figure 2b)."""
 
+import math
 from typing import Any
 
 import networkx as nx
@@ -17,10 +18,10 @@ MOST_EDGES = 300
 def draw(graph: nx.DiGraph) -> Figure:
     """Topics on a ring, where no label can cover another. In an SVG each links to `#topic-N`."""
     rows = (len(graph) + 1) // 2
-    height = max(5.0, 0.4 * rows + 0.5)
+    height = max(5.0, 0.48 * rows + 0.5)
     figure, axes = style.canvas(8.4, height)
     places = dict(zip(_ring_order(graph), _ring(len(graph), 2.0, height / 2 - 0.45)))
-    largest = min(0.3, 0.46 * (height - 0.9) / rows)
+    largest = min(0.3, 0.4 * (height - 0.9) / rows)
     discs = {}
     for topic, about in graph.nodes(data=True):
         (x, y), link = places[topic], f"#topic-{topic}"
@@ -55,7 +56,7 @@ def draw(graph: nx.DiGraph) -> Figure:
             shrinkA=72 * discs[source].radius + 1,
             shrinkB=72 * discs[target].radius + 2,
             arrowstyle="-|>",
-            connectionstyle="arc3,rad=0.16",
+            connectionstyle=f"arc3,rad={_bend(places[source], places[target])}",
             mutation_scale=7 + 10 * boldness,
             linewidth=0.4 + 3.6 * boldness,
             color=style.colour(source),
@@ -64,6 +65,16 @@ def draw(graph: nx.DiGraph) -> Figure:
         )
         axes.add_artist(arrow)
     return figure
+
+
+def _bend(start: tuple[float, float], end: tuple[float, float]) -> float:
+    """Towards the centre, and more between neighbours, so that no arrow runs under the discs between them.
+
+    An arrow and its reverse bend by different amounts.
+    """
+    clockwise = start[0] * end[1] - start[1] * end[0] < 0
+    bend = min(0.5 / math.dist(start, end), 0.9)
+    return 0.6 * bend if clockwise else -1.3 * bend
 
 
 def _ring_order(graph: nx.DiGraph) -> list[int]:

@@ -78,9 +78,7 @@ def render(fit: "Fit", diagnosis: "Diagnosis", comparison: pl.DataFrame | None =
         diagnosis_tables=tables,
         trace=Picture.of(fit.plot.trace(), "The run"),
         comparison=_comparison(fit, diagnosis, comparison),
-        graph=Picture.of(
-            fit.plot.model(), "Sites", "Grey is observed, yellow is a label, blue is a parameter."
-        ),
+        graph=Picture.of(fit.plot.model(), "Sites", "Grey: observed. Yellow: a label. Blue: a parameter."),
         parameters=_parameters(fit),
         css=Markup(_asset("report.css")),
         script=Markup(script),
