@@ -58,7 +58,12 @@ class Model:
         try:
             return trace(self.function, (corpus,), self.keywords)
         except AssertionError as error:
-            empty = [axis.replace("_", " ") for axis, size in corpus.axes().items() if not size]
+            axes = [axis for axis, size in corpus.axes().items() if not size and "vocabulary" not in axis]
+            empty = (
+                ["replies"]
+                if any(a.startswith("replies") for a in axes)
+                else [a.replace("_", " ") for a in axes]
+            )
             if not empty:
                 raise
             raise InputError(

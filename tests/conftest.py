@@ -1,5 +1,11 @@
+import atexit
 import os
+import shutil
+import tempfile
 
-# Tests keep nothing in the user's cache. Their kernels are tiny, so compiling them well would only cost time.
-os.environ.setdefault("PPL_MODELS_CACHE", "")
+# A cache of the run's own, which its workers and subprocesses share.
+if "PPL_MODELS_CACHE" not in os.environ:
+    os.environ["PPL_MODELS_CACHE"] = tempfile.mkdtemp(prefix="ppl-models-")
+    atexit.register(shutil.rmtree, os.environ["PPL_MODELS_CACHE"], ignore_errors=True)
+# The tests' kernels are tiny, so compiling them well would only cost time.
 os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")

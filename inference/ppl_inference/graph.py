@@ -171,9 +171,9 @@ class Graph:
         return next((source.name for source in sources if source.form == "summary"), None)
 
     def emits_many(self, latent: str) -> bool:
-        """Whether one element picks the row of a table for several draws, as a message's topic does."""
+        """Whether one element picks the row of a table for several observations, as a message's topic does."""
         return any(
-            factor.site != latent and factor.source in self.tables and term.moves and not term.is_aligned
+            factor.value is not None and factor.source in self.tables and term.moves and not term.is_aligned
             for factor, term in self.touching(latent)
         )
 

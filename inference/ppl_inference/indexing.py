@@ -275,7 +275,8 @@ class Reader:
         offset, steps = index.offset, {}
         for name, step in index.steps.items():
             live = self._live(name, step)
-            if name in self.latents and not np.ptp(live):
+            only_value = len(step) == 1 and name not in self.case.allowed  # kept, so that its axis is known
+            if name in self.latents and not np.ptp(live) and not only_value:
                 offset = np.asarray(offset + live[0])
             else:
                 steps[name] = np.where(self.case.allowed.get(name, True), step, live[0])

@@ -48,7 +48,8 @@ class MeanField:
         settled = {name for name, value in self.fixed.items() if not np.isnan(value).any()}
         self.free_sites = [name for name in graph.continuous if name not in settled]
         self.inputs = {**graph.inputs, **{n: v for n, v in self.fixed.items() if n in graph.continuous}}
-        self._constant = {name for name in graph.tables if name in settled} | graph.constants.keys()
+        self._constant = {name for name in graph.tables if name in settled}
+        self._constant |= {name for name in graph.constants if graph.sources[name].form != "summary"}
         with np.errstate(divide="ignore"):
             self._fixed_logs = {
                 n: np.log(v, dtype=np.float32).ravel() for n, v in self.fixed.items() if n in graph.tables

@@ -51,7 +51,7 @@ class Directives:
             return {factor.source for factor in factors if factor.source in self.collapse}
         if not graph.emits_many(latent) or graph.summary_of(latent):
             return set()
-        return {factor.source for factor in factors if factor.site != latent} - self.maximised(graph)
+        return {factor.source for factor in factors if factor.value is not None} - self.maximised(graph)
 
 
 def _own_kernel(graph: Graph, name: str, directives: Directives) -> Sequence[Update] | None:

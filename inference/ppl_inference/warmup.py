@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ppl_inference import blocks, density, sweep
+from ppl_inference import blocks, density, links, sweep
 from ppl_inference.cluster import Sharing
-from ppl_inference.graph import Graph
+from ppl_inference.graph import Factor, Graph
 from ppl_inference.kernels import streams
 from ppl_inference.meanfield import MeanField, overshoot
 from ppl_inference.plan import Plan
@@ -86,8 +86,13 @@ def start(plan: Plan, rng: np.random.Generator, progress: Progress, given: Any =
         for name in relaxed.start.latents:
             Elements(relaxed.start, name)(first)
         work.latents = first.latents
+        for factor in graph.factors:
+            if factor.source in logs and any(
+                t.moves and t.latent in relaxed.start.latents for t in factor.terms
+            ):
+                work.latents |= _switches(graph, factor, np.asarray(logs[factor.source]), work.latents, rng)
 
-    # The other latents follow from those. A switch stays random: tables that have seen no data cannot judge it.
+    # The other latents follow from those. Tables that have seen no data cannot judge a switch.
     for name, latent in reversed(graph.latents.items()):
         picks_rows = any(term.moves and factor.site != name for factor, term in graph.touching(name))
         if name not in relaxed.start.latents and picks_rows:
@@ -105,6 +110,27 @@ def start(plan: Plan, rng: np.random.Generator, progress: Progress, given: Any =
     for block in blocks.continuous_blocks(graph, list(work.positions)):
         work.set_positions(continuous.maximise(block, work.positions, work.known, work.counts(block.sources)))
     return work.state
+
+
+def _switches(
+    graph: Graph, factor: Factor, logs: np.ndarray, latents: Any, rng: np.random.Generator
+) -> dict[str, Any]:
+    """Turn a factor off for the part of each value's probability that all of its rows share.
+
+    The relaxed rows have absorbed whatever the other cases explain, and sweeps would take long to wash that out.
+    """
+    moving = [term for term in factor.terms if term.moves]
+    gates = [term for term in factor.terms if not term.moves and term.allowed is not None and term.is_aligned]
+    if len(moving) != 1 or len(gates) != 1 or factor.value is None:
+        return {}
+    (term,), (gate,), (base, row) = moving, gates, links.rows_of(factor, graph.sources[factor.source])
+    own = logs[factor.offset + term.step[np.asarray(latents[term.latent])[term.element]]]
+    with np.errstate(invalid="ignore"):
+        stays = rng.random(len(factor)) > np.exp(logs[base[:, None] + term.step].min(axis=1)[row] - own)
+    on, off = (rng.choice(np.flatnonzero(gate.allowed == side), len(factor)) for side in (True, False))
+    values = np.array(latents[gate.latent])
+    values[gate.element] = np.where(stays, on, off)
+    return {gate.latent: jax.device_put(values)}
 
 
 def first_positions(graph: Graph, rng: np.random.Generator) -> dict[str, Any]:

@@ -13,14 +13,16 @@ from collections.abc import Sequence
 COMMANDS = ("demo", "data", "fitting", "results", "flow", "diagnose", "report", "compare")
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(
-        prog="ppl-models", description="Topic models for threaded conversations."
-    )
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(prog="ppl-models", description="Topic models for threaded conversations.")
+    commands = top.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name in COMMANDS:
         importlib.import_module(f"{__name__}.{name}").register(commands)
-    args = parser.parse_args(argv)
+    return top
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = parser().parse_args(argv)
     try:
         args.run(args)
     except BrokenPipeError:

@@ -109,12 +109,15 @@ def _fit_together(args: argparse.Namespace) -> None:
             "give --coordinator, --processes and --process-index together, and without --resume."
         )
     corpus = build_corpus(read_inputs(args)[0], args)
+    stdout = os.dup(1)
+    os.dup2(2, 1)  # the transport's C++ library reports its connections on standard output
     cluster = Cluster(args.coordinator, args.processes, args.process_index)
     try:
         result = fit(args.model, corpus, cluster=cluster, **models.fit_options(args))
     except ClusterError as error:
         print(f"ppl-models: {error}", file=sys.stderr, flush=True)
         os._exit(1)  # an orderly exit would wait for the process that has gone
+    os.dup2(stdout, 1)
     if cluster.index == 0:
         result.save(args.out, text=not args.no_text)
         _print_fit(result, args.model, args.out, args)

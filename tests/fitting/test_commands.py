@@ -40,7 +40,7 @@ def test_a_model_in_the_user_s_file_gets_every_command(folder, capsys):
     )
     Path("ran").unlink()
     assert len(output(capsys, "topics", "fit.nc")) == 30
-    assert "--model file.py:model" in failure(capsys, "predict", "fit.nc", "new.jsonl")
+    assert "--model file.py:model" in failure(capsys, "predict", "fit.nc", "new.jsonl", "--json")
     assert not Path("ran").exists()
 
     given = ("fit.nc", "new.jsonl", "--model", "mine.py:model")

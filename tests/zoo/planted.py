@@ -73,7 +73,7 @@ def values(name):
         "structural_topics": {"effect": SPREAD, "sigma": 1.5, "step": 0.0},
         "correlated_topics": {"mu": 0.0, "sigma": 2.0, "correlation": CORRELATION},
         "supervised_lda": {"effect": [-1.0, 0.0, 1.5], "sigma": 0.3},
-        "forum_lda": {},
+        "forum_lda": {"shares": [0.2, 0.1, 0.7]},
     }
     return {"beta": beta} | own.get(name, {})
 
