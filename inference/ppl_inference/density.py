@@ -3,7 +3,7 @@
 Continuous sites are held as *positions*: unconstrained arrays, as in NumPyro's own HMC.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import jax
@@ -110,3 +110,8 @@ def log_joint_parts(story: Story, positions: Arrays, inputs: Arrays, counts: Arr
     """As `terms`, but of the declared values: without the Jacobians of their positions."""
     values = constrain(story, positions, with_summaries(story, inputs, counts))[0]
     return terms(story, {}, values, counts, logs)
+
+
+def total(arrays: Iterable[Any]) -> float:
+    """On the host, in float64: a float32 sum over millions of tokens would drown the changes of a sweep."""
+    return float(sum(np.sum(np.asarray(array), dtype=np.float64) for array in arrays))

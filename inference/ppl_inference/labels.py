@@ -127,7 +127,7 @@ def _continuous_axes(graph: Graph, source_axes: list[Axis], classes: np.ndarray)
             return {name: _permuted(array, name, axes, order) for name, array in arrays.items()}
 
         parts = density.log_joint_parts(graph.story, {}, {**graph.inputs, **moved(values)}, moved(counts), {})
-        return np.array([np.sum(np.asarray(part), dtype=float) for part in parts.values()])
+        return np.array([density.total([part]) for part in parts.values()])
 
     candidates = [
         (n, axis) for n, value in values.items() for axis, length in enumerate(value.shape) if length == size

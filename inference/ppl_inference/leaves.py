@@ -88,8 +88,8 @@ class Leaf:
         logs: Mapping[str, Array],
         masses: Mapping[str, tuple[Array, Array]],
         update_without: bool = True,
-    ) -> tuple[dict[str, Array], float, float]:
-        """Expected counts, the log-likelihood, and that with each element's own count left out.
+    ) -> tuple[dict[str, Array], list[Array]]:
+        """Expected counts, and terms of the log-likelihood: plain, and with each element's own count left out.
 
         `masses` holds (prior, counts) for the tables to leave it out of. With `update_without`, the counts come
         from those leave-one-out posteriors, as in CVB0, but with the own count estimated from the tables.
@@ -97,9 +97,7 @@ class Leaf:
         tables = _tables(self.sides, logs, masses)
         counted = tuple(side.counted for side in self.sides)
         parts = spread([partial(_pass, tables, shard, counted, update_without) for shard in self.shards])
-        counts, scores = _collected(self.sides, tables, parts)
-        plain, left_out = (float(np.sum(np.asarray(score), dtype=np.float64)) for score in scores)
-        return counts, plain, left_out
+        return _collected(self.sides, tables, parts)
 
 
 def _merged(rows: list[np.ndarray], sizes: list[int]) -> tuple[list[np.ndarray], np.ndarray]:

@@ -14,9 +14,10 @@ from jax import Array
 
 from ppl_inference import blocks, density, leaves, sweep
 from ppl_inference.compiling import compiled
+from ppl_inference.density import total
 from ppl_inference.expectations import Expectation
 from ppl_inference.graph import Graph
-from ppl_inference.kernels import categorical, dirichlet, tree
+from ppl_inference.kernels import categorical, tree
 from ppl_inference.kernels.chunks import add_at, take
 from ppl_inference.summaries import shares
 from ppl_inference.updates import continuous
@@ -29,9 +30,16 @@ SETTLED = 0.001
 class Scores(NamedTuple):
     """Of one E step. `left_out` is the leaves' log-likelihood with each element's own count left out."""
 
-    leaves: float
-    left_out: float
+    terms: list[list[Array]]
     change: float  # the largest in any stored belief
+
+    @property
+    def leaves(self) -> float:
+        return total(plain for plain, _ in self.terms)
+
+    @property
+    def left_out(self) -> float:
+        return total(left_out for _, left_out in self.terms)
 
 
 class MeanField:
@@ -148,8 +156,8 @@ class MeanField:
     def expect(self, leave_out: bool = False, update_without: bool = True) -> tuple[dict[str, Any], Scores]:
         """Update the beliefs, and give the expected counts."""
         change = max((self._update(name) for name in self.beliefs), default=0.0)
-        parts = [{e.source.name: e.counts(self.beliefs)} for e in self.expectations if self._is_counted(e)]
         own = [e for e in self.expectations if self._is_counted(e)]
+        parts = [{e.source.name: e.counts(self.beliefs)} for e in own]
         self._stored_counts = _summed(
             part for part, e in zip(parts, own) if e.factor.site not in self.forests
         )
@@ -157,14 +165,14 @@ class MeanField:
             parts += [
                 _tree_counts(f, self._trees[n], self._sizes(f.sources)) for n, f in self.forests.items()
             ]
-        plain = left_out = 0.0
+        terms = []
         for leaf in self.leaves.values():
             tables = [name for name in leaf.sources if leave_out and name in self.graph.tables]
             masses = {name: (self.prior(name), self.count(name)) for name in tables}
             logs = {name: self.logs(name) for name in leaf.sources if name not in masses}
-            counts, own_plain, own_left_out = leaf.expect(logs, masses, update_without)
-            parts, plain, left_out = [*parts, counts], plain + own_plain, left_out + own_left_out
-        return _summed(parts), Scores(plain, left_out, change)
+            counts, own_terms = leaf.expect(logs, masses, update_without)
+            parts, terms = [*parts, counts], [*terms, own_terms]
+        return _summed(parts), Scores(terms, change)
 
     def bound(self, scores: Scores) -> float:
         """After `expect`: the bound on the log-likelihood, plus prior x log table and continuous sites' priors."""
@@ -175,16 +183,7 @@ class MeanField:
                 counts.get(name, 0) + jnp.broadcast_to(self.prior(name), (table.rows, table.width)).ravel()
             )
         parts = density.log_joint_parts(self.graph.story, self.positions, self.known, counts, logs)
-        arrays = [*parts.values(), *self._own_parts.values()]
-        return (
-            scores.leaves
-            + self.graph.log_constant
-            + sum(np.sum(np.asarray(a), dtype=np.float64) for a in arrays)
-        )
-
-    def evidence(self, name: str) -> np.ndarray:
-        """After `expect`: each element's log normaliser. Over a tree they add up to its log evidence."""
-        return np.asarray(self._trees[name].node_log_evidence)
+        return scores.leaves + self.graph.log_constant + total([*parts.values(), *self._own_parts.values()])
 
     def _is_counted(self, expectation: Expectation) -> bool:
         return not (self.fixed and expectation.source.name in self._constant)
@@ -217,10 +216,10 @@ class MeanField:
 
 
 def _summed(parts: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
-    total: dict[str, Any] = {}
+    sums: dict[str, Any] = {}
     for part in parts:
-        total |= {name: total[name] + counts if name in total else counts for name, counts in part.items()}
-    return total
+        sums |= {name: sums[name] + counts if name in sums else counts for name, counts in part.items()}
+    return sums
 
 
 @compiled
@@ -259,12 +258,3 @@ def _tree_counts(forest: Forest, posterior: tree.Posterior, sizes: tuple[int, in
     return _summed(
         {name: add_at(jnp.zeros(size), *pair)} for name, size, pair in zip(forest.sources, sizes, pairs)
     )
-
-
-@compiled(static_argnames="shape")
-def overshoot(prior: Array, old: Array, new: Array, shape: tuple[int, int], rate: float) -> Array:
-    """Counts `rate` times as far from the old ones as the new are, in logs, with the new row totals."""
-    before, after = (dirichlet.posterior(prior, counts.reshape(shape)) for counts in (old, new))
-    mass = jnp.where(before > 0, after * (after / before) ** (rate - 1), after)
-    mass *= after.sum(axis=1, keepdims=True) / mass.sum(axis=1, keepdims=True)
-    return jnp.maximum(mass - prior, 0).ravel()

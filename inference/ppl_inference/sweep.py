@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from ppl_inference import density, links, sources
@@ -193,7 +192,7 @@ class Sweep:
         parts = density.log_joint_parts(
             self.graph.story, self.positions, self.inputs, counts, self.layout.constants
         )
-        sums = {name: float(np.sum(np.asarray(part), dtype=np.float64)) for name, part in parts.items()}
+        sums = {name: density.total([part]) for name, part in parts.items()}
         return self.layout.sharing.numbers(sums | {" constant": self.graph.log_constant})
 
     def _changed(self, names: set[str]) -> None:

@@ -6,12 +6,14 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from ppl_inference import blocks, density, links, sweep
 from ppl_inference.cluster import Sharing
+from ppl_inference.compiling import compiled
 from ppl_inference.graph import Factor, Graph
-from ppl_inference.kernels import streams
-from ppl_inference.meanfield import MeanField, overshoot
+from ppl_inference.kernels import dirichlet, streams
+from ppl_inference.meanfield import MeanField
 from ppl_inference.plan import Plan
 from ppl_inference.relaxing import relax
 from ppl_inference.sweep import Layout, State, Sweep
@@ -21,7 +23,6 @@ from ppl_inference.updates.tree import WholeTree
 
 type Progress = Callable[[str], None]
 
-_OVERSHOOT = 1.8
 _LEAST_PASSES, _MOST_PASSES, _WINDOW = 20, 200, 5
 # Passes stop once they gain less than this share of the leave-one-out log-likelihood.
 _TOLERANCE = 4e-5
@@ -59,11 +60,10 @@ def _one_start(
         gain = (scores[-1] - scores[-1 - _WINDOW]) / _WINDOW if len(scores) >= _LEAST_PASSES else np.inf
         if len(scores) >= _MOST_PASSES or not gain > _TOLERANCE * abs(scores[-1]):
             return scores[-1], counts
-        rate = 1.0 if len(scores) < 3 else _OVERSHOOT
-        shapes = {name: (graph.tables[name].rows, graph.tables[name].width) for name in counts}
-        field.set_counts(
-            {n: overshoot(field.prior(n), field.counts[n], c, shapes[n], rate) for n, c in counts.items()}
-        )
+        if len(scores) >= 3:
+            shapes = {name: (graph.tables[name].rows, graph.tables[name].width) for name in counts}
+            counts = {n: _overshoot(field.prior(n), field.counts[n], c, shapes[n]) for n, c in counts.items()}
+        field.set_counts(counts)
 
 
 def start(plan: Plan, rng: np.random.Generator, progress: Progress, given: Any = None) -> State:
@@ -143,3 +143,13 @@ def first_positions(graph: Graph, rng: np.random.Generator) -> dict[str, Any]:
         elif name not in graph.given:
             positions[name] = jnp.asarray(rng.normal(0, 0.1, density.position_shape(site)), float)
     return positions
+
+
+@compiled(static_argnames="shape")
+def _overshoot(prior: Array, old: Array, new: Array, shape: tuple[int, int]) -> Array:
+    """Counts 1.75 times as far from the old ones as the new are, in logs, with the new row totals."""
+    before, after = (dirichlet.posterior(prior, counts.reshape(shape)) for counts in (old, new))
+    root = jnp.sqrt(jnp.where(before > 0, after / before, 1))
+    mass = after * root * jnp.sqrt(root)
+    mass *= after.sum(axis=1, keepdims=True) / mass.sum(axis=1, keepdims=True)
+    return jnp.maximum(mass - prior, 0).ravel()

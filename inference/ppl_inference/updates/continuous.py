@@ -11,6 +11,7 @@ from jax import Array
 from jax.flatten_util import ravel_pytree
 from scipy import optimize
 
+from ppl_inference import density
 from ppl_inference.blocks import Block
 from ppl_inference.compiling import compiled
 from ppl_inference.kernels import hamiltonian, streams
@@ -115,7 +116,7 @@ def maximise(
 
     def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
         value, gradient = _loss(flat.astype(start.dtype), block, positions, inputs, counts)
-        total = float(np.sum(np.asarray(value), dtype=np.float64))
+        total = density.total([value])
         return total if np.isfinite(total) else 1e30, np.nan_to_num(np.asarray(gradient, np.float64))
 
     best = optimize.minimize(
