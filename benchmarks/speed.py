@@ -14,6 +14,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -64,10 +65,10 @@ def _operations(fit: ppl.Fit, name: str, train: Any, test: Any, args: argparse.N
             command = [str(Path(sys.executable).with_name("ppl-models")), *arguments]
             python = f"{_timed(call)[1]:.2f} s" if call else "-"
             run = (
-                _timed(lambda c=command: subprocess.run(c, check=True, capture_output=True))
+                _timed(partial(subprocess.run, command, check=True, capture_output=True))
                 if arguments
                 else None
-            )  # type: ignore[misc]
+            )
             lines.append(f"\n    {step}: Python {python}, command {f'{run[1]:.2f} s' if run else '-'}")
     return "".join(lines)
 

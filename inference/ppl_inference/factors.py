@@ -109,7 +109,8 @@ class Factoriser:
         if len(cases) != 1:
             raise Opaque
         source = self.sources[node] = Source(node.value, "summary", node.shape, frozenset())
-        return _factor(node.value, source, cases[0][0], *cases[0][1], None)
+        ((case, (cell, axes)),) = cases
+        return _factor(node.value, source, case, cell, axes, None)
 
     def tree(self, site: Site) -> tuple[Tree, list[Factor]]:
         parts, states = site.parts, self.latents[site.name]

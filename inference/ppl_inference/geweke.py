@@ -108,7 +108,8 @@ def _replicate(
 
 def _statistics(work: Sweep) -> dict[str, float]:
     """Bounded or tamed, so that their means are close to normal."""
-    graph, found = work.graph, {}
+    graph = work.graph
+    found: dict[str, float] = {}
     for name, value in {**work.latents, **work.positions}.items():
         array = np.arcsinh(np.asarray(value, float)).ravel()
         found |= {

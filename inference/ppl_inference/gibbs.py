@@ -97,7 +97,7 @@ class Chain:
         running["beliefs"] = {
             name: tally.astype(np.float32) / max(done, 1) for name, tally in running["beliefs"].items()
         }
-        stacked = {
+        stacked: dict[str, Any] = {
             kind: {name: np.stack(items) for name, items in own.items()} for kind, own in lists.items()
         }
         return replace(

@@ -131,7 +131,7 @@ class Story:
 class Graph:
     trace: Trace
     data: Mapping[str, np.ndarray]
-    latents: Mapping[str, Latent]
+    latents: dict[str, Latent]
     sources: Mapping[str, Source]
     factors: tuple[Factor, ...]
     continuous: Mapping[str, Site]

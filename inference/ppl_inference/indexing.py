@@ -357,9 +357,9 @@ def _through_slice(_: Reader, node: Node, at: Coordinates) -> tuple[Node, Coordi
 
 
 def _through_dynamic_slice(reader: Reader, node: Node, at: Coordinates) -> tuple[Node, Coordinates]:
-    arg, *starts = node.args
+    arg, *firsts = node.args
     lasts = np.subtract(arg.shape, node.shape)
-    starts = [reader.start(reader.number(start, ()), last) for start, last in zip(starts, lasts)]
+    starts = [reader.start(reader.number(start, ()), last) for start, last in zip(firsts, lasts)]
     return arg, tuple(
         s if size == 1 and VALUE not in c.steps else s + c for s, c, size in zip(starts, at, node.shape)
     )

@@ -46,8 +46,8 @@ class AutoGibbs(MCMCKernel):
         rules: functions that are asked for each site's updates before the built-in rules are.
     """
 
-    sample_field = "z"  # type: ignore[assignment]
-    default_fields = ("z",)  # type: ignore[assignment]
+    sample_field = "z"
+    default_fields = ("z",)
 
     def __init__(
         self,

@@ -179,7 +179,7 @@ def _collected(sides: Sequence[_Side], tables: Sequence[_Table], parts: Sequence
     shifts = []
     for number, (side, table) in enumerate(zip(sides, tables)):
         if side.counted:
-            rows = sum(part[0][number] for part in parts)[:-1, : len(side.step)]
+            rows = reduce(jnp.add, (part[0][number] for part in parts))[:-1, : len(side.step)]
             earlier = counts.get(side.source, jnp.zeros(math.prod(side.shape)))
             counts[side.source] = add_at(earlier, side.cells, rows)
             shifts += [] if table.shift is None else [rows.sum(axis=1) * table.shift]

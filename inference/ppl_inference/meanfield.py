@@ -165,7 +165,7 @@ class MeanField:
             parts += [
                 _tree_counts(f, self._trees[n], self._sizes(f.sources)) for n, f in self.forests.items()
             ]
-        terms = []
+        terms: list[list[Array]] = []
         for leaf in self.leaves.values():
             tables = [name for name in leaf.sources if leave_out and name in self.graph.tables]
             masses = {name: (self.prior(name), self.count(name)) for name in tables}

@@ -22,9 +22,9 @@ from ppl_inference.links import Link
 class Message:
     """A factor seen from one of its latents: `link` picks a row, and the latent's value picks in the row.
 
-    It has one of three layouts. With `starts`, the elements are sorted by that of the latent. With `element`,
-    the latent only switches the factor on and off, and `link` gives cells; an empty one is the identity. With neither, there is one element
-    for each of the latent's, and a row past the last says nothing.
+    It has one of three layouts. With `starts`, the elements are sorted by that of the latent. With `element`
+    (empty for the identity), the latent only switches the factor on and off, and `link` gives cells. With
+    neither, there is one element for each of the latent's, and a row past the last says nothing.
     """
 
     source: str = field(metadata={"static": True})

@@ -22,7 +22,8 @@ def simulate(
 ) -> dict[str, np.ndarray]:
     """A value for each site. Masked observations stay as they were; sites that observe one array share it."""
     values: dict[str, Any] = {}
-    data, shared = trace.data(), {}
+    data = trace.data()
+    shared: dict[int, np.ndarray] = {}
     for name in (given or {}).keys() - trace.sites.keys():
         raise refusal(name, "is not in this model", f"Choose from {', '.join(trace.sites)}")
     for name, site in trace.sites.items():

@@ -86,11 +86,13 @@ def joined(base: Fit, estimate: Estimate, cluster: Cluster) -> Estimate:
             statistics[name] = (
                 _concatenated(series, 1, cluster) if site and base.schema.sites[site].local else series
             )
-    parts = {kind: whole(getattr(estimate, kind)) for kind in ("means", "beliefs", "usage", "moves")}
+    parts: dict[str, Any] = {
+        kind: whole(getattr(estimate, kind)) for kind in ("means", "beliefs", "usage", "moves")
+    }
     parts |= {kind: whole(getattr(estimate, kind), axis=1) for kind in ("draws", "traces")}
     return replace(
         estimate, **parts, statistics=statistics, state=State(whole(estimate.state.latents), {}, {})
-    )  # type: ignore[arg-type]
+    )
 
 
 def _concatenated(array: np.ndarray, axis: int, cluster: Cluster) -> np.ndarray:

@@ -118,7 +118,8 @@ def score(fit: "Fit", messages: Any, seed: int, fields: Sequence[str] | None) ->
     corpus, wanted = real.padded(), [fields] if isinstance(fields, str) else fields or fit.schema.fields
     if not wanted:
         raise InputError(f"{fit.name} generates no words, so there are none to score.")
-    hidden, scored = {}, {}
+    hidden: dict[str, np.ndarray] = {}
+    scored = {}
     for field in fit.schema.fields:
         words = getattr(corpus, field)
         mask = words.hidden(seed)

@@ -42,7 +42,7 @@ def use_compilation_cache() -> None:
     PPL_MODELS_CACHE names another folder, or turns the cache off if empty. JAX's own setting comes first.
     """
     chosen = os.environ.get("PPL_MODELS_CACHE")
-    if chosen == "" or jax.config.jax_compilation_cache_dir is not None:  # type: ignore[attr-defined]
+    if chosen == "" or jax.config.jax_compilation_cache_dir is not None:
         return
     with suppress(OSError, RuntimeError):
         folder = Path(

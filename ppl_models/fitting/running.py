@@ -28,6 +28,7 @@ from ppl_models.fitting.fit import Fit, Settings
 from ppl_models.models import resolve
 
 _CHECKPOINT_SECONDS = 60.0
+_FIRST_STRETCH = 5  # sweeps, to learn the pace
 _MOST_CHAINS = 64
 
 
@@ -68,7 +69,7 @@ def fit(
         checkpoint: a file in which Gibbs saves its progress every minute. With `resume`, go on from it.
         cluster: share the threads among processes, each of which makes this same call.
     """
-    declared = resolve(model, keywords)
+    declared, began = resolve(model, keywords), time.monotonic()
     if cluster is not None:
         if method != "gibbs" or collapse or checkpoint is not None:
             raise InputError("several processes fit by Gibbs, with no collapsed table and no checkpoint.")
@@ -114,7 +115,7 @@ def fit(
             estimates = _resumed(result, checkpoint, num_chains, num_draws)
         else:
             estimates = run([partial(_warm_up, own_plan, seed, n, num_warmup) for n in range(num_chains)])
-        return _sample(result, own_plan, estimates, num_draws, run, checkpoint)
+        return _sample(result, own_plan, estimates, num_draws, run, checkpoint, began)
 
 
 def extend(earlier: Fit, num_draws: int, progress: bool | None) -> Fit:
@@ -124,7 +125,7 @@ def extend(earlier: Fit, num_draws: int, progress: bool | None) -> Fit:
         raise InputError("an EM fit has no chain to continue. Fit again with more num_steps, or by Gibbs.")
     estimates = earlier.as_sampled()
     with _progress(progress, earlier.num_chains * num_draws) as run:
-        return _sample(earlier, earlier.plan(), estimates, estimates[0].num_draws + num_draws, run, None)
+        return _sample(earlier, earlier.plan(), estimates, estimates[0].num_draws + num_draws, run)
 
 
 def as_corpus(corpus: Any) -> Corpus:
@@ -154,23 +155,25 @@ def _draw(own_plan: Plan, seed: int, number: int, estimate: Estimate, total: int
 
 
 def _sample(
-    base: Fit, own_plan: Plan, estimates: list[Estimate], total: int, run: Any, checkpoint: Any
+    base: Fit,
+    own_plan: Plan,
+    estimates: list[Estimate],
+    total: int,
+    run: Any,
+    checkpoint: Any = None,
+    began: float = 0,
 ) -> Fit:
     """In stretches of about a minute if there is a checkpoint, which is itself a fit with fewer draws."""
-    stretch = total if checkpoint is None else 5
-    saved = time.monotonic()
+    seconds = float(os.environ.get("PPL_MODELS_CHECKPOINT_SECONDS", _CHECKPOINT_SECONDS))
+    stretch, seed = total if checkpoint is None else _FIRST_STRETCH, base.settings.seed
+    due = began + seconds / 2
     while (done := estimates[0].num_draws) < total:
-        began, target = time.monotonic(), min(done + stretch, total)
-        estimates = run(
-            [partial(_draw, own_plan, base.settings.seed, n, e, target) for n, e in enumerate(estimates)]
-        )
-        seconds = float(os.environ.get("PPL_MODELS_CHECKPOINT_SECONDS", _CHECKPOINT_SECONDS))
-        stretch = max(int(seconds * (target - done) / (time.monotonic() - began)), 1)
-        if checkpoint is not None and target < total and (not done or time.monotonic() - saved > seconds / 2):
-            # The first stretch only shows the pace: a short fit needs no checkpoint.
-            if done or stretch < total:
-                base.with_estimates(estimates).save(checkpoint)
-                saved = time.monotonic()
+        start, target = time.monotonic(), min(done + stretch, total)
+        estimates = run([partial(_draw, own_plan, seed, n, own, target) for n, own in enumerate(estimates)])
+        stretch = max(int(seconds * (target - done) / (time.monotonic() - start)), 1)
+        if checkpoint is not None and target < total and time.monotonic() > due:
+            base.with_estimates(estimates).save(checkpoint)
+            due = time.monotonic() + seconds / 2
     return base.with_estimates(estimates)
 
 
@@ -199,7 +202,7 @@ class _Stopped(Exception):
 @contextmanager
 def _progress(show: bool | None, total: int | None) -> Iterator[Callable[[Sequence[Any]], list[Estimate]]]:
     """Yields a function that runs calls side by side, giving each a way to report its progress."""
-    stop, wide = threading.Event(), jax.config.jax_enable_x64  # type: ignore[attr-defined]
+    stop, wide = threading.Event(), jax.config.jax_enable_x64
     passes = 0
 
     def report(stage: str) -> None:

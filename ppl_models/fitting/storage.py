@@ -129,7 +129,7 @@ def load(path: str | os.PathLike[str], model: Any = None, tokenizer: Tokenizer |
                 raise InputError(
                     f"{path} has format {version}, and this ppl-models reads up to {FORMAT}. Upgrade it."
                 )
-            description = json.loads(tree["description"].values.tobytes())
+            description = json.loads(tree["description"].to_numpy().tobytes())
             chains = [_chain(tree, description, number) for number in range(len(description["chains"]))]
             arrays = {str(name): array.values for name, array in tree["corpus"].data_vars.items()}
             settings, schema = Settings(**description["settings"]), Schema.from_dict(description["schema"])
@@ -144,13 +144,9 @@ def load(path: str | os.PathLike[str], model: Any = None, tokenizer: Tokenizer |
     return Fit(settings, corpus, schema, estimates, _model(settings, model), orders=orders)
 
 
-def _chain(
-    tree: xr.DataTree, description: Mapping[str, Any], number: int
-) -> tuple[Estimate, dict[str, np.ndarray]]:
-    own, parts = (
-        description["chains"][number],
-        {kind: {} for kind in (*_ARRAYS, "orders", "latents", "positions", "tuning")},
-    )  # type: ignore[var-annotated]
+def _chain(tree: Any, description: Mapping[str, Any], number: int) -> tuple[Estimate, dict[str, np.ndarray]]:
+    own = description["chains"][number]
+    parts: dict[str, Any] = {kind: {} for kind in (*_ARRAYS, "orders", "latents", "positions", "tuning")}
     for position, ((kind, name, *inner), shape) in enumerate(own["arrays"]):
         array = tree[f"chain_{number}/array_{position}"].values.reshape(shape)
         parts[kind][name] = (*parts[kind].get(name, ()), array) if inner else array

@@ -61,7 +61,8 @@ def test_an_interrupted_command_resumes_to_the_same_result(corpus, stop, tmp_pat
     out, checkpoint = tmp_path / "fit.nc", tmp_path / "fit.nc.checkpoint"
     out.write_text("an earlier result")
     arguments = ["fit", str(tmp_path / "forum.parquet"), "--topics", "3", "--out", str(out), "--draws"]
-    program = "import signal, sys; signal.signal(2, signal.default_int_handler); from ppl_models.cli import main; sys.exit(main())"
+    program = "import signal, sys; signal.signal(signal.SIGINT, signal.default_int_handler); "
+    program += "from ppl_models.cli import main; sys.exit(main())"
     environment = os.environ | {"PPL_MODELS_CHECKPOINT_SECONDS": "0.05"}
     with subprocess.Popen([sys.executable, "-c", program, *arguments, "1000000"], env=environment) as process:
         while not checkpoint.exists() and process.poll() is None:

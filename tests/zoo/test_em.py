@@ -57,5 +57,5 @@ def test_the_printed_update_multiplies_marginals():
 
 
 def test_em_refuses_what_it_cannot_do():
-    with pytest.raises(ppl.ModelError, match="'z' enters proportions.*gibbs"):
+    with pytest.raises(ppl.ModelError, match=r"'z' enters proportions.*gibbs"):
         ppl.fit("supervised_lda", planted.shape(), method="em")

@@ -106,7 +106,7 @@ def scan(
         # A loop of at most one round updates the counts in place, where `cond` would copy them.
         _, counts = lax.while_loop(
             lambda undo: undo[0],
-            lambda undo: (False, _add(_add(undo[1], windows, new, -1), windows, old, 1)),
+            lambda undo: (~undo[0], _add(_add(undo[1], windows, new, -1), windows, old, 1)),
             (rejected, counts),
         )
         values = lax.dynamic_update_slice_in_dim(values, jnp.where(rejected, old, new), start, 0)

@@ -26,8 +26,8 @@ def log_gamma(stream: Array, shapes: Array) -> Array:
     def one_round(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         logs, places, number = state
         shape = lax.optimization_barrier(take(shapes, jnp.minimum(places, size - 1)))
-        proposed = _propose(*streams.uniform(streams.inner(stream, number), (2, lanes), shapes.dtype), shape)
-        log, rejected = lax.optimization_barrier(proposed)
+        first, second = streams.uniform(streams.inner(stream, number), (2, lanes), shapes.dtype)
+        log, rejected = lax.optimization_barrier(_propose(first, second, shape))
         logs = add_at(logs, jnp.minimum(places, size), jnp.where(rejected, 0, log))
         return logs, jnp.where(rejected | (places >= size), places, places + lanes), number + 1
 

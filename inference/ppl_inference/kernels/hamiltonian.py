@@ -22,7 +22,7 @@ _TARGET_ACCEPTANCE = 0.8
 class Tuning(NamedTuple):
     log_step: Array  # (row, 1)
     precision: Array
-    count: Array
+    seen_sweeps: Array
 
 
 type LogDensity = Callable[[Array], Array]
@@ -44,8 +44,8 @@ def retuned(tuning: Tuning, gradient: Array, acceptance: Array, adapt: Any) -> T
     # Far from the typical set a gradient says more of the distance than of the curvature: cap it.
     seen = jnp.minimum(jnp.nan_to_num(gradient**2), 9 * tuning.precision)
     precision = jnp.maximum(tuning.precision + (seen - tuning.precision) / 20, 1e-6)
-    change = (jnp.nan_to_num(acceptance)[:, None] - _TARGET_ACCEPTANCE) * 2 / jnp.sqrt(tuning.count + 2)
-    new = Tuning(tuning.log_step + change, precision, tuning.count + 1)
+    change = (jnp.nan_to_num(acceptance)[:, None] - _TARGET_ACCEPTANCE) * 2 / jnp.sqrt(tuning.seen_sweeps + 2)
+    new = Tuning(tuning.log_step + change, precision, tuning.seen_sweeps + 1)
     return jax.tree.map(lambda a, b: jnp.where(adapt, a, b), new, tuning)
 
 

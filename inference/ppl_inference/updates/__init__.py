@@ -8,7 +8,10 @@ from ppl_inference.sweep import Sweep
 class Update(Protocol):
     """One step of a sweep, which must leave the conditional of its sites unchanged."""
 
-    sites: tuple[str, ...]
-    description: str
+    @property
+    def sites(self) -> tuple[str, ...]: ...
+
+    @property
+    def description(self) -> str: ...
 
     def __call__(self, sweep: Sweep) -> None: ...

@@ -127,7 +127,8 @@ def _run(
     priors: Mapping[str, Array],
     base: Array,
 ) -> tuple[Array, dict[str, Array]]:
-    tallies, masses = {}, {}
+    tallies: dict[str, Array] = {}
+    masses: dict[str, Array] = {}
     for table, packing in scan.packings:
         rows, prior = counts[table].reshape(packing.shape), priors[table]
         tallies |= {
