@@ -1,5 +1,6 @@
 """Looking at a declaration before fitting it: its plan, data drawn from it, and a test of its sampler."""
 
+import logging
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
@@ -37,13 +38,18 @@ def simulate(
 ) -> Corpus:
     """A corpus of the same shape whose words, authors and outcomes are drawn from the model.
 
-    Its `truth` holds every site's value. `given` fixes some of them. An observed array that the model computed
-    itself has no place in a corpus, so its drawn value is in `truth` alone.
+    Its `truth` holds every site's value. `given` fixes some of them. An observed array other than word ids, reply
+    authors or a column has no place in a corpus, so its drawn value is in `truth` alone.
     """
     corpus = as_corpus(corpus)
     trace = resolve(model, keywords).trace(corpus)
     values = simulate_sites(trace, np.random.default_rng(seed), given)
-    changes = [(array, values[name]) for name, array in trace.observations.items() if identify(corpus, array)]
+    placed = [name for name, array in trace.observations.items() if identify(corpus, array)]
+    if others := trace.observations.keys() - set(placed):
+        logging.getLogger(__name__).warning(
+            "simulate: the corpus has no place for %s; see its truth", ", ".join(sorted(others))
+        )
+    changes = [(trace.observations[name], values[name]) for name in placed]
     return corpus.with_observed(changes, values)
 
 

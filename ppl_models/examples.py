@@ -22,7 +22,8 @@ def skeleton(
     `replies` and `length` are the least and the most replies in a thread, and words in a message. The columns
     `score`, `tags` and `links` are there for the models that read such things.
     """
-    rng, rows = np.random.default_rng(seed), []
+    rng = np.random.default_rng(seed)
+    rows: list[dict[str, object]] = []
     for thread in range(num_threads):
         first, created = (
             len(rows),

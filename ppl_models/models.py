@@ -10,6 +10,7 @@ from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import polars as pl
 
 from ppl_models import zoo
@@ -56,7 +57,13 @@ class Model:
 
         self._check()
         try:
-            return trace(self.function, (corpus,), self.keywords)
+            defaults = Model(self.function, {}).all_keywords()
+            vectors = {
+                k: np.array(v)
+                for k, v in self.keywords.items()
+                if isinstance(v, list | tuple) and isinstance(defaults.get(k), float)
+            }
+            return trace(self.function, (corpus,), {**self.keywords, **vectors})
         except AssertionError as error:
             axes = [axis for axis, size in corpus.axes().items() if not size and "vocabulary" not in axis]
             empty = (

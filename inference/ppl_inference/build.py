@@ -2,15 +2,17 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from typing import Any
 
+import jax
 import numpy as np
 import numpyro.distributions as dist
 from numpyro.distributions import constraints
 
-from ppl_inference import sources
+from ppl_inference import expression, sources
 from ppl_inference.errors import refusal
 from ppl_inference.factors import Factoriser
-from ppl_inference.graph import Factor, Graph, Latent, Source, Tree
+from ppl_inference.graph import FILLED, Factor, Graph, Latent, Source, Tree
 from ppl_inference.indexing import ROW_FORMS, Opaque
 from ppl_inference.markov_tree import MarkovTree
 from ppl_inference.trace import COUNTING, Site, Trace
@@ -40,7 +42,7 @@ def build(
             own = found
         factors += own
         if site.observed and site in factoriser.sources:
-            data[site.name] = _without_masked(site, data[site.name], own)
+            data[site.name + FILLED] = _without_masked(site, data[site.name], own)
     factors += _summaries(factoriser, trace)
 
     read = {name for tree in trees.values() for name in tree.sources} | {f.source for f in factors}
@@ -98,6 +100,26 @@ def _check(site: Site, latents: Mapping[str, int]) -> None:
             f"has a prior that depends on the discrete latent {min(parents)!r}",
             "Stack one table for each of its values, and index the stack where the table is used",
         )
+    if not (site.observed or site.discrete) and (parents := _support_inputs(site, latents)):
+        raise refusal(
+            site.name,
+            f"has bounds that depend on the discrete latent {min(parents)!r}",
+            "Draw it between fixed bounds, and rescale it where it is used",
+        )
+
+
+def _support_inputs(site: Site, latents: Mapping[str, int]) -> set[str]:
+    if not site.inputs & latents.keys():
+        return set()
+
+    def bounds() -> list[Any]:
+        values = {
+            node.value: expression.placeholder(node.value, node.shape, node.dtype)
+            for node in site.input_nodes
+        }
+        return jax.tree.leaves(site.distribution(values).support)
+
+    return {name for node in expression.record(bounds) for name in node.inputs} & latents.keys()
 
 
 def _tree(factoriser: Factoriser, site: Site) -> tuple[Tree, list[Factor]]:

@@ -107,7 +107,7 @@ def _message(arrays: _Arrays, logs: Array, beliefs: Beliefs, number: int) -> Arr
     def one_chunk(_: Array, chunk: Any) -> Array:
         row, elements = chunk
         operands: list[Any] = [table[0], axes[1:]] if len(table) == 1 and others else [take(table, row), axes]
-        for (axis, _, belief), element in zip(others, elements):
+        for (axis, _arm, belief), element in zip(others, elements):
             operands += [take(belief, element), [0, axis]]
         return jnp.einsum(*operands, kept, precision="highest").reshape(len(row), -1)
 

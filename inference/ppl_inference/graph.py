@@ -15,6 +15,9 @@ import numpy as np
 from ppl_inference.expression import Node
 from ppl_inference.trace import Site, Trace
 
+# After an observed site's name: its values, with a harmless one in each masked place.
+FILLED = " filled"
+
 
 @dataclass(frozen=True, eq=False)
 class Term:
@@ -158,7 +161,7 @@ class Graph:
         names = {name for source in changing for name in source.inputs}
         for site in filter(None, sites):
             names |= {site.name, *site.inputs, *(n for part in site.parts.values() for n in part.inputs)}
-        return {name: value for name, value in self.data.items() if name in names}
+        return {name: value for name, value in self.data.items() if name.removesuffix(FILLED) in names}
 
     def touching(self, latent: str) -> list[tuple[Factor, Term]]:
         return [(factor, term) for factor in self.factors for term in factor.terms if term.latent == latent]

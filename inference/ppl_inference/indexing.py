@@ -236,7 +236,9 @@ class Reader:
         values = [arg.offset + sum(arg.steps.values()) if arg.steps else arg.offset for arg in args]
         result = np.asarray(function(*values))
         if not names:
-            return Index(result.astype(np.int8) if result.dtype == bool else result)
+            # Narrow integers would overflow when they are multiplied by a stride.
+            wide = np.int8 if result.dtype == bool else np.result_type(result, np.int32)
+            return Index(result.astype(wide, copy=False))
         return Index(ZERO.offset, {next(iter(names)): result.astype(np.result_type(result, np.int64))})
 
     def _single(self, index: Index) -> Any:

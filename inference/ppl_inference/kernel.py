@@ -13,7 +13,7 @@ from numpyro.util import is_prng_key
 
 from ppl_inference import density, warmup
 from ppl_inference.compiling import nested
-from ppl_inference.errors import refusal
+from ppl_inference.errors import ModelError, refusal
 from ppl_inference.estimate import kept_deterministic
 from ppl_inference.explain import explain
 from ppl_inference.plan import Directives, Plan, Rule, plan
@@ -30,7 +30,7 @@ class AutoGibbsState(NamedTuple):
     chain: State
     i: Array
     num_warmup: Array
-    stream: Array
+    rng_key: Array
 
 
 class AutoGibbs(MCMCKernel):
@@ -88,7 +88,10 @@ class AutoGibbs(MCMCKernel):
         return jax.tree.map(lambda *leaves: jnp.stack(leaves), *states)
 
     def sample(self, state: AutoGibbsState, model_args: Any, model_kwargs: Any) -> AutoGibbsState:
-        others = (model_kwargs or {}).get(_OTHER_BLOCKS, {})
+        kwargs = dict(model_kwargs or {})
+        others = kwargs.pop(_OTHER_BLOCKS, {})
+        if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves((model_args, kwargs))):
+            raise ModelError("AutoGibbs derives its plan from the data's values. Leave jit_model_args off.")
         if state.i.ndim:
             return lax.map(lambda one: self._sample_one(one, others), state)
         return self._sample_one(state, others)
@@ -119,8 +122,7 @@ class AutoGibbs(MCMCKernel):
         self, key: Array, num_warmup: int, values: Any, others: Mapping[str, Any]
     ) -> AutoGibbsState:
         assert self._plan is not None
-        key = key if jax.dtypes.issubdtype(key.dtype, jax.dtypes.prng_key) else jax.random.wrap_key_data(key)
-        graph, bits = self._plan.graph, jax.random.bits(key, (2,), jnp.uint32)
+        graph, bits = self._plan.graph, _stream(key)
         traced = isinstance(bits, jax.core.Tracer)
         with jax.core.eval_context():
             rng = np.random.default_rng(0 if traced else np.asarray(bits))
@@ -138,7 +140,7 @@ class AutoGibbs(MCMCKernel):
                 if isinstance(update, Hamiltonian):
                     update.prepare(work)
             z = work.site_values(self._reported)
-        return AutoGibbsState(z, work.state, jnp.zeros((), int), jnp.asarray(num_warmup), bits)
+        return AutoGibbsState(z, work.state, jnp.zeros((), int), jnp.asarray(num_warmup), key)
 
     def _given(self, others: Mapping[str, Any]) -> dict[str, Array]:
         assert self._plan is not None
@@ -150,10 +152,19 @@ class AutoGibbs(MCMCKernel):
         assert self._plan is not None
         plan = self._plan
         work = Sweep(
-            plan.layout, state.chain, state.stream, plan.maximised, threaded=False, given=self._given(others)
+            plan.layout,
+            state.chain,
+            _stream(state.rng_key),
+            plan.maximised,
+            threaded=False,
+            given=self._given(others),
         )
         work.latents |= {n: jnp.ravel(v).astype(jnp.int32) for n, v in others.items() if n in work.latents}
         work.begin(state.i, adapt=state.i < state.num_warmup)
         with nested():
             plan.run(work)
             return state._replace(z=work.site_values(self._reported), chain=work.state, i=state.i + 1)
+
+
+def _stream(key: Array) -> Array:
+    return jax.random.bits(key, (2,), jnp.uint32)

@@ -10,6 +10,8 @@ import numpy as np
 from scipy.sparse import coo_array, csgraph
 
 from ppl_inference import density
+from ppl_inference.estimate import kept_deterministic
+from ppl_inference.expression import ancestors, evaluate
 from ppl_inference.graph import Graph, Term
 
 type Axis = tuple[str, int]
@@ -40,15 +42,41 @@ def labels(graph: Graph) -> list[Labels]:
         if any(source.inputs & graph.continuous.keys() for source in moving):
             more, symmetric = _continuous_axes(graph, source_axes, classes)
             axes, classes = axes + more, classes if symmetric else np.arange(size)
-        tied = {name for name, _ in axes}
-        for name, node in graph.trace.deterministic.items():
-            axes += [
-                (name, axis)
-                for axis, length in enumerate(node.shape)
-                if length == size and node.inputs & tied
-            ]
+        axes += [
+            own for name in kept_deterministic(graph) for own in _following(graph, name, latents, axes, size)
+        ]
         found.append(Labels(tuple(latents), tuple(axes), tuple(classes.tolist())))
     return found
+
+
+def _following(graph: Graph, name: str, latents: list[str], axes: list[Axis], size: int) -> list[Axis]:
+    """The axes of a deterministic site that follow a permutation of its inputs, at a random point."""
+    node, rng, order = graph.trace.deterministic[name], np.random.default_rng(0), np.roll(np.arange(size), 1)
+    candidates = [(name, axis) for axis, length in enumerate(node.shape) if length == size]
+    if not candidates or not node.inputs & {*latents, *(site for site, _ in axes)}:
+        return []
+    leaves = [leaf for leaf in ancestors([node]) if leaf.op == "input" and leaf.value not in graph.data]
+    highest = {
+        leaf.value: graph.latents[leaf.value].num_values if leaf.value in graph.latents else 1
+        for leaf in leaves
+    }
+    before = {
+        leaf.value: rng.uniform(0, highest[leaf.value], leaf.shape).astype(leaf.dtype) for leaf in leaves
+    }
+    after = {
+        n: np.argsort(order)[v].astype(v.dtype) if n in latents else _permuted(v, n, axes, order)
+        for n, v in before.items()
+    }
+    compute = jax.jit(lambda values: evaluate([node], {**graph.data, **values})[0])
+    plain, moved = np.asarray(compute(before)), np.asarray(compute(after))
+    subsets = (
+        list(own)
+        for count in range(len(candidates), 0, -1)
+        for own in itertools.combinations(candidates, count)
+    )
+    return next(
+        (own for own in subsets if np.allclose(_permuted(plain, name, own, order), moved, 1e-3, 1e-5)), []
+    )
 
 
 def _rank(graph: Graph, name: str) -> int:

@@ -28,7 +28,7 @@ def spread[Result](calls: Sequence[Callable[[], Result]], threaded: bool = True)
     """Each call's result. Pass `threaded=False` while tracing."""
     if not threaded or len(calls) < 2:
         return [call() for call in calls]
-    wide = jax.config.jax_enable_x64  # type: ignore[attr-defined]
+    wide = jax.config.jax_enable_x64
 
     def run(call: Callable[[], Result]) -> Result:
         with jax.enable_x64(wide):

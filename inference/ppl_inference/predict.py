@@ -1,7 +1,7 @@
 """Fold-in, and predictive probabilities for what it did not see. The predictions are plain NumPy."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -92,13 +92,20 @@ class Predictor:
             result = np.where(np.isnan(fixed), result, fixed)
         return result
 
-    def likelihood(self, site: str, positions: np.ndarray) -> np.ndarray:
-        """The predictive probability of each of these observed elements."""
-        total = np.zeros(len(positions))
-        for factor, places in self._cases(site, positions):
+    def likelihood(self, sites: Sequence[str], positions: np.ndarray) -> np.ndarray:
+        """The predictive probability of elements that these sites observe between them; NaN where none does."""
+        total, covered = np.zeros((2, len(positions)))
+        for factor, places in (case for site in sites for case in self._cases(site, positions)):
             cells, weights = self._mixture(factor, factor.offset, factor.terms)
             total[places] += (weights * self._probabilities(factor.source)[cells]).sum(axis=1)
-        return total
+            covered[places] += weights.sum(axis=1)
+        if covered.max(initial=0) > 1.01:
+            raise refusal(
+                sites[-1],
+                f"observes the same elements as {sites[0]!r}, so they have no one probability",
+                "Mask the sites so that each element has one",
+            )
+        return np.divide(total, covered, np.full(len(total), np.nan), where=covered > 0)
 
     def distribution(self, site: str, positions: np.ndarray, width: int) -> np.ndarray:
         """(position, value): the predictive probability of each of the values from 0 to `width` - 1."""

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from ppl_inference.expression import evaluate
-from ppl_inference.graph import Source
+from ppl_inference.graph import FILLED, Source
 
 # A `numpyro.param` has no prior. This one only keeps an unseen value from being impossible for ever.
 PARAM_PRIOR = 1e-6
@@ -67,7 +67,7 @@ def _outcome(source: Source, values: Mapping[str, Any]) -> Array:
 
     def log_prob(choice: Any) -> Array:
         given = {**values, **{name: jnp.full(shapes[name], k) for name, k in zip(source.latents, choice)}}
-        return site.log_prob(given, given[site.name]).ravel()
+        return site.log_prob(given, given.get(site.name + FILLED, given[site.name])).ravel()
 
     if not sizes:
         return log_prob(())

@@ -82,7 +82,14 @@ class Site:
 
     def log_prob(self, values: Mapping[str, Any], value: Any) -> Any:
         """Of each element, before masks and scales."""
-        return jnp.broadcast_to(self.distribution(values).log_prob(value), self.shape)
+        distribution = self.distribution(values)
+        log_prob = distribution.log_prob(value)
+        if not self.event_shape and not constraints.is_dependent(distribution.support):
+            # Without validation, NumPyro's densities go on past their supports.
+            log_prob = jnp.where(
+                distribution.support(jnp.asarray(value)) | jnp.isnan(value), log_prob, -jnp.inf
+            )
+        return jnp.broadcast_to(log_prob, self.shape)
 
 
 @dataclass(frozen=True)
@@ -158,6 +165,8 @@ class _Recorder(Messenger):
     def process_message(self, msg: dict[str, Any]) -> None:
         msg["stop"] = True
         kind, name = msg["type"], msg.get("name", "")
+        if kind == "param" and msg["value"] is not None:
+            return  # substituted: a constant
         if kind == "sample" or (kind == "param" and self.learn_params and name not in self.sites):
             if name in self.sites:
                 raise refusal(name, "is declared twice", "Give each site its own name")
@@ -181,6 +190,7 @@ class _Recorder(Messenger):
         if value is not None and not msg["is_observed"]:
             return  # substituted: a constant
         fn = msg["fn"]
+        value = value if value is None or isinstance(value, jax.Array | np.ndarray) else np.asarray(value)
         outer = tuple(msg["kwargs"].get("sample_shape") or ()) + fn.batch_shape
         if value is not None:
             try:

@@ -49,7 +49,15 @@ def topic_word(fit: "Fit", field: str | None, chain: int | None) -> xr.DataArray
 def word_fields(fit: "Fit") -> list[str]:
     fields = [field for field in fit.schema.topics if field != "authors"]
     if not fields:
-        raise InputError(f"{fit.name} has no topics: no latent picks the row of a table over words.")
+        tables = [
+            name
+            for name in fit.chain().usage
+            if fit.schema.sites[name].dims[-1:] in [(d,) for d in VOCABULARY.values()]
+        ]
+        remedy = f" For the rows of a table over words, pass field={tables[0]!r}." if tables else ""
+        raise InputError(
+            f"{fit.name} has no topics: no latent's values run along an axis of a word table.{remedy}"
+        )
     return fields
 
 

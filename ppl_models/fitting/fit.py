@@ -30,6 +30,9 @@ if TYPE_CHECKING:
     from ppl_models.diagnostics import Diagnosis
     from ppl_models.report.plots import Plots
 
+# Marks a keyword that was an array.
+ARRAY = "__array__"
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -64,7 +67,11 @@ class Settings:
         saved = {}
         for name, value in keywords.items():
             with suppress(AttributeError, TypeError, ValueError):
-                saved[name] = json.loads(json.dumps(value, default=lambda array: array.tolist()))
+                saved[name] = json.loads(
+                    json.dumps(
+                        value, default=lambda array: {ARRAY: array.tolist()} if array.ndim else array.item()
+                    )
+                )
         return saved, [name for name in keywords if name not in saved]
 
 

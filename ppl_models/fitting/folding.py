@@ -130,11 +130,11 @@ def score(fit: "Fit", messages: Any, seed: int, fields: Sequence[str] | None) ->
     pooled = {field: np.zeros(len(positions)) for field, positions in scored.items()}
     for predictor in predictors(fit, graph, hidden):
         for field, positions in scored.items():
-            for site in fit.schema.observing(field):
-                pooled[field] += predictor.likelihood(site, positions) / fit.num_chains
+            pooled[field] += predictor.likelihood(fit.schema.observing(field), positions) / fit.num_chains
     thread = np.concatenate([getattr(corpus, field).thread[positions] for field, positions in scored.items()])
     with np.errstate(divide="ignore"):
         logs = np.log(np.concatenate(list(pooled.values())))
+    thread, logs = thread[~np.isnan(logs)], logs[~np.isnan(logs)]  # the model masks the others
     return pl.DataFrame(
         {
             "thread_id": pl.Series(real.thread_ids, dtype=pl.String),

@@ -1,6 +1,6 @@
 """What each site of a fitted model is about. Plain data, so that a saved fit needs no model to be read."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -22,6 +22,10 @@ from ppl_models.models import Model
 VOCABULARY = {"words": "word", "post_words": "post_word", "comment_words": "comment_word"}
 _DIMS = {f"{field}_vocabulary": dim for field, dim in VOCABULARY.items()}
 _DIMS |= {field: dim.replace("word", "token") for field, dim in VOCABULARY.items()}
+_GLOBAL = ("author", *VOCABULARY.values())
+_GROWS, _VARIES = "+", "?"
+# Fold-in and the tables know these dimensions by name.
+_RESERVED = (*_GLOBAL, "topic", "thread", "message")
 
 
 @dataclass(frozen=True)
@@ -99,6 +103,11 @@ class Schema:
         return cls(*parts, {name: tuple(own) for name, own in state["coords"].items()}, state["plan"])
 
 
+def variable_name(site: str) -> str:
+    """A site's name in a dataset, where it may not be that of a dimension."""
+    return f"{site}_site" if site in (*_RESERVED, "chain", "draw") else site
+
+
 def _tuples(value: Any) -> Any:
     return tuple(map(_tuples, value)) if isinstance(value, list) else value
 
@@ -113,13 +122,13 @@ def _observing(sites: Mapping[str, SiteInfo], what: str) -> list[str]:
 def describe(model: Model, corpus: Corpus, plan: Plan) -> Schema:
     graph, trace = plan.graph, plan.graph.trace
     shapes = _shapes(trace, [*trace.sites, *kept_deterministic(graph)])
-    axes = _corpus_axes(model, corpus, shapes)
     observes = {name: identify(corpus, array) or () for name, array in trace.observations.items()}
     bare = {name: SiteInfo("", "", (), (), False, observes=key) for name, key in observes.items()}
     found = labels(graph)
     topics, main = _topics(graph, bare, found, model.all_keywords().get("num_topics"))
     named = _named(found, main, trace)
     by_axis = {axis: dim for dim, own in named.items() for axis in own.axes}
+    axes = _corpus_axes(model, corpus, shapes, by_axis)
     coords: dict[str, tuple[str, ...]] = {}
     sites = {}
     for name, shape in shapes.items():
@@ -130,9 +139,11 @@ def describe(model: Model, corpus: Corpus, plan: Plan) -> Schema:
                 or by_axis.get((name, axis))
                 or _other_dim(graph, corpus, name, axis, size, coords)
             )
-            dims.append(dim.strip("?") or f"{name}_dim_{axis}")
+            dims.append(dim.strip(_GROWS + _VARIES) or f"{name}_dim_{axis}")
             dims[-1] = f"to_{dims[-1]}" if dims[-1] in dims[:-1] else dims[-1]
-        local = any(dim and dim != "author" and dim not in VOCABULARY.values() for dim in axes[name])
+        # If in doubt a table is held at its fitted value, and a change of its shape is then an error.
+        held = ("", *_GLOBAL) if name in graph.latents else ("", *_GLOBAL, _VARIES)
+        local = any(dim not in held for dim in axes[name])
         about: dict[str, Any] = {"kind": "deterministic", "family": "deterministic"}
         if name in trace.sites:
             about = _about(plan, name) | {"observes": observes.get(name, ())}
@@ -149,27 +160,41 @@ def _shapes(trace: Trace, names: Any) -> dict[str, tuple[int, ...]]:
     return {name: tuple(map(int, trace.shape(name))) for name in names}
 
 
-def _corpus_axes(model: Model, corpus: Corpus, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, list[str]]:
-    """The corpus's name for each axis: "?" for another that grows with it, and "" for one that does not."""
+def _corpus_axes(
+    model: Model, corpus: Corpus, shapes: Mapping[str, tuple[int, ...]], labelled: Collection[tuple[str, int]]
+) -> dict[str, list[str]]:
+    """The corpus's name for each axis, or "" if its size is constant.
+
+    Another axis is `_GROWS` if it is a multiple of a local axis or a constant longer, and else `_VARIES`.
+    """
     sizes = corpus.axes()
     try:
         probe = corpus.probe()
         other = _shapes(model.trace(probe), shapes)
-        names = {(sizes[axis], size): axis for axis, size in probe.axes().items() if axis in sizes}
+        pairs = {(sizes[axis], size): axis for axis, size in probe.axes().items() if axis in sizes}
     except Exception:  # the model closes over arrays of this very corpus, so sizes alone must tell
-        other = {name: (-1,) * len(shape) for name, shape in shapes.items()}
-        names = {(size, -1): axis for axis, size in reversed(sizes.items())}
+        other = {
+            n: tuple(size if (n, axis) in labelled else -1 for axis, size in enumerate(s))
+            for n, s in shapes.items()
+        }
+        pairs = {(size, -1): axis for axis, size in reversed(sizes.items())}
+    names = {
+        pair: "reply" if axis.startswith("replies_") else _DIMS.get(axis, axis)
+        for pair, axis in pairs.items()
+    }
 
     def dim(size: int, probed: int) -> str:
-        axis = names.get((size, probed), "" if probed in (size, -1) else "?")
-        return "reply" if axis.startswith("replies_") else _DIMS.get(axis, axis)
+        if (size, probed) in names or probed in (size, -1):
+            return names.get((size, probed), "")
+        local = [pair for pair, name in names.items() if name not in _GLOBAL]
+        return _GROWS if any(size - a == probed - b or size * b == probed * a for a, b in local) else _VARIES
 
     return {name: list(map(dim, shape, other[name])) for name, shape in shapes.items()}
 
 
 def _about(plan: Plan, name: str) -> dict[str, Any]:
     graph, site = plan.graph, plan.graph.trace.sites[name]
-    kinds = {"table": graph.tables, "latent": graph.latents, "continuous": graph.continuous}
+    kinds: dict[str, Any] = {"table": graph.tables, "latent": graph.latents, "continuous": graph.continuous}
     return {
         "kind": next((kind for kind, names in kinds.items() if name in names), "observed"),
         "family": explain.family(site),
@@ -235,10 +260,11 @@ def _other_dim(graph: Graph, corpus: Corpus, name: str, axis: int, size: int, co
 
 
 def _distinct_dims(sites: dict[str, SiteInfo]) -> dict[str, SiteInfo]:
-    """A dimension has one size, and not the name of a site."""
+    """A dimension has one size and, unless it is reserved, not the name of a site."""
+    taken = {*sites, "chain", "draw"} - {*_RESERVED}
     sizes: dict[str, int] = {}
     for name, site in sites.items():
-        dims = [f"{dim}_index" if dim in (*sites, "chain", "draw") else dim for dim in site.dims]
+        dims = [f"{dim}_index" if dim in taken else dim for dim in site.dims]
         for axis, (dim, size) in enumerate(zip(dims, site.shape)):
             if sizes.setdefault(dim, size) != size or dim in dims[:axis]:
                 dims[axis] = f"{name}_dim_{axis}"

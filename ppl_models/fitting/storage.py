@@ -25,8 +25,8 @@ from ppl_models.corpus import Corpus
 from ppl_models.corpus.options import Tokenizer
 from ppl_models.errors import InputError
 from ppl_models.files import replacing
-from ppl_models.fitting.fit import Fit, Settings
-from ppl_models.fitting.schema import Schema
+from ppl_models.fitting.fit import ARRAY, Fit, Settings
+from ppl_models.fitting.schema import Schema, variable_name
 from ppl_models.models import Model, resolve
 
 FORMAT = 1
@@ -45,7 +45,7 @@ def posterior_groups(fit: Fit) -> dict[str, xr.Dataset]:
         numbers = np.arange(first.thin - 1, first.num_draws, first.thin)
         lp = [chain.statistics["log_joint"][numbers] for chain in fit.chains]
     sites = {
-        name: fit.labelled(array, ("chain", "draw", *fit.schema.sites[name].dims))
+        variable_name(name): fit.labelled(array, ("chain", "draw", *fit.schema.sites[name].dims))
         for name, array in draws.items()
     }
     groups = {"posterior": sites, "sample_stats": {"lp": fit.labelled(np.stack(lp), ("chain", "draw"))}}
@@ -65,7 +65,7 @@ def save(fit: Fit, path: str, text: bool) -> None:
         "schema": fit.schema.to_dict(),
         "chains": chains,
         "corpus": corpus.pop("meta"),
-        "sites": list(groups["posterior"].data_vars),
+        "sites": list(fit.chains[0].draws),
     }
     groups["posterior"] = _storable(groups["posterior"])
     groups["corpus"] = _flat(corpus)
@@ -154,7 +154,8 @@ def _chain(tree: Any, description: Mapping[str, Any], number: int) -> tuple[Esti
     if description["settings"]["method"] == "gibbs":
         estimate.state = State(parts["latents"], parts["positions"], parts["tuning"])
         estimate.draws = {
-            name: tree["posterior"][name.replace("/", "|")][number].values for name in description["sites"]
+            name: tree["posterior"][variable_name(name).replace("/", "|")][number].values
+            for name in description["sites"]
         }
     return estimate, parts["orders"]
 
@@ -162,13 +163,18 @@ def _chain(tree: Any, description: Mapping[str, Any], number: int) -> tuple[Esti
 def _model(settings: Settings, given: Any) -> Model | None:
     if given is None:
         known = settings.in_zoo and settings.model in zoo.__all__ and not settings.unsaved
-        return Model(getattr(zoo, settings.model), settings.keywords) if known else None
+        return Model(getattr(zoo, settings.model), _restored(settings.keywords)) if known else None
     model = resolve(given)
     if missing := [name for name in settings.unsaved if name not in model.keywords]:
         raise InputError(
             f"the fit could not save the keyword {missing[0]!r}. Pass model=partial(function, {missing[0]}=...)."
         )
     defaults = Settings.plain(Model(model.function, {}).all_keywords())[0]
-    return model.with_defaults(
-        **{name: value for name, value in settings.keywords.items() if defaults.get(name, ...) != value}
+    changed = {name: value for name, value in settings.keywords.items() if defaults.get(name, ...) != value}
+    return model.with_defaults(**_restored(changed))
+
+
+def _restored(keywords: Mapping[str, Any]) -> dict[str, Any]:
+    return json.loads(
+        json.dumps(keywords), object_hook=lambda own: np.array(own[ARRAY]) if ARRAY in own else own
     )

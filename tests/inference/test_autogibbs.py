@@ -65,6 +65,12 @@ def test_a_second_run_uses_its_own_data():
         mcmc.run(jax.random.key(0), np.full(50, value))
         assert mcmc.get_samples()["t"].mean(axis=0)[value] == pytest.approx(50.5 / 51.5, abs=0.01)
 
+    mcmc.warmup(jax.random.key(0), np.zeros(50, int))
+    runs = [(mcmc.run(jax.random.key(n), np.zeros(50, int)), mcmc.get_samples()["t"])[1] for n in (1, 2)]
+    assert not np.array_equal(*runs)
+    with pytest.raises(ValueError, match="jit_model_args"):
+        run(AutoGibbs(model), np.zeros(50, int), jit_model_args=True)
+
 
 def learned_prior():
     alpha = sample("alpha", dist.Gamma(2.0, 2.0))

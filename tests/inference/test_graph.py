@@ -30,6 +30,9 @@ SPELLINGS = {
     "take along": lambda b, s, z, x: dist.Categorical(
         jnp.take_along_axis(s[SIDE], z[:, None, None], 1)[:, 0]
     ),
+    "narrow": lambda b, s, z, x: dist.Categorical(
+        jnp.take(jnp.tile(FIXED, (40, 1)), (SIDE * 100).astype(np.int8), axis=0)
+    ),
     "vindex": lambda b, s, z, x: dist.Categorical(Vindex(s)[SIDE, z, :]),
     "vmap": lambda b, s, z, x: dist.Categorical(jax.vmap(lambda k, side: s[side][k])(z, SIDE)),
     "jit": lambda b, s, z, x: dist.Categorical(jax.jit(lambda t, k: t[k])(b, z)),
@@ -132,6 +135,17 @@ def test_padded_documents_in_nested_plates():
     assert set(assert_same_density(model).tables) == {"beta", "theta"}
 
 
+def test_a_density_ends_with_its_support_and_masked_data_keep_their_values():
+    def model():
+        z = sample("z", dist.Bernoulli(0.5))
+        x = sample("x", dist.Uniform(0, 1.0 + 9 * z).mask(np.array([False, True])), obs=[-3.0, 5.0])
+        sample("y", dist.Normal(x[0]), obs=-3.0)
+
+    constants = plan(trace(model), Directives()).graph.constants
+    np.testing.assert_allclose(constants["x density"][2:], [-np.inf, np.log(0.1)], rtol=1e-5)
+    np.testing.assert_allclose(constants["y density"], -np.log(2 * np.pi) / 2, rtol=1e-5)
+
+
 def test_ten_million_tokens_are_never_spread_over_the_vocabulary():
     doc, word = np.repeat(np.arange(1000, dtype=np.int32), 10_000), np.zeros(10_000_000, np.int32)
 
@@ -196,6 +210,10 @@ def cyclic():
     sample("z", MarkovTree(table("pi", 2), table("A", 2, 2), np.array([1, 0])))
 
 
+def chosen_bounds():
+    sample("x", dist.Uniform(0, 1.0 + _z()))
+
+
 def negative_prior():
     sample("w", dist.Categorical(table("t", 3, prior=-1.0)), obs=WORD)
 
@@ -214,6 +232,7 @@ def negative_prior():
         (chosen_prior, "'theta' has a prior that depends on the discrete latent 'z'"),
         (branching, "after site 'x'.*jnp.where"),
         (cyclic, "'z' is not over a forest"),
+        (chosen_bounds, "'x' has bounds that depend on the discrete latent"),
         (negative_prior, "'t' has a negative"),
     ],
     ids=lambda value: getattr(value, "__name__", ""),
