@@ -135,10 +135,11 @@ class AutoGibbs(MCMCKernel):
             chain.positions[name] = density.unconstrain(key, site, jnp.asarray(values[name], float), known)
         work = Sweep(self._plan.layout, chain, bits, self._plan.maximised, False, self._given(others))
         work.begin(-1 % 2**32)
-        with nested():
+        with jax.core.eval_context():
             for update in self._plan.updates:
                 if isinstance(update, Hamiltonian):
                     update.prepare(work)
+        with nested():
             z = work.site_values(self._reported)
         return AutoGibbsState(z, work.state, jnp.zeros((), int), jnp.asarray(num_warmup), key)
 

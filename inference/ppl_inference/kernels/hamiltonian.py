@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from numpyro.infer import hmc_util
 
@@ -16,6 +17,7 @@ from ppl_inference.kernels import streams
 
 _LEAPFROGS = 6
 _MOST_DEPTH = 6
+_PROBE = 0.01
 _TARGET_ACCEPTANCE = 0.8
 
 
@@ -28,16 +30,13 @@ class Tuning(NamedTuple):
 type LogDensity = Callable[[Array], Array]
 
 
-def first_tuning(position: Array, log_density: LogDensity, stream: Array) -> Tuning:
-    """Hutchinson's estimate of the curvature along each coordinate."""
-
-    def probe(signs: Array) -> Array:
-        return -signs * jax.jvp(jax.grad(lambda x: log_density(x).sum()), (position,), (signs,))[1]
-
-    signs = jnp.sign(streams.uniform(stream, (8, *position.shape), position.dtype) - 0.5)
-    curvature = jnp.nan_to_num(jnp.abs(lax.map(probe, signs)).mean(axis=0), nan=1, posinf=1)
-    log_step = jnp.full((len(position), 1), -0.25 * jnp.log(position.shape[1]) - 0.3, position.dtype)
-    return Tuning(log_step, jnp.maximum(curvature, 1e-2), jnp.zeros((), position.dtype))
+def first_tuning(position: np.ndarray, gradient: Callable[[np.ndarray], Any]) -> Tuning:
+    """From Hutchinson's estimate of each coordinate's curvature. Differences spare compiling a second derivative."""
+    shifts = _PROBE * np.random.default_rng(0).choice(np.array([-1, 1], position.dtype), (8, *position.shape))
+    changes = np.array([gradient(position + shift) for shift in shifts]) - np.asarray(gradient(position))
+    curvature = np.nan_to_num(np.abs(changes).mean(axis=0) / _PROBE, nan=1, posinf=1)
+    log_step = np.full((len(position), 1), -0.25 * np.log(position.shape[1]) - 0.3, position.dtype)
+    return jax.device_put(Tuning(log_step, np.maximum(curvature, 1e-2), np.zeros((), position.dtype)))
 
 
 def retuned(tuning: Tuning, gradient: Array, acceptance: Array, adapt: Any) -> Tuning:

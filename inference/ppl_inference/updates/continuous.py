@@ -31,12 +31,6 @@ def _conditional(block: Block, positions: Arrays, inputs: Arrays, counts: Arrays
 
 
 @compiled
-def _first_tuning(stream: Array, block: Block, *arguments: Arrays) -> hamiltonian.Tuning:
-    position, log_density, _ = _conditional(block, *arguments)
-    return hamiltonian.first_tuning(position, log_density, stream)
-
-
-@compiled
 def _step(stream: Array, tuning: hamiltonian.Tuning, adapt: Any, block: Block, *arguments: Arrays) -> Any:
     position, log_density, restore = _conditional(block, *arguments)
     kernel = hamiltonian.nuts if block.owners is None else hamiltonian.by_rows
@@ -60,7 +54,11 @@ class Hamiltonian(_OnCounts):
 
     def prepare(self, sweep: Sweep) -> None:
         if self.sites[0] not in sweep.tuning:
-            sweep.tuning[self.sites[0]] = _first_tuning(sweep.stream(), *self.arguments(sweep))
+            arguments = self.arguments(sweep)
+            position = _flat(self.block, sweep.positions).reshape(self.block.rows, -1)
+            sweep.tuning[self.sites[0]] = hamiltonian.first_tuning(
+                position, lambda x: _loss(x.ravel(), *arguments)[1].reshape(x.shape)
+            )
 
     def __call__(self, sweep: Sweep) -> None:
         self.prepare(sweep)
@@ -107,12 +105,15 @@ def _loss(flat: Array, block: Block, *arguments: Arrays) -> tuple[Array, Array]:
     return value, pull_back(jnp.ones_like(value))[0]
 
 
+def _flat(block: Block, positions: Arrays) -> np.ndarray:
+    return np.concatenate([np.asarray(positions[name]).ravel() for name in sorted(block.sites)])
+
+
 def maximise(
     block: Block, positions: Arrays, inputs: Arrays, counts: Arrays, steps: int = 15
 ) -> dict[str, Any]:
     """Positions whose density is no lower."""
-    own = {name: np.asarray(positions[name]) for name in sorted(block.sites)}
-    start = np.concatenate([array.ravel() for array in own.values()])
+    own, start = {name: positions[name] for name in sorted(block.sites)}, _flat(block, positions)
 
     def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
         value, gradient = _loss(flat.astype(start.dtype), block, positions, inputs, counts)

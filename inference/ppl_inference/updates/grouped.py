@@ -83,12 +83,13 @@ def _test(
         current, spare, counts, density = state
         uniforms = streams.uniform(streams.inner(stream, number), (2 * len(lengths) + len(current),))
         powers, tests, picks = jnp.split(uniforms, [len(lengths), 2 * len(lengths)])
-        picked = picks < take(jnp.maximum(lengths, 1) ** (1.5 * powers - 1), group)
+        rates = jax.lax.optimization_barrier(jnp.maximum(lengths, 1) ** (1.5 * powers - 1))
+        picked = picks < take(rates, group)
         new_counts = links.count([link], {latent: jnp.where(picked, spare, current)}, counts.size)
         new_density = log_density(new_counts)
         threshold = jnp.log(1 - tests[:-1])
         accepted = ~(new_density - density < threshold)  # from an impossible start, a NaN accepts
-        swapped = picked & take(jnp.append(accepted, True), group)
+        swapped = picked & take(jax.lax.optimization_barrier(jnp.append(accepted, True)), group)
         counts = jnp.where(jnp.repeat(accepted, counts.size // block.rows), new_counts, counts)
         pair = (jnp.where(swapped, spare, current), jnp.where(swapped, current, spare))
         return (*pair, counts, jnp.where(accepted, new_density, density)), None
