@@ -106,7 +106,9 @@ class Site:
         for protocol, target in _TARGETS.items():
             own = self._forum.filter(protocol=protocol)
             ours = own.filter(model="forum_lda")["p@5"].item()
-            rivals: list[Any] = [(f"the best of Table 2 ({theirs['model'].item()})", theirs["p@5"].item(), target)]
+            rivals: list[Any] = [
+                (f"the best of Table 2 ({theirs['model'].item()})", theirs["p@5"].item(), target)
+            ]
             rivals += [(name, own.filter(model=name)["p@5"].item(), None) for name in _INFORMED]
             rows += [(protocol, name, ours / value if value else None, aim) for name, value, aim in rivals]
         table = pl.DataFrame(rows, ["protocol", "rival", "ratio", "target"], orient="row")
