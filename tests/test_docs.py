@@ -17,7 +17,9 @@ def samples(page, language):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", [page for page in PAGES if samples(page, "python")], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if samples(page, "python")], ids=lambda page: page.name
+)
 def test_python_samples_run(page, tmp_path, monkeypatch):
     """A page may read the demo's forum from forum.jsonl."""
     from ppl_models.demo import forum

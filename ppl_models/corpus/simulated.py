@@ -41,7 +41,7 @@ def with_observed(
             contents = _with_authors(contents, corpus, key[1], _indices(new, corpus.num_authors, key))
         else:
             contents = _with_column(contents, corpus, key, new)
-    return _with_words(contents, corpus.contents, fields) if fields else contents
+    return _with_words(contents, corpus.contents, fields, "sentence" in corpus.axes()) if fields else contents
 
 
 def _find(corpus: "Corpus", original: Any) -> Key:
@@ -100,7 +100,7 @@ def _indices(values: np.ndarray, size: int, key: Key) -> np.ndarray:
     return values.astype(np.int32)
 
 
-def _with_words(contents: Contents, source: Contents, fields: dict[str, np.ndarray]) -> Contents:
+def _with_words(contents: Contents, source: Contents, fields: dict[str, np.ndarray], stops: bool) -> Contents:
     if "words" in fields and len(fields) > 1:
         raise InputError("words holds the post and comment words, so they cannot be simulated as well as it.")
     word = source.word.copy()
@@ -110,7 +110,12 @@ def _with_words(contents: Contents, source: Contents, fields: dict[str, np.ndarr
         positions = source.in_field(field)
         word[positions], keep[positions] = source.encoder.to_words[field][ids], True
     word, message = word[keep], source.message[keep]
-    text = joined(word, message, source.encoder.vocabulary, len(source.table))
+    starts, strings = run_starts(source.sentence[keep]), source.encoder.vocabulary
+    # For a model of sentences, full stops let the text be read again into the same ones.
+    ends = np.roll(starts, -1) & (stops and source.encoder.splitting == "built-in")
+    text = joined(
+        word + len(strings) * ends, message, [*strings, *(f"{s}." for s in strings)], len(source.table)
+    )
     unchanged = pl.lit(pl.Series(~rewritten))
     return replace(
         contents,
@@ -120,7 +125,7 @@ def _with_words(contents: Contents, source: Contents, fields: dict[str, np.ndarr
         ),
         word=word,
         message=message,
-        sentence_start=run_starts(source.sentence[keep]),
+        sentence_start=starts,
         word_author=None if contents.word_author is None else contents.word_author[keep],
     )
 

@@ -100,7 +100,7 @@ def test_from_simulation_to_report(name, tmp_path):
     new = corpus.table.filter(pl.col("thread_id").is_in(corpus.thread_ids[-20:]))
     assert_frame_equal(loaded.topics(), fit.topics())
     assert_frame_equal(loaded.score(new), fit.score(new))
-    assert loaded.perplexity(new) < 0.9 * planted.V
+    assert loaded.perplexity(new) < 0.7 * planted.V
     np.testing.assert_allclose(loaded.transform(new).select(pl.selectors.float()).sum_horizontal(), 1)
     if fit.schema.observing("authors"):
         assert_frame_equal(loaded.predict_commenters(new), fit.predict_commenters(new))
