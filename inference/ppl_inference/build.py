@@ -100,10 +100,10 @@ def _check(site: Site, latents: Mapping[str, int]) -> None:
             f"has a prior that depends on the discrete latent {min(parents)!r}",
             "Stack one table for each of its values, and index the stack where the table is used",
         )
-    if not (site.observed or site.discrete) and (parents := _support_inputs(site, latents)):
+    if not (site.observed or site.discrete) and (bounding := _support_inputs(site, latents)):
         raise refusal(
             site.name,
-            f"has bounds that depend on the discrete latent {min(parents)!r}",
+            f"has bounds that depend on the discrete latent {min(bounding)!r}",
             "Draw it between fixed bounds, and rescale it where it is used",
         )
 

@@ -54,7 +54,7 @@ def share(corpus: Corpus, index: int, count: int) -> Corpus:
     before = np.searchsorted(contents.message, posts)
     cuts = np.searchsorted(before, np.arange(count) * len(contents.word) / count)
     cuts = np.minimum(np.maximum.accumulate(cuts - np.arange(count)), len(posts) - count) + np.arange(count)
-    first, last = np.append(posts[cuts], len(corpus.table))[index : index + 2]
+    first, last = [*posts[cuts], len(corpus.table)][index : index + 2]
     rows, tokens = slice(first, last), slice(*np.searchsorted(contents.message, [first, last]))
     parts: dict[str, Any] = dict.fromkeys(("table", "author", "known", "placeholder", "responder"), rows)
     parts |= dict.fromkeys(("word", "sentence_start", "word_author"), tokens)
