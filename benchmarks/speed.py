@@ -28,13 +28,17 @@ def _timed(call: Callable[[], Any]) -> tuple[Any, float]:
     return call(), time.perf_counter() - began
 
 
+def peak_gigabytes() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20)
+
+
 def _one(name: str, args: argparse.Namespace) -> str:
     os.environ["PPL_MODELS_CACHE"] = ""
     model = resolve(name).with_defaults(num_topics=args.topics)
     (train, test), fit_model = ppl.split(messages(args)), ppl.fit
     corpus = ppl.Corpus.from_messages(train)
     fit, seconds = _timed(lambda: fit_model(model, corpus, method=args.method, progress=False))
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20)
+    peak = peak_gigabytes()
     fields = " and ".join(field.replace("_", " ") for field in fit.schema.fields)
     row = f"| `{name}` | {seconds:.0f} s | {peak:.2f} GB | {fit.perplexity(test):,.0f} | {fields} |"
     return row + _operations(fit, name, train, test, args) if args.operations else row

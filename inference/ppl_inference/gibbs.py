@@ -89,7 +89,8 @@ class Chain:
             new["traces"] = work.site_values(small)
             for kind, values in jax.device_get(new).items():
                 for name, value in values.items():
-                    lists[kind].setdefault(name, []).append(value)
+                    # A copy: XLA's own small buffers would pin its freed large ones in the heap.
+                    lists[kind].setdefault(name, []).append(np.array(value))
             if done // thin > self._most_kept:
                 lists["draws"], thin = {name: draws[1::2] for name, draws in lists["draws"].items()}, 2 * thin
             self.progress("draws")

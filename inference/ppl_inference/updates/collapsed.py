@@ -27,7 +27,7 @@ _GROWTH = 8
 
 def num_windows(cells: int) -> int:
     """Two entries of a window interact if they share a cell, so the test's variance is cells / windows^2."""
-    return math.ceil(2 * math.sqrt(cells))
+    return math.ceil(1.4 * math.sqrt(cells))
 
 
 class _Packing(NamedTuple):
