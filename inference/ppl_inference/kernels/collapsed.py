@@ -163,12 +163,13 @@ def _gains(window: _Window, priors: Mapping[str, Array], counts: Mapping[str, Ar
     entries = window.entries
     mass = posterior(*(_rows(tally[entries.tally], window, lanes) for tally in (priors, counts)))
     mass = mass if jnp.issubdtype(counts[entries.tally].dtype, jnp.integer) else jnp.maximum(mass, 0)
+    guard = finite if priors[entries.tally].ndim else jnp.asarray  # only a table of priors can hold a zero
     if window.repeat is None:
         gains = flatwise(
-            lambda *pair: finite(log_rising(*pair)), mass, window.weight[:, None].astype(mass.dtype)
+            lambda *pair: guard(log_rising(*pair)), mass, window.weight[:, None].astype(mass.dtype)
         )
     else:
-        gains = flatwise(lambda total: finite(jnp.log(total)), mass + window.repeat[:, None])
+        gains = flatwise(lambda total: guard(jnp.log(total)), mass + window.repeat[:, None])
     return gains if entries.allowed is None else jnp.where(to_lanes(entries.allowed[None]), gains, 0)
 
 

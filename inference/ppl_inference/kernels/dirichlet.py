@@ -10,7 +10,7 @@ from ppl_inference.kernels.chunks import add_at, chunk_size, take
 
 def posterior(prior: Array, counts: Array) -> Array:
     """A prior of 0 rules a value out, even if a chain's start has used it."""
-    return jnp.where(prior == 0, 0, prior + counts)
+    return jnp.where(prior == 0, 0, prior + counts) if jnp.ndim(prior) else prior + counts
 
 
 def sample(stream: Array, concentration: Array) -> Array:

@@ -142,7 +142,7 @@ def _run(
     entries = [part.resolved(values) for part in scan.parts]
     padding = max(width for width, _ in scan.sizes)
     current = jnp.pad(take(values[name], scan.order), (0, padding))
-    base = jnp.pad(take(base, scan.order), ((0, padding), (0, 0)))
+    base = take(base, jax.lax.optimization_barrier(jnp.pad(scan.order, (0, padding))))
     state: Mapping[str, Array] = tallies
     for number, (span, sizes) in enumerate(zip(spans, scan.sizes)):
         arguments = (state, masses, entries, base, current, scan.following, (span[0], span[1]), sizes)
@@ -230,6 +230,7 @@ def _parts(graph: Graph, factor: Factor, own: Term, rank: np.ndarray, packing: _
         begins = np.concatenate([[True], np.any([key[1:] != key[:-1] for key in keys], axis=0)])
         first, run = np.flatnonzero(begins).astype(np.int32), np.cumsum(begins, dtype=np.int32) - 1
         link = links.link(cell, [replace(term, step=place(term.step)) for term in others], weight, sizes)
+        merge = merge and (weight is not None or len(first) < len(cell))  # single counts need only a log
         if merge:
             columns = (owner[first], cell[first], np.bincount(run, weight).astype(np.float32), None)
         else:
