@@ -1,3 +1,4 @@
+import hashlib
 import re
 import subprocess
 import sys
@@ -6,7 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from ppl_models.corpus import Corpus, Options, tokens
+from ppl_models.corpus import Corpus, Options, languages, tokens
 from ppl_models.errors import InputError
 
 
@@ -37,6 +38,36 @@ def words_of(text, **options):
 )
 def test_words(text, options, expected):
     assert words_of(text, **options) == expected
+
+
+def test_the_english_stop_list_is_the_one_that_saved_fits_used():
+    words = languages.stop_list("english")
+    digest = hashlib.sha256(" ".join(words).encode()).hexdigest()
+    assert (len(words), digest[:16]) == (419, "9d8457284b2fb938")
+
+
+@pytest.mark.parametrize(
+    ("language", "stopped", "subjects"),
+    [
+        ("da", "ikke hvordan", "computer arbejde system"),
+        ("de", "nicht eigentlich", "computer arbeit system"),
+        ("en", "not would", "computer work system"),
+        ("es", "pero", "ordenador trabajo sistema"),
+        ("fr", "mais", "ordinateur travail système"),
+        ("hi", "लेकिन", "कंप्यूटर काम प्रणाली"),
+        ("it", "anche", "computer lavoro sistema"),
+        ("ko", "그리고", "컴퓨터 시간 아이"),
+        ("nl", "maar", "computer werk systeem"),
+        ("no", "ikke", "datamaskin arbeid system"),
+        ("pt", "mas", "computador trabalho sistema"),
+        ("ru", "если вообще", "компьютер работа система"),
+        ("sv", "inte", "dator arbete system"),
+        ("tr", "ama değil", "bilgisayar iş sistem"),
+        ("zh", "但是", "电脑 工作 系统 安全"),
+    ],
+)
+def test_stop_lists_hold_function_words_and_no_subjects(language, stopped, subjects):
+    assert words_of(f"{stopped} {subjects}", language=language) == subjects
 
 
 def test_batches_agree_with_a_plain_regular_expression(monkeypatch):
