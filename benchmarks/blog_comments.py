@@ -12,14 +12,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ppl_models.analysis.text import printable
+from ppl_models.api.handle import Fit
 from ppl_models.cli.output import AS_TEXT, print_rows
+from ppl_models.comparing.cells import Cells
+from ppl_models.comparing.entries import Entry, entries
+from ppl_models.comparing.suite import Suite
 from ppl_models.evaluation.baselines import BASELINES
-from ppl_models.evaluation.cells import Cells
-from ppl_models.evaluation.entries import Entry, entries
-from ppl_models.evaluation.suite import Suite
 from ppl_models.evaluation.tables import Scored, commenters_table, readable
-from ppl_models.fitting.fit import Fit
+from ppl_models.text import printable
 
 PARTS = {
     "table1": "Table 1: the corpus",

@@ -12,8 +12,8 @@ import polars as pl
 from matplotlib.figure import Figure
 
 from benchmarks.completion import Point, Task
-from ppl_inference.meanfield import MeanField
-from ppl_inference.plan import Plan
+from ppl_inference.sampling.plan import Plan
+from ppl_inference.variational.mean_field import MeanField
 
 _OURS = "ppl-models"
 _CLOSE = 1.005

@@ -13,11 +13,11 @@ import numpy as np
 import numpyro.distributions as dist
 from numpyro import sample
 
-from ppl_inference.markov_tree import MarkovTree
-from ppl_inference.meanfield import MeanField
-from ppl_inference.plan import Directives, plan
-from ppl_inference.sweep import State, Sweep
-from ppl_inference.trace import trace
+from ppl_inference.compiler.trace import trace
+from ppl_inference.declare.markov_tree import MarkovTree
+from ppl_inference.sampling.plan import Directives, plan
+from ppl_inference.updates.sweep import State, Sweep
+from ppl_inference.variational.mean_field import MeanField
 
 _WORDS, _TOKENS_A_DOCUMENT, _TOKENS_A_MESSAGE, _MESSAGES_A_THREAD = 20_000, 300, 20, 20
 _REPEATS = 5

@@ -15,7 +15,7 @@ import polars as pl
 
 import ppl_models as ppl
 from benchmarks.measuring import peak_gigabytes
-from ppl_inference.plan import RULES
+from ppl_inference.sampling.plan import RULES
 from ppl_models.corpus.tokens import joined
 
 _SWEEPS = 7

@@ -18,7 +18,7 @@ from ppl_models.analysis.flow import Flow
 from ppl_models.analysis.tallies import Forest
 from ppl_models.cli.output import AS_TEXT, print_rows, print_value
 from ppl_models.files import replacing
-from ppl_models.report.style import save
+from ppl_models.plot_style import save
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -50,7 +50,7 @@ def run(args: argparse.Namespace, folder: Path) -> None:
     def fitted(name: str, model: Any, seed: int, data: Sequence[Any] = (train, test), **more: Any) -> ppl.Fit:
         began = time.perf_counter()
         fit = ppl.fit(model, data[0], method="em", num_topics=args.topics, seed=seed, **more)
-        seconds, steps = time.perf_counter() - began, len(fit.chain().statistics["objective"]) - 1
+        seconds, steps = time.perf_counter() - began, len(fit.chain().scores) - 1
         print(f"{name}, seed {seed}: {steps} steps after the start, {seconds:.0f} s", file=sys.stderr)
         scores.append(fit.score(data[1]).with_columns(model=pl.lit(name), seed=seed))
         return fit

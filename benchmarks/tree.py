@@ -14,8 +14,8 @@ from jax.experimental.sparse import BCSR
 from scipy import sparse
 
 from benchmarks import tree_baselines
-from ppl_inference.kernels import forest, tree
-from ppl_inference.markov_tree import MarkovTree
+from ppl_inference.declare.markov_tree import MarkovTree
+from ppl_inference.kernels.tree import forest, passes
 from ppl_models.corpus import Corpus
 
 PRIOR = 0.1
@@ -95,7 +95,7 @@ def compare_em(parents: np.ndarray, counts: sparse.csr_array, num_states: int, r
     def ours(schedule: forest.Schedule, by_message: BCSR, by_word: BCSR, tables: Tables) -> Any:
         log_initial, log_transition, log_words = map(jnp.log, tables)
         likelihood = _sparse_product(by_message, log_words)
-        result = tree.posterior(schedule, log_initial[None], log_transition[None], likelihood)
+        result = passes.posterior(schedule, log_initial[None], log_transition[None], likelihood)
         word_counts = _sparse_product(by_word, result.marginals)
         totals = Tables(result.root_counts[0], result.transition_counts[0], word_counts)
         return result.log_evidence, _maximise(totals)

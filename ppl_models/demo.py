@@ -6,11 +6,11 @@ from scipy.optimize import linear_sum_assignment
 
 from ppl_models import zoo
 from ppl_models.analysis.topics import lines
+from ppl_models.api.declaring import simulate
+from ppl_models.api.fit import fit
+from ppl_models.api.handle import Fit
 from ppl_models.corpus import Corpus
-from ppl_models.declaring import simulate
 from ppl_models.examples import skeleton
-from ppl_models.fitting.fit import Fit
-from ppl_models.fitting.running import fit
 
 TOPICS = {
     "baking": "bread dough flour oven yeast crust starter loaf knead butter sourdough proof crumb salt rye",
@@ -69,8 +69,8 @@ def forum(seed: int = 0) -> Corpus:
 
 def _topic_words(vocabulary: tuple[str, ...]) -> np.ndarray:
     weights = np.full((len(TOPICS), len(vocabulary)), 0.002)
-    for row, own in zip(weights, TOPICS.values()):
-        for rank, word in enumerate(own.split()):
+    for row, planted in zip(weights, TOPICS.values()):
+        for rank, word in enumerate(planted.split()):
             row[vocabulary.index(word)] = 1 / (rank + 3)
         row[[vocabulary.index(word) for word in _COMMON.split()]] = 0.06
     return weights / weights.sum(axis=1, keepdims=True)

@@ -19,9 +19,9 @@ from ppl_models.corpus import Corpus
 from ppl_models.errors import InputError
 
 if TYPE_CHECKING:
-    from ppl_inference.trace import Trace
+    from ppl_inference import Trace
 
-MOST_TOPICS = 10_000
+MAX_TOPICS = 10_000
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Model:
         return {p.name: p.default for p in parameters if p.default is not p.empty} | dict(self.keywords)
 
     def trace(self, corpus: Corpus) -> "Trace":
-        from ppl_inference.trace import trace
+        from ppl_inference import trace
 
         self._check()
         try:
@@ -82,15 +82,15 @@ class Model:
     def _check(self) -> None:
         for keyword, value in self.keywords.items():
             if not self.accepts(keyword):
-                own = ", ".join(list(inspect.signature(self.function).parameters)[1:]) or "none"
-                raise InputError(f"{self.name} has no keyword {keyword!r}; its keywords are: {own}.")
+                accepted = ", ".join(list(inspect.signature(self.function).parameters)[1:]) or "none"
+                raise InputError(f"{self.name} has no keyword {keyword!r}; its keywords are: {accepted}.")
             default = inspect.signature(self.function).parameters.get(keyword, inspect.Parameter.empty)
             is_number = type(getattr(default, "default", None)) in (int, float)
             if is_number and isinstance(value, str):
                 raise InputError(f"{keyword} must be a number, not {value!r}.")
         topics = self.keywords.get("num_topics", 1)
-        if not (isinstance(topics, Integral) and 1 <= int(topics) <= MOST_TOPICS):
-            raise InputError(f"num_topics must be a whole number from 1 to {MOST_TOPICS:,}, not {topics!r}.")
+        if not (isinstance(topics, Integral) and 1 <= int(topics) <= MAX_TOPICS):
+            raise InputError(f"num_topics must be a whole number from 1 to {MAX_TOPICS:,}, not {topics!r}.")
         try:
             inspect.signature(self.function).bind(None, **self.keywords)
         except TypeError as error:

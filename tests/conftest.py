@@ -8,7 +8,7 @@ import tempfile
 if "PPL_MODELS_CACHE" not in os.environ:
     os.environ["PPL_MODELS_CACHE"] = tempfile.mkdtemp(prefix="ppl-models-")
     atexit.register(shutil.rmtree, os.environ["PPL_MODELS_CACHE"], ignore_errors=True)
-# The tests' kernels are tiny, so compiling them well would only cost time.
-os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
 # JAX's caches hold millions of objects, and every full collection visits them all.
 gc.set_threshold(100_000, 20, 50)
+
+pytest_plugins = ["tests.fixtures"]

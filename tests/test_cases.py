@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 import ppl_models as ppl
-from ppl_inference import parallel
+from ppl_inference.runtime import threads
 from tests.analysis.planted import flow_fit, forum, planted
 
 
@@ -33,13 +33,13 @@ def test_two_deleted_commenters_are_two_unknown_authors_and_never_predicted():
 
 
 def test_a_seed_gives_one_fit_whether_shards_share_a_core_or_not(monkeypatch):
-    monkeypatch.setattr(parallel, "_LEAST_TO_SHARE", 1)
+    monkeypatch.setattr(threads, "_MIN_TO_SHARE", 1)
     corpus = ppl.Corpus.from_tokens([[word] * 33 for word in ("rain", "bread", "chess")] * 7)
 
     def draws(cores):
-        monkeypatch.setattr(parallel, "num_cores", lambda: cores)
+        monkeypatch.setattr(threads, "num_cores", lambda: cores)
         with ThreadPoolExecutor(cores) as pool:
-            monkeypatch.setattr(parallel, "_pool", pool)
+            monkeypatch.setattr(threads, "_pool", pool)
             return ppl.fit("lda", corpus, num_topics=3, num_draws=10, alpha=0.01).chain().draws
 
     np.testing.assert_equal(draws(1), draws(4))

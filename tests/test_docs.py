@@ -61,7 +61,7 @@ def write_inputs(folder, page):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "page",
-    [page for page in PAGES if commands(page) and page.name != "scaling.md"],
+    [page for page in PAGES if commands(page)],
     ids=lambda page: page.name,
 )
 def test_commands_run(page, tmp_path, monkeypatch):

@@ -51,23 +51,26 @@ class Annotator:
         tokens = getattr(self.corpus, self.tree.field)
         starts, stops = np.searchsorted(tokens.message, [rows, rows + 1])
         ids = (tokens.id[start:stop] for start, stop in zip(starts, stops))
-        found = (self.tree.vocabulary[own[self.levels[k, own] == level]] for own, k in zip(ids, topics))
-        return pl.Series([list(dict.fromkeys(own)) for own in found], dtype=pl.List(pl.String))
+        found = (
+            self.tree.vocabulary[token_ids[self.levels[k, token_ids] == level]]
+            for token_ids, k in zip(ids, topics)
+        )
+        return pl.Series([list(dict.fromkeys(words)) for words in found], dtype=pl.List(pl.String))
 
     def marked(self, texts: Sequence[str], topics: Sequence[int]) -> list[list[tuple[str, int]]]:
         """Each text cut at white space, with each piece's level under that text's topic."""
         pieces = [re.findall(r"\s+|\S+", text) for text in texts]
-        flat = pl.Series([piece for own in pieces for piece in own], dtype=pl.String)
+        flat = pl.Series([piece for cut in pieces for piece in cut], dtype=pl.String)
         try:
             tokens, _ = self.corpus.encoder.tokens(flat)
             ids, piece = self.tree.word_ids(tokens.strings)[tokens.id], tokens.message
         except InputError:  # a saved fit lacks its user's tokenizer
             ids, piece = self.tree.word_ids(flat.str.to_lowercase().to_list()), np.arange(len(flat))
-        topic = np.repeat(np.asarray(topics, int), [len(own) for own in pieces])
+        topic = np.repeat(np.asarray(topics, int), [len(cut) for cut in pieces])
         levels, known = np.zeros(len(flat), int), ids >= 0
         np.maximum.at(levels, piece[known], self.levels[topic[piece[known]], ids[known]])
         each = iter(levels.tolist())
-        return [[(text, next(each)) for text in own] for own in pieces]
+        return [[(text, next(each)) for text in cut] for cut in pieces]
 
     def examples(self, n: int) -> list[str]:
         """Short threads with sure labels, some depth and a change of topic, opening on different topics."""

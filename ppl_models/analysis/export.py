@@ -7,9 +7,9 @@ from pathlib import Path
 import networkx as nx
 import polars as pl
 
-from ppl_models.analysis.text import visible
 from ppl_models.errors import InputError
 from ppl_models.files import replacing
+from ppl_models.text import visible
 
 _GRAPH_WRITERS = {
     ".graphml": nx.write_graphml,

@@ -2,26 +2,25 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import jax
 import networkx as nx
 import numpy as np
 from scipy import sparse
 
-from ppl_inference.markov_tree import MarkovTree
+from ppl_inference import MarkovTree
 from ppl_models.analysis import words
+from ppl_models.analysis.sites import posterior_mean
 from ppl_models.analysis.tallies import Forest, Tally
+from ppl_models.analysis.topics import topic_word
+from ppl_models.compile_cache import use_compilation_cache
 from ppl_models.errors import InputError
-from ppl_models.fitting.resources import use_compilation_cache
-from ppl_models.fitting.schema import VOCABULARY, Schema
-
-if TYPE_CHECKING:
-    from ppl_models.fitting.fit import Fit
+from ppl_models.record.record import Record
+from ppl_models.record.schema import VOCABULARY, Schema
 
 _SMOOTHING = 0.1
 # A small corpus needs more labellings than a large one for equally steady statistics.
-_LABELLED_NODES, _FEWEST_LABELLINGS, _MOST_LABELLINGS = 200_000, 3, 20
+_LABELLED_NODES, _MIN_LABELLINGS, _MAX_LABELLINGS = 200_000, 3, 20
 
 
 def tree_sites(schema: Schema) -> list[str]:
@@ -44,7 +43,7 @@ def site_graph(schema: Schema) -> nx.DiGraph:
 class FittedTree:
     """`dim` names the tree's states, such as "topic" or "act", and `unit` its nodes."""
 
-    def __init__(self, fit: "Fit", site: str | None, chain: int | None) -> None:
+    def __init__(self, fit: Record, site: str | None, chain: int | None) -> None:
         sites = tree_sites(fit.schema)
         if not sites:
             raise InputError(
@@ -54,7 +53,7 @@ class FittedTree:
             raise InputError(f"{fit.name} has no tree {site!r}; it has {', '.join(sites)}.")
         self.fit, self.chain, self.site = fit, chain, site or sites[0]
         self.estimate, self.info = fit.chain(chain), fit.schema.trees[self.site]
-        self.dim = next(dim for dim, own in fit.schema.labels.items() if self.site in own.latents)
+        self.dim = next(dim for dim, labels in fit.schema.labels.items() if self.site in labels.latents)
         self.size = len(fit.schema.labels[self.dim].classes)
         (self.unit,) = fit.schema.sites[self.site].dims
         # The word fields that the tree's states have a say in.
@@ -76,7 +75,7 @@ class FittedTree:
 
     def _beliefs(self, site: str) -> np.ndarray:
         kept = self.estimate.beliefs.get(site)
-        return self.fit.posterior_mean(site, self.chain).values if kept is None else kept
+        return posterior_mean(self.fit, site, self.chain).values if kept is None else kept
 
     @cached_property
     def sizes(self) -> np.ndarray:
@@ -129,7 +128,7 @@ class FittedTree:
     def word_table(self) -> np.ndarray:
         """(state, word): the model's own table of each state's words, if it has one."""
         name = self._table_name(self.field)
-        return self.emission(self.field) if name is None else self.fit.topic_word(name, self.chain).values
+        return self.emission(self.field) if name is None else topic_word(self.fit, name, self.chain).values
 
     def word_ids(self, strings: list[str]) -> np.ndarray:
         """Each one's place in `vocabulary`, or -1."""
@@ -154,7 +153,7 @@ class FittedTree:
         schema, name = self.fit.schema, self._table_name(field)
         parents = {parent for site in schema.observing(field) for parent in schema.sites[site].parents}
         if name is not None and parents == {name, self.site}:
-            return self.fit.topic_word(name, self.chain).values
+            return topic_word(self.fit, name, self.chain).values
         return words.normalised((self._counts(field).T @ self.beliefs).T + _SMOOTHING)
 
     def log_emission(self, field: str) -> np.ndarray:
@@ -168,7 +167,7 @@ class FittedTree:
         which would pass for flow. So the words are shuffled, and both forests are labelled alike.
         """
         rng = np.random.default_rng(seed)
-        count = int(np.clip(_LABELLED_NODES // len(self.beliefs), _FEWEST_LABELLINGS, _MOST_LABELLINGS))
+        count = int(np.clip(_LABELLED_NODES // len(self.beliefs), _MIN_LABELLINGS, _MAX_LABELLINGS))
         shufflings = [self.forest.shuffling(rng) for _ in range(count)]
         if not self.fields:  # the states explain no words, so their labels are all there is to shuffle
             labels = self.beliefs.argmax(axis=1)

@@ -1,29 +1,26 @@
 """A fit as a notebook shows it."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from ppl_models.analysis import topics
+from ppl_models.analysis.topics import top_words
 from ppl_models.analysis.words import usage_by_topic
 from ppl_models.html_tables import html_table
+from ppl_models.record.record import Record, fields_with_topics
 
-if TYPE_CHECKING:
-    from ppl_models.fitting.fit import Fit
-
-_MOST_TOPICS, _WORDS = 30, 8
+_MAX_TOPICS, _WORDS = 30, 8
 
 
-def as_html(fit: "Fit") -> str:
+def as_html(fit: Record) -> str:
     """The largest topics of the first word field, as far as the fit holds them without its model."""
     sizes = fit.corpus.sizes()
     caption = f"{fit!r} on {sizes['threads']:,} threads and {sizes['tokens']:,} tokens"
-    field = next(iter(topics.fields_with_topics(fit)), None)
+    field = next(iter(fields_with_topics(fit)), None)
     if not field or (usage := fit.chain().usage.get(fit.schema.topics[field].source)) is None:
         return html_table(caption, [])
     shares = usage_by_topic(fit, fit.schema.topics[field], usage) / usage.sum()
-    words = topics.lines(fit.topics(_WORDS, field=field))["words"]
-    largest = sorted(np.argsort(-shares, kind="stable")[:_MOST_TOPICS].tolist())
+    words = topics.lines(top_words(fit, _WORDS, field=field))["words"]
+    largest = sorted(np.argsort(-shares, kind="stable")[:_MAX_TOPICS].tolist())
     caption += f": the {len(largest)} largest topics" if len(largest) < len(shares) else ""
     rows = [(topic, f"{shares[topic]:.1%}", words[topic]) for topic in largest]
     return html_table(caption, rows, ("topic", "share", field.replace("_", " ")))

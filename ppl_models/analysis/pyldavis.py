@@ -1,26 +1,25 @@
 """A fit as the arguments of `pyLDAvis.prepare`."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy.spatial import distance
 
-from ppl_models.analysis.topics import word_fields
+from ppl_models.analysis.topics import topic_word
 from ppl_models.errors import InputError
+from ppl_models.prediction.shares import transform
+from ppl_models.record.record import Record, word_fields
 
-if TYPE_CHECKING:
-    from ppl_models.fitting.fit import Fit
 
-
-def arrays(fit: "Fit", field: str | None = None) -> dict[str, Any]:
-    """The documents are those of `fit.transform()`, less any without a word in this field."""
+def arrays(fit: Record, field: str | None = None) -> dict[str, Any]:
+    """The documents are those of `transform(fit)`, less any without a word in this field."""
     fields = word_fields(fit)
     if (field := field or fields[0]) not in fields:
         raise InputError(f"{fit.name} has no topics over {field!r}; it has them over {', '.join(fields)}.")
-    tokens, shares = getattr(fit.corpus, field), fit.transform()
+    tokens, shares = getattr(fit.corpus, field), transform(fit)
     lengths = np.bincount(tokens.message if "id" in shares.columns else tokens.thread, minlength=len(shares))
     return {
-        "topic_term_dists": fit.topic_word(field).values,
+        "topic_term_dists": topic_word(fit, field).values,
         "doc_topic_dists": shares.drop("thread_id", "id", strict=False).to_numpy()[lengths > 0],
         "doc_lengths": lengths[lengths > 0],
         "vocab": list(tokens.vocabulary),

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ppl_inference.ancestry import depths
+from ppl_inference import depths
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,9 @@ class Tally:
     size: int
 
     def _count(self, nodes: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
-        return np.mean([np.bincount(own[nodes], weights, self.size) for own in self.labels], axis=0)
+        return np.mean(
+            [np.bincount(labelling[nodes], weights, self.size) for labelling in self.labels], axis=0
+        )
 
     @cached_property
     def pairs(self) -> np.ndarray:

@@ -1,16 +1,14 @@
 """The messages that show each topic best."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import polars as pl
 
 from ppl_models.analysis import words
-from ppl_models.analysis.topics import check_counts, top, word_fields
+from ppl_models.analysis.topics import topic_word
 from ppl_models.corpus.tokens import message_texts
-
-if TYPE_CHECKING:
-    from ppl_models.fitting.fit import Fit
+from ppl_models.errors import check_counts
+from ppl_models.ranking import top
+from ppl_models.record.record import Record, word_fields
 
 _CORE_WORDS = 100
 # Added to each message's length, so that two apt words do not beat an apt paragraph.
@@ -18,16 +16,18 @@ _PADDING = 15
 _CANDIDATES = 40
 
 
-def typical_messages(fit: "Fit", n: int = 3, chain: int | None = None) -> pl.DataFrame:
+def typical_messages(fit: Record, n: int = 3, chain: int | None = None) -> pl.DataFrame:
     """topic, rank, id, thread_id, author, score, text: the messages richest in each topic's own words."""
     scores = np.zeros((len(fit.corpus.table), fit.num_topics), np.float32)
     for field in word_fields(fit):
-        own = purity(fit, field, fit.topic_word(field, chain).values, words.topic_counts(fit, field, chain))
-        scores = np.maximum(scores, own)
+        field_purity = purity(
+            fit, field, topic_word(fit, field, chain).values, words.topic_counts(fit, field, chain)
+        )
+        scores = np.maximum(scores, field_purity)
     return best_messages(fit, scores, words.message_topics(fit, chain), n)
 
 
-def purity(fit: "Fit", field: str, table: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+def purity(fit: Record, field: str, table: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """(message, topic): the mean strength of a message's distinct words, among a topic's likeliest."""
     tokens, core = getattr(fit.corpus, field), np.zeros(table.shape, bool)
     np.put_along_axis(core, top(table, _CORE_WORDS), True, axis=1)
@@ -36,7 +36,7 @@ def purity(fit: "Fit", field: str, table: np.ndarray, sizes: np.ndarray) -> np.n
     return present @ weights / (present.sum(axis=1)[:, None] + _PADDING)
 
 
-def best_messages(fit: "Fit", scores: np.ndarray, beliefs: np.ndarray | None, n: int) -> pl.DataFrame:
+def best_messages(fit: Record, scores: np.ndarray, beliefs: np.ndarray | None, n: int) -> pl.DataFrame:
     """Each message stands for its likeliest topic alone. Copies, such as a bot's, count once."""
     check_counts(n=n)
     label = (scores if beliefs is None else beliefs).argmax(axis=1)

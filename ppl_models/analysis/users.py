@@ -1,32 +1,29 @@
 """Who writes about what, and who is like whom."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import polars as pl
 
 from ppl_models.analysis import words
-from ppl_models.analysis.topics import check_counts, ranked, top
-from ppl_models.errors import InputError
+from ppl_models.analysis.topics import topic_word
+from ppl_models.errors import InputError, check_counts
+from ppl_models.ranking import ranked, top
+from ppl_models.record.record import Record
 
-if TYPE_CHECKING:
-    from ppl_models.fitting.fit import Fit
 
-
-def messages_by_author(fit: "Fit") -> np.ndarray:
+def messages_by_author(fit: Record) -> np.ndarray:
     """For each named author."""
     messages = fit.corpus.messages
     return np.bincount(messages.author[messages.known], minlength=len(fit.corpus.encoder.authors))
 
 
-def author_topics(fit: "Fit", chain: int | None = None) -> np.ndarray:
+def author_topics(fit: Record, chain: int | None = None) -> np.ndarray:
     """(named author, topic): how much each wrote in each topic.
 
     From the model's topic-author table, its authors' topic shares, or its messages' topics, whichever it has.
     """
     corpus, estimate, named = fit.corpus, fit.chain(chain), len(fit.corpus.encoder.authors)
     if named and "authors" in fit.schema.topics:
-        table = fit.topic_word("authors", chain).values
+        table = topic_word(fit, "authors", chain).values
         weights = (table * words.topic_counts(fit, "authors", chain)[:, None]).T[:named]
         if fit.schema.sites[fit.schema.topics["authors"].site].observes[0] == "replies":
             weights[~np.isin(np.arange(len(weights)), fit.repliers)] = 0  # the others have only the prior
@@ -43,7 +40,7 @@ def author_topics(fit: "Fit", chain: int | None = None) -> np.ndarray:
     raise InputError(f"{reason}, so nothing can be said of users.")
 
 
-def leading_authors(fit: "Fit", n: int = 5, chain: int | None = None) -> pl.DataFrame:
+def leading_authors(fit: Record, n: int = 5, chain: int | None = None) -> pl.DataFrame:
     """topic, rank, author, share: who wrote most of each topic, among named authors."""
     check_counts(n=n)
     shares = words.normalised(author_topics(fit, chain).T)
@@ -52,7 +49,7 @@ def leading_authors(fit: "Fit", n: int = 5, chain: int | None = None) -> pl.Data
     return pl.DataFrame({"topic": topic, "rank": rank, "author": names, "share": shares[topic, author]})
 
 
-def like_minded(fit: "Fit", n: int = 3, num_users: int = 200, chain: int | None = None) -> pl.DataFrame:
+def like_minded(fit: Record, n: int = 3, num_users: int = 200, chain: int | None = None) -> pl.DataFrame:
     """author, messages, rank, other, similarity, topic: the nearest `n` among the `num_users` most active.
 
     Similarity is the Bhattacharyya coefficient of two users' topic shares, and `topic` adds most to it.

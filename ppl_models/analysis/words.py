@@ -1,16 +1,14 @@
 """How large each topic is, and which words belong to it."""
 
 from collections.abc import Collection
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import sparse
 
-from ppl_models.analysis.topics import term_score, top
-
-if TYPE_CHECKING:
-    from ppl_models.fitting.fit import Fit
-    from ppl_models.fitting.schema import Emission
+from ppl_models.analysis.topics import term_score, topic_word
+from ppl_models.ranking import top
+from ppl_models.record.record import Record
+from ppl_models.record.schema import Emission
 
 _MIXTURE_STEPS = 30
 
@@ -31,13 +29,13 @@ def normalised(weights: np.ndarray) -> np.ndarray:
     return np.divide(weights, totals, np.full(weights.shape, 1 / weights.shape[-1]), where=totals > 0)
 
 
-def topic_counts(fit: "Fit", field: str, chain: int | None = None) -> np.ndarray:
+def topic_counts(fit: Record, field: str, chain: int | None = None) -> np.ndarray:
     """The expected number of a field's tokens, or of replies for "authors", that each topic gave."""
     emission, estimate = fit.schema.topics[field], fit.chain(chain)
     if emission.source in estimate.usage:
         return usage_by_topic(fit, emission, estimate.usage[emission.source])
     # A table that the model computes has no counts of its own: fit the topics' weights to the totals.
-    table = fit.topic_word(field, chain).values
+    table = topic_word(fit, field, chain).values
     seen = fit.corpus.replies("comment").author if field == "authors" else getattr(fit.corpus, field).id
     totals, counts = np.bincount(seen, minlength=table.shape[1]), np.ones(len(table))
     for _ in range(_MIXTURE_STEPS):
@@ -45,7 +43,7 @@ def topic_counts(fit: "Fit", field: str, chain: int | None = None) -> np.ndarray
     return counts
 
 
-def usage_by_topic(fit: "Fit", emission: "Emission", usage: np.ndarray) -> np.ndarray:
+def usage_by_topic(fit: Record, emission: Emission, usage: np.ndarray) -> np.ndarray:
     """(..., topic), from the (..., row) usage of a table that may have further axes."""
     leading = usage.shape[:-1]
     rows = usage.reshape(*leading, *fit.schema.sites[emission.source].shape[:-1])
@@ -64,11 +62,11 @@ def names(table: np.ndarray, vocabulary: np.ndarray, n: int = 3) -> list[str]:
     return [" ".join(vocabulary[best]) for best in top(scores, n)]
 
 
-def message_topics(fit: "Fit", chain: int | None = None) -> np.ndarray | None:
+def message_topics(fit: Record, chain: int | None = None) -> np.ndarray | None:
     """(message, topic), if the model gives each message one topic."""
     beliefs = fit.chain(chain).beliefs
     latents = fit.schema.labels["topic"].latents if fit.num_topics else ()
-    own = (
+    candidates = (
         beliefs[name] for name in latents if name in beliefs and fit.schema.sites[name].dims == ("message",)
     )
-    return next(own, None)
+    return next(candidates, None)

@@ -4,12 +4,12 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from ppl_models.analysis.text import printable
 from ppl_models.cli import models
 from ppl_models.cli.inputs import add_input_options, read_inputs
 from ppl_models.cli.output import add_json_option, print_rows
 from ppl_models.cli.preprocessing import add_preprocessing_options, preprocessing_options
 from ppl_models.errors import InputError
+from ppl_models.text import printable
 
 _PLOTS = (".png", ".svg", ".pdf")
 
@@ -68,7 +68,7 @@ def run(args: argparse.Namespace) -> None:
     for out in filter(None, (args.csv, args.plot)):
         models.check_output(out, args.files)
     from ppl_models.analysis.export import write_csv
-    from ppl_models.evaluation.compare import compare
+    from ppl_models.comparing.compare import compare
     from ppl_models.evaluation.tables import legend, readable
 
     table = compare(
@@ -87,7 +87,7 @@ def run(args: argparse.Namespace) -> None:
         write_csv(table, args.csv)
     if args.plot:
         from ppl_models.evaluation.plot import plot_comparison
-        from ppl_models.report.style import save
+        from ppl_models.plot_style import save
 
         save(plot_comparison(table), args.plot)
     print_rows(table if args.json else readable(table), args)

@@ -8,7 +8,7 @@ from ppl_models.cli.output import add_json_option, print_rows
 from ppl_models.errors import InputError
 
 if TYPE_CHECKING:
-    from ppl_models.fitting.fit import Fit
+    from ppl_models.api.handle import Fit
 
 TABLES = ("chains", "moves", "rhat", "ranges", "topics", "predictive", "variants")
 
@@ -44,13 +44,17 @@ def run(args: argparse.Namespace) -> None:
     each = {args.fits[0]: result, **result.others}
     if args.json and not args.table:
         print_rows(
-            result.variants.with_columns(verdict=pl.Series([own.verdict for own in each.values()])), args
+            result.variants.with_columns(
+                verdict=pl.Series([diagnosis.verdict for diagnosis in each.values()])
+            ),
+            args,
         )
     elif args.table == "variants":
         print_rows(result.variants, args)
     elif args.table:
         frames = [
-            getattr(own, args.table).select(pl.lit(name).alias("fit"), pl.all()) for name, own in each.items()
+            getattr(diagnosis, args.table).select(pl.lit(name).alias("fit"), pl.all())
+            for name, diagnosis in each.items()
         ]
         print_rows(pl.concat(frames), args)
     else:
@@ -59,7 +63,7 @@ def run(args: argparse.Namespace) -> None:
 
 def _load(paths: list[str], models: list[str]) -> dict[str, "Fit"]:
     """Each model goes to the fits of a function of its name; a lone model, to a lone fit whatever its name."""
-    from ppl_models.fitting.storage import load
+    from ppl_models.api.handle import load
     from ppl_models.models import resolve
 
     if len(paths) == len(models) == 1:

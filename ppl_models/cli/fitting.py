@@ -14,7 +14,7 @@ from ppl_models.cli.preprocessing import add_preprocessing_options, build_corpus
 from ppl_models.errors import InputError
 
 if TYPE_CHECKING:
-    from ppl_models.fitting.fit import Fit
+    from ppl_models.api.handle import Fit
 
 
 def register(commands: Any) -> None:
@@ -61,7 +61,7 @@ def run_models(args: argparse.Namespace) -> None:
 
 
 def run_explain(args: argparse.Namespace) -> None:
-    from ppl_models.declaring import explain
+    from ppl_models.api.declaring import explain
 
     corpus = build_corpus(read_inputs(args)[0], args) if args.files else None
     text = explain(args.model, corpus, **models.fit_options(args))
@@ -75,7 +75,7 @@ def run_explain(args: argparse.Namespace) -> None:
 
 
 def run_check(args: argparse.Namespace) -> None:
-    from ppl_models.declaring import check
+    from ppl_models.api.declaring import check
 
     result = check(args.model)
     if not result:
@@ -88,7 +88,7 @@ def run_fit(args: argparse.Namespace) -> None:
         models.check_output(args.out, args.files)
     if (args.coordinator, args.processes, args.process_index) != (None, None, None):
         return _fit_together(args)
-    from ppl_models.fitting.running import fit
+    from ppl_models.api.fit import fit
     from ppl_models.models import resolve
 
     model, checkpoint = resolve(args.model), Path(f"{args.out}.checkpoint")
@@ -102,8 +102,8 @@ def run_fit(args: argparse.Namespace) -> None:
 
 
 def _fit_together(args: argparse.Namespace) -> None:
-    from ppl_inference.cluster import Cluster
-    from ppl_models.fitting.running import fit
+    from ppl_inference import Cluster
+    from ppl_models.api.fit import fit
 
     if None in (args.coordinator, args.processes, args.process_index) or args.resume:
         raise InputError(

@@ -54,7 +54,7 @@ def run_flow(args: argparse.Namespace) -> None:
 def _table(flow: "Flow", args: argparse.Namespace) -> "pl.DataFrame":
     import polars as pl
 
-    from ppl_models.analysis.text import short
+    from ppl_models.text import short
 
     asked = any(value is not None for value in (args.message, args.text, args.author))
     implied = {"next"} if asked else set()

@@ -8,7 +8,7 @@ from ppl_models.errors import InputError
 from ppl_models.files import check_writable
 
 if TYPE_CHECKING:
-    from ppl_models.fitting.fit import Fit
+    from ppl_models.api.handle import Fit
 
 MODEL_HELP = "a zoo name or file.py:function, with any :key=value after it, as in link_lda:count_by=comment"
 
@@ -54,7 +54,7 @@ def add_saved_fit(parser: argparse.ArgumentParser) -> None:
 
 
 def saved_fit(args: argparse.Namespace) -> "Fit":
-    from ppl_models.fitting.storage import load
+    from ppl_models.api.handle import load
 
     return load(args.fit, args.model)
 

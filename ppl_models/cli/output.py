@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from datetime import date
 from typing import TYPE_CHECKING, Any
 
-from ppl_models.analysis.text import aligned, printable, table_lines
+from ppl_models.text import aligned, printable, table_lines
 
 if TYPE_CHECKING:
     import polars as pl

@@ -23,7 +23,7 @@ def register(commands: Any) -> None:
 
 
 def run_report(args: argparse.Namespace) -> None:
-    from ppl_models.fitting.storage import load
+    from ppl_models.api.handle import load
 
     models.check_output(args.out, [args.fit, *args.others, *filter(None, [args.comparison])])
     comparison = _table(args.comparison) if args.comparison else None

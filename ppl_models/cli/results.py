@@ -9,8 +9,8 @@ from ppl_models.cli.inputs import add_input_options, read_inputs
 from ppl_models.cli.output import add_json_option, print_rows
 
 if TYPE_CHECKING:
+    from ppl_models.api.handle import Fit
     from ppl_models.corpus import Corpus
-    from ppl_models.fitting.fit import Fit
 
 
 def register(commands: Any) -> None:

@@ -9,7 +9,7 @@ import polars as pl
 from ppl_models.corpus import columns, derived, history, threads, vocabulary
 from ppl_models.corpus.arrays import Ints, factorise, renumbering, run_starts
 from ppl_models.corpus.contents import Contents
-from ppl_models.corpus.encoder import Encoder, Splitting
+from ppl_models.corpus.encoding import Encoding, Splitting
 from ppl_models.corpus.options import Options, Tokenizer
 from ppl_models.corpus.tokens import (
     Tokens,
@@ -52,19 +52,19 @@ def train_on_tokens(documents: Iterable[Iterable[str]]) -> Contents:
     return replace(contents, sentence_start=run_starts(contents.message))
 
 
-def encode_messages(encoder: Encoder, table: pl.DataFrame) -> Contents:
+def encode_messages(encoder: Encoding, table: pl.DataFrame) -> Contents:
     table, posts = _rooted(table, encoder.options, keep_lone_posts=True)
     tokens, counts = encoder.tokens(message_texts(table))
     counts = {"deleted_bodies": int(is_deleted(table).sum()), "posts_above_roots": posts} | counts
     return _encode(encoder, table, tokens, counts)
 
 
-def encode_tokens(encoder: Encoder, documents: Iterable[Iterable[str]]) -> Contents:
+def encode_tokens(encoder: Encoding, documents: Iterable[Iterable[str]]) -> Contents:
     contents = _encode(encoder, *_documents(documents), {})
     return replace(contents, sentence_start=run_starts(contents.message))
 
 
-def encode_contents(encoder: Encoder, source: Contents) -> Contents:
+def encode_contents(encoder: Encoding, source: Contents) -> Contents:
     """Another corpus's tokens, matched by string."""
     tokens = Tokens(source.word, source.message, list(source.encoder.vocabulary))
     contents = _encode(encoder, source.table, tokens, {})
@@ -124,7 +124,7 @@ def _train(
     )
     codes, names = factorise(table["author"])
     wide = derived.with_all(table)
-    encoder = Encoder(
+    encoder = Encoding(
         options=options,
         splitting=splitting,
         vocabulary=tuple(tokens.strings),
@@ -139,14 +139,14 @@ def _train(
     return _contents(encoder, table, tokens, counts | pruned, _own_slots(codes, len(names)), ())
 
 
-def _encode(encoder: Encoder, table: pl.DataFrame, tokens: Tokens, counts: dict[str, int]) -> Contents:
+def _encode(encoder: Encoding, table: pl.DataFrame, tokens: Tokens, counts: dict[str, int]) -> Contents:
     ids = encoder.word_ids(tokens.strings)
     seen = tokens.recoded(ids, [])
     unseen = {"unseen_words": int((ids < 0).sum()), "unseen_tokens": len(tokens) - len(seen)}
     return _with_authors(encoder, table, seen, counts | unseen)
 
 
-def _with_authors(encoder: Encoder, table: pl.DataFrame, seen: Tokens, counts: dict[str, int]) -> Contents:
+def _with_authors(encoder: Encoding, table: pl.DataFrame, seen: Tokens, counts: dict[str, int]) -> Contents:
     """New data whose tokens already have the encoder's ids."""
     in_post = threads.is_post(table)[seen.message]
     codes, names = factorise(table["author"])
@@ -169,7 +169,7 @@ def _own_slots(author: Ints, first: int) -> Ints:
 
 
 def _contents(
-    encoder: Encoder,
+    encoder: Encoding,
     table: pl.DataFrame,
     tokens: Tokens,
     counts: dict[str, int],

@@ -10,13 +10,13 @@ import polars as pl
 
 from ppl_models.corpus import threads
 from ppl_models.corpus.arrays import Ints, Mask, run_starts
-from ppl_models.corpus.encoder import Encoder
+from ppl_models.corpus.encoding import Encoding
 from ppl_models.corpus.tokens import message_texts, split_sentences
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Contents:
-    encoder: Encoder
+    encoder: Encoding
     table: pl.DataFrame
     counts: Mapping[str, int]
 

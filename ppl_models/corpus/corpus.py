@@ -2,9 +2,9 @@
 
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import polars as pl
@@ -12,10 +12,10 @@ import polars as pl
 from ppl_models.corpus import building, placeholders, probing, simulated, storage
 from ppl_models.corpus.arrays import Ints, Mask
 from ppl_models.corpus.contents import Contents
-from ppl_models.corpus.encoder import FIELDS, Encoder
+from ppl_models.corpus.encoding import Encoding
 from ppl_models.corpus.history import COLUMNS, History, activity_of
 from ppl_models.corpus.options import Tokenizer, choose_options
-from ppl_models.corpus.views import Messages, Replies, Sentences, Threads, Words, count_replies
+from ppl_models.corpus.plates import Views
 from ppl_models.errors import InputError
 from ppl_models.html_tables import html_table
 from ppl_models.reading import read
@@ -28,14 +28,33 @@ class NoWords(InputError):
     """Preprocessing left no word to fit."""
 
 
-class Corpus:
-    """Threads, messages, authors and words. Views are made on first use and then kept."""
+class Encoder(Encoding):
+    """What a corpus learned from its training data, with the means to read new data in the same way."""
+
+    def encode(self, messages: Any) -> "Corpus":
+        """New messages, a Corpus or lists of tokens, under the training vocabularies and author indices."""
+        if isinstance(messages, Corpus):
+            source = messages.contents
+            return Corpus(source if source.encoder == self else building.encode_contents(self, source))
+        if isinstance(messages, list | tuple) and all(
+            isinstance(d, list | tuple | np.ndarray) for d in messages[:1]
+        ):
+            return Corpus(building.encode_tokens(self, messages))
+        if isinstance(messages, pl.DataFrame) and messages.is_empty():
+            return Corpus(building.encode_tokens(self, []))
+        return Corpus(building.encode_messages(self, read(messages)))
+
+
+class Corpus(Views):
+    """Threads, messages, authors and words."""
 
     def __init__(self, contents: Contents) -> None:
         if not isinstance(contents, Contents):
             raise InputError("make a corpus with Corpus.from_messages or Corpus.from_tokens.")
-        self.contents = contents
-        self._replies: dict[str, Replies] = {}
+        if not isinstance(contents.encoder, Encoder):
+            learnt = {part.name: getattr(contents.encoder, part.name) for part in fields(Encoding)}
+            contents = replace(contents, encoder=Encoder(**learnt))
+        super().__init__(contents)
 
     @classmethod
     def from_messages(
@@ -76,13 +95,8 @@ class Corpus:
         return storage.to_arrays(self.contents, text)
 
     @property
-    def table(self) -> pl.DataFrame:
-        """The message table; row i is message i."""
-        return self.contents.table
-
-    @property
     def encoder(self) -> Encoder:
-        return self.contents.encoder
+        return cast(Encoder, self.contents.encoder)
 
     @property
     def counts(self) -> dict[str, int]:
@@ -99,15 +113,6 @@ class Corpus:
         """The messages that `with_placeholders` or `padded` added."""
         return self.contents.placeholder
 
-    @property
-    def num_threads(self) -> int:
-        return len(self.threads)
-
-    @property
-    def num_authors(self) -> int:
-        """Named authors, and one more for each message by an unknown author."""
-        return self.contents.num_authors
-
     @cached_property
     def thread_ids(self) -> list[str]:
         return self.table["thread_id"].filter(self.contents.is_post).to_list()
@@ -115,42 +120,6 @@ class Corpus:
     @cached_property
     def message_ids(self) -> list[str]:
         return self.table["id"].to_list()
-
-    @cached_property
-    def authors(self) -> list[str | None]:
-        """The name at each author index; None for an unknown author."""
-        unknown = [None] * (self.encoder.num_author_slots - len(self.encoder.authors))
-        return [*self.encoder.authors, *unknown, *self.contents.new_authors]
-
-    @cached_property
-    def messages(self) -> Messages:
-        return Messages(self.contents)
-
-    @cached_property
-    def threads(self) -> Threads:
-        return Threads(self.contents)
-
-    @cached_property
-    def sentences(self) -> Sentences:
-        return Sentences(self.contents)
-
-    @cached_property
-    def words(self) -> Words:
-        return Words(self.contents, "words")
-
-    @cached_property
-    def post_words(self) -> Words:
-        return Words(self.contents, "post_words")
-
-    @cached_property
-    def comment_words(self) -> Words:
-        return Words(self.contents, "comment_words")
-
-    def replies(self, count_by: str) -> Replies:
-        """A unit for each comment word ("verbosity"), author in a thread ("response") or "comment"."""
-        if count_by not in self._replies:
-            self._replies[count_by] = count_replies(self.contents, self.comment_words, count_by)
-        return self._replies[count_by]
 
     @property
     def history(self) -> History:
@@ -196,21 +165,6 @@ class Corpus:
         later = self.contents.later
         return None if later is None else self.history.answers(self.table, later)
 
-    def axes(self) -> dict[str, int]:
-        """The size of the thread, message and author axes, and of those of the views used so far."""
-        sizes = {"thread": self.num_threads, "message": len(self.table), "author": self.num_authors}
-        fields = [vars(self)[field] for field in FIELDS if field in vars(self)]
-        if "sentences" in vars(self) or any("sentence" in vars(words) for words in fields):
-            sizes["sentence"] = len(self.sentences)
-        for words in fields:
-            sizes |= {words.field: len(words), f"{words.field}_vocabulary": words.vocab_size}
-        sizes |= {f"replies_{count_by}": len(replies) for count_by, replies in self._replies.items()}
-        for rows in (self.messages, self.threads):
-            for (kind, name), view in rows.asked.items():
-                if kind == "lists":
-                    sizes[f"{rows.scope}_lists_{name}"] = len(view)
-        return sizes
-
     def probe(self) -> "Corpus":
         """A small corpus like this one whose axes differ in size from each other and from all of these."""
         return Corpus(probing.probe(self.contents, self.axes().values()))
@@ -244,8 +198,10 @@ class Corpus:
 
     def shares_a_post(self, other: "Corpus") -> bool:
         """Ids alone do not tell: tables without any are numbered from the same start."""
-        own, theirs = (corpus.table[corpus.threads.post] for corpus in (self, other))
-        return len(own.join(theirs, on=["id", "author", "created", "text"], how="semi", nulls_equal=True)) > 0
+        ours, theirs = (corpus.table[corpus.threads.post] for corpus in (self, other))
+        return (
+            len(ours.join(theirs, on=["id", "author", "created", "text"], how="semi", nulls_equal=True)) > 0
+        )
 
     def with_observed(
         self, changes: Sequence[tuple[Any, Any]], truth: Mapping[str, Any] | None = None
@@ -295,15 +251,6 @@ class Corpus:
         )
 
 
-def encode(encoder: Encoder, messages: Any) -> Corpus:
-    """What `Encoder.encode` does."""
-    if isinstance(messages, Corpus):
-        source = messages.contents
-        return Corpus(source if source.encoder == encoder else building.encode_contents(encoder, source))
-    if isinstance(messages, list | tuple) and all(
-        isinstance(d, list | tuple | np.ndarray) for d in messages[:1]
-    ):
-        return Corpus(building.encode_tokens(encoder, messages))
-    if isinstance(messages, pl.DataFrame) and messages.is_empty():
-        return Corpus(building.encode_tokens(encoder, []))
-    return Corpus(building.encode_messages(encoder, read(messages)))
+def as_corpus(corpus: Any) -> Corpus:
+    """With no view in use yet, so that its axes are those that one model reads."""
+    return Corpus(corpus.contents) if isinstance(corpus, Corpus) else Corpus.from_messages(corpus)

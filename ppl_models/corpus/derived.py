@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from ppl_inference.ancestry import depths
+from ppl_inference import depths
 from ppl_models.corpus import threads
 
 NAMES = ("year", "depth", "replies", "links")

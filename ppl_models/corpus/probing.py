@@ -13,7 +13,7 @@ import polars as pl
 
 from ppl_models.corpus.arrays import Ints, owners, run_starts
 from ppl_models.corpus.contents import Contents
-from ppl_models.corpus.encoder import FIELDS, Encoder
+from ppl_models.corpus.encoding import FIELDS, Encoding
 from ppl_models.corpus.tokens import joined
 from ppl_models.corpus.views import Messages, Sentences, Threads, Words, count_replies
 from ppl_models.errors import InputError
@@ -81,7 +81,7 @@ def _draw(real: Contents, rng: np.random.Generator) -> Contents:
     )
 
 
-def _dummy_words(real: Encoder, size: int, rng: np.random.Generator) -> tuple[Encoder, Ints]:
+def _dummy_words(real: Encoding, size: int, rng: np.random.Generator) -> tuple[Encoding, Ints]:
     """Vocabularies that dummies lengthen, each by another number, and `size` tokens of those."""
     # Every message can use the first dummies; the last is in `words` alone.
     first = len(real.vocabulary)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -11,13 +11,11 @@ import polars as pl
 from ppl_models.corpus import derived
 from ppl_models.corpus.arrays import MICROSECONDS_A_DAY, grouped, run_starts
 from ppl_models.corpus.contents import Contents
-from ppl_models.corpus.encoder import FIELDS
+from ppl_models.corpus.encoding import FIELDS
+from ppl_models.corpus.plates import Views
 from ppl_models.corpus.tokens import joined
 from ppl_models.corpus.views import COUNT_BY
 from ppl_models.errors import InputError
-
-if TYPE_CHECKING:
-    from ppl_models.corpus.corpus import Corpus
 
 type Key = tuple[str, ...]
 
@@ -25,7 +23,7 @@ _ATTRIBUTES = {"numbers": ("value", "standard"), "categories": ("id",), "lists":
 
 
 def with_observed(
-    corpus: "Corpus", changes: Sequence[tuple[Any, Any]], truth: Mapping[str, Any] | None
+    corpus: Views, changes: Sequence[tuple[Any, Any]], truth: Mapping[str, Any] | None
 ) -> Contents:
     contents = replace(corpus.contents, truth=truth)
     fields = {}
@@ -44,7 +42,7 @@ def with_observed(
     return _with_words(contents, corpus.contents, fields, "sentence" in corpus.axes()) if fields else contents
 
 
-def _find(corpus: "Corpus", original: Any) -> Key:
+def _find(corpus: Views, original: Any) -> Key:
     if (key := identify(corpus, original)) is not None:
         return key
     raise InputError(
@@ -53,7 +51,7 @@ def _find(corpus: "Corpus", original: Any) -> Key:
     )
 
 
-def identify(corpus: "Corpus", original: Any) -> Key | None:
+def identify(corpus: Views, original: Any) -> Key | None:
     """Which of the corpus's arrays this is. Identity decides; among equal arrays, one of a view in use."""
     in_use = list(_observable(corpus))
     for key, array in in_use:
@@ -66,7 +64,7 @@ def identify(corpus: "Corpus", original: Any) -> Key | None:
     return next((key for key, array in twins if np.array_equal(array, original)), None)
 
 
-def _observable(corpus: "Corpus") -> Iterator[tuple[Key, np.ndarray]]:
+def _observable(corpus: Views) -> Iterator[tuple[Key, np.ndarray]]:
     axes = corpus.axes()
     for field in FIELDS:
         if field in axes:
@@ -80,8 +78,8 @@ def _observable(corpus: "Corpus") -> Iterator[tuple[Key, np.ndarray]]:
                 yield (rows.scope, kind, name, attribute), getattr(view, attribute)
 
 
-def _fully_opened(corpus: "Corpus") -> "Corpus":
-    twin = type(corpus)(corpus.contents)
+def _fully_opened(corpus: Views) -> Views:
+    twin = Views(corpus.contents)
     for field in FIELDS:
         getattr(twin, field)
     for count_by in COUNT_BY:
@@ -130,7 +128,7 @@ def _with_words(contents: Contents, source: Contents, fields: dict[str, np.ndarr
     )
 
 
-def with_authors(corpus: "Corpus", rows: np.ndarray, drawn: np.ndarray) -> Contents:
+def with_authors(corpus: Views, rows: np.ndarray, drawn: np.ndarray) -> Contents:
     """With these authors for these messages. Unknown authors stay unknown."""
     contents = corpus.contents
     author = contents.author.copy()
@@ -140,10 +138,10 @@ def with_authors(corpus: "Corpus", rows: np.ndarray, drawn: np.ndarray) -> Conte
     return replace(contents, table=table, author=author)
 
 
-def _with_repliers(contents: Contents, corpus: "Corpus", count_by: str, drawn: np.ndarray) -> Contents:
+def _with_repliers(contents: Contents, corpus: Views, count_by: str, drawn: np.ndarray) -> Contents:
     """A message takes the author of its first unit."""
     unit = corpus.replies(count_by).of_message
-    contents = with_authors(type(corpus)(contents), unit >= 0, drawn[unit[unit >= 0]])
+    contents = with_authors(Views(contents), unit >= 0, drawn[unit[unit >= 0]])
     responder = word_author = None
     if count_by == "response":
         responder = np.maximum(unit, 0)
@@ -153,7 +151,7 @@ def _with_repliers(contents: Contents, corpus: "Corpus", count_by: str, drawn: n
     return replace(contents, responder=responder, word_author=word_author)
 
 
-def _with_column(contents: Contents, corpus: "Corpus", key: Key, new: np.ndarray) -> Contents:
+def _with_column(contents: Contents, corpus: Views, key: Key, new: np.ndarray) -> Contents:
     scope, kind, name, attribute = key
     view = getattr(getattr(corpus, scope), kind)(name)
     rows = corpus.threads.post if scope == "threads" else np.arange(len(contents.table))

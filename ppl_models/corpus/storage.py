@@ -11,7 +11,7 @@ import polars as pl
 from ppl_models.corpus import columns
 from ppl_models.corpus.arrays import owners, run_starts
 from ppl_models.corpus.contents import Contents
-from ppl_models.corpus.encoder import Encoder
+from ppl_models.corpus.encoding import Encoding
 from ppl_models.corpus.history import COLUMNS, History
 from ppl_models.corpus.options import Tokenizer
 from ppl_models.errors import InputError
@@ -28,7 +28,8 @@ def to_arrays(contents: Contents, text: bool) -> dict[str, Any]:
         prose = columns.prose(table)
         table = table.drop(prose).with_columns(title=pl.lit(None, pl.String), text=pl.lit(""))
         kept = {
-            scope: {n: s for n, s in own.items() if n not in prose} for scope, own in encoder.columns.items()
+            scope: {n: s for n, s in described.items() if n not in prose}
+            for scope, described in encoder.columns.items()
         }
         encoder = replace(encoder, columns=kept)
     arrays: dict[str, Any] = {
@@ -76,7 +77,7 @@ def _restore(arrays: Mapping[str, Any], tokenizer: Tokenizer | None) -> Contents
             for number, (name, shape) in enumerate(meta["truth"])
         }
     return Contents(
-        encoder=replace(Encoder.from_dict(meta["encoder"], tokenizer), history=history),
+        encoder=replace(Encoding.from_dict(meta["encoder"], tokenizer), history=history),
         table=table,
         counts=meta["counts"],
         new_authors=tuple(meta["new_authors"]),

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from ppl_inference.ancestry import climb, roots
+from ppl_inference import climb, roots
 from ppl_models.corpus.arrays import Ints, Mask, days, factorise, positions
 from ppl_models.corpus.options import Options
 from ppl_models.corpus.tokens import is_deleted

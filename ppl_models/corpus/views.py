@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ppl_inference.ancestry import depths
+from ppl_inference import depths
 from ppl_models.corpus import columns, derived, threads
 from ppl_models.corpus.arrays import Days, Ints, Mask, days, run_starts
 from ppl_models.corpus.contents import Contents

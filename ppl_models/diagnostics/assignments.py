@@ -4,26 +4,27 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ppl_models.analysis.topics import fields_with_topics
 from ppl_models.analysis.words import count_matrix
 from ppl_models.corpus.views import Words
 from ppl_models.diagnostics.axes import places_of
-from ppl_models.fitting.fit import Fit
+from ppl_models.prediction.shares import transform
+from ppl_models.record.record import Record, fields_with_topics
+from ppl_models.record.schema import Kind
 
 _TOKENS_A_BATCH = 100_000
 
 
-def topics_by_message(fit: Fit, chain: int) -> np.ndarray:
+def topics_by_message(fit: Record, chain: int) -> np.ndarray:
     """(message, topic): expected numbers of words. Raises `InputError` if only the missing model could tell."""
     parts = [_in_field(fit, chain, field) for field in fields_with_topics(fit)]
     if all(part is not None for part in parts):
         return np.sum(parts, axis=0)
-    shares = fit.transform(by="message", chain=chain).drop("thread_id", "id").to_numpy()
+    shares = transform(fit, by="message", chain=chain).drop("thread_id", "id").to_numpy()
     messages = np.concatenate([getattr(fit.corpus, field).message for field in fields_with_topics(fit)])
     return shares * np.bincount(messages, minlength=len(shares))[:, None]
 
 
-def _in_field(fit: Fit, chain: int, field: str) -> np.ndarray | None:
+def _in_field(fit: Record, chain: int, field: str) -> np.ndarray | None:
     estimate, latent, words = fit.chains[chain], fit.schema.topics[field].latent, getattr(fit.corpus, field)
     site, size = fit.schema.sites[latent], len(fit.corpus.messages)
     places = places_of(fit, latent, words)
@@ -47,7 +48,7 @@ def _in_field(fit: Fit, chain: int, field: str) -> np.ndarray | None:
     return total
 
 
-def token_posteriors(fit: Fit, chain: int, field: str) -> Iterator[tuple[slice, np.ndarray]] | None:
+def token_posteriors(fit: Record, chain: int, field: str) -> Iterator[tuple[slice, np.ndarray]] | None:
     """Batches of (token, topic) at the tables' means, if each token draws its topic from its row of one table."""
     emission, means = fit.schema.topics[field], fit.chains[chain].means
     words: Words = getattr(fit.corpus, field)
@@ -56,7 +57,11 @@ def token_posteriors(fit: Fit, chain: int, field: str) -> Iterator[tuple[slice, 
         return None
     (name,) = latent.parents
     rows = places_of(fit, name, words)
-    if rows is None or fit.schema.sites[name].kind != "table" or means[name].shape[1:] != (fit.num_topics,):
+    if (
+        rows is None
+        or fit.schema.sites[name].kind is not Kind.TABLE
+        or means[name].shape[1:] != (fit.num_topics,)
+    ):
         return None
     by_word = np.ascontiguousarray(means[emission.source].T)
 
@@ -67,7 +72,7 @@ def token_posteriors(fit: Fit, chain: int, field: str) -> Iterator[tuple[slice, 
     return (batch(slice(start, start + _TOKENS_A_BATCH)) for start in range(0, len(words), _TOKENS_A_BATCH))
 
 
-def is_plain(fit: Fit, field: str) -> bool:
+def is_plain(fit: Record, field: str) -> bool:
     """Whether the field's words depend on their topic and on one (topic, word) table, and on nothing else."""
     emission, sites = fit.schema.topics[field], fit.schema.sites
     parents = set(sites[emission.site].parents)

@@ -6,8 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from ppl_inference.errors import ModelError
-from ppl_models.analysis.topics import fields_with_topics
+from ppl_inference import ModelError
 from ppl_models.diagnostics import between, predictive, variants, within
 from ppl_models.diagnostics.columns import table
 from ppl_models.diagnostics.diagnosis import Diagnosis
@@ -15,10 +14,12 @@ from ppl_models.diagnostics.moves import Moves
 from ppl_models.diagnostics.topics import Topics
 from ppl_models.diagnostics.verdict import judge
 from ppl_models.errors import InputError
-from ppl_models.fitting.fit import Fit
+from ppl_models.record.record import Record, fields_with_topics
 
 
-def diagnose(fit: Fit | Sequence[Fit] | Mapping[str, Fit], *others: Fit, test: Any = None) -> Diagnosis:
+def diagnose(
+    fit: Record | Sequence[Record] | Mapping[str, Record], *others: Record, test: Any = None
+) -> Diagnosis:
     """Did it run long enough, would another run say the same, and which variant is better?
 
     Takes fits, a list of them, or a mapping from names to them. With `test`, messages that none of them has seen,
@@ -28,14 +29,15 @@ def diagnose(fit: Fit | Sequence[Fit] | Mapping[str, Fit], *others: Fit, test: A
     if len(fits) == 1 and test is None:
         return _alone(*fits.popitem())
     ranking = variants.by_leaving_out(fits) if test is None else variants.by_held_out(fits, test)
-    each = {name: _alone(name, own) for name, own in fits.items()}
+    each = {name: _alone(name, fit) for name, fit in fits.items()}
     rows = {
-        name: own.variants.row(0, named=True) | ranking.columns.get(name, {}) for name, own in each.items()
+        name: diagnosis.variants.row(0, named=True) | ranking.columns.get(name, {})
+        for name, diagnosis in each.items()
     }
     name, first = next(iter(each.items()))
     *findings, closing = first.verdict.splitlines()
     if len(fits) > 1:
-        findings = [f"{name}: " + own.verdict.replace("\n", "\n  ") for name, own in each.items()]
+        findings = [f"{name}: " + diagnosis.verdict.replace("\n", "\n  ") for name, diagnosis in each.items()]
         closing = f"Next: {ranking.next_step}"
         if ranking.best is not None:
             closing = f"Next: go on with {ranking.best}, and {rows[ranking.best]['next_step']}"
@@ -43,11 +45,11 @@ def diagnose(fit: Fit | Sequence[Fit] | Mapping[str, Fit], *others: Fit, test: A
         first,
         verdict="\n".join([*findings, ranking.finding, closing]),
         variants=table("variants", rows.values()),
-        others={other: own for other, own in each.items() if other != name},
+        others={other: diagnosis for other, diagnosis in each.items() if other != name},
     )
 
 
-def _alone(name: str, fit: Fit) -> Diagnosis:
+def _alone(name: str, fit: Record) -> Diagnosis:
     skipped: list[str] = []
     moves = Moves(fit)
     topics, headlines = _topics(fit, skipped)
@@ -67,7 +69,7 @@ def _alone(name: str, fit: Fit) -> Diagnosis:
     )
 
 
-def _in_brief(fit: Fit, topics: pl.DataFrame, headlines: Mapping[str, list[float]]) -> dict[str, Any]:
+def _in_brief(fit: Record, topics: pl.DataFrame, headlines: Mapping[str, list[float]]) -> dict[str, Any]:
     quality = {"npmi": "mean NPMI", "exclusivity": "mean exclusivity"} if headlines else {}
     return {
         "method": fit.method,
@@ -79,7 +81,7 @@ def _in_brief(fit: Fit, topics: pl.DataFrame, headlines: Mapping[str, list[float
     }
 
 
-def _topics(fit: Fit, skipped: list[str]) -> tuple[pl.DataFrame, dict[str, list[float]]]:
+def _topics(fit: Record, skipped: list[str]) -> tuple[pl.DataFrame, dict[str, list[float]]]:
     if not fields_with_topics(fit):
         return table("topics"), {}
     try:
@@ -94,7 +96,7 @@ def _topics(fit: Fit, skipped: list[str]) -> tuple[pl.DataFrame, dict[str, list[
     return frame, topics.by_chain()
 
 
-def _predictive(fit: Fit, skipped: list[str]) -> pl.DataFrame:
+def _predictive(fit: Record, skipped: list[str]) -> pl.DataFrame:
     reason = f"need the function {fit.name!r}. Pass it as model= to load, or as --model."
     if fit.has_model:
         try:

@@ -7,8 +7,8 @@ from typing import Any
 
 import polars as pl
 
-from ppl_models.analysis.text import printable, table_lines, without_empty_columns
 from ppl_models.html_tables import html_table
+from ppl_models.text import printable, table_lines, without_empty_columns
 
 TITLES = {
     "variants": "Variants",

@@ -3,21 +3,22 @@
 import numpy as np
 import xarray as xr
 
-from ppl_inference.marginal import NotExact
+from ppl_inference import NotExact
 from ppl_models.diagnostics.likelihood import log_likelihood
 from ppl_models.diagnostics.series import topic_shares
-from ppl_models.fitting.fit import Fit
-from ppl_models.fitting.schema import variable_name
-from ppl_models.fitting.storage import posterior_groups
+from ppl_models.record.record import Record
+from ppl_models.record.schema import variable_name
+from ppl_models.record.settings import Method
+from ppl_models.record.storage import posterior_groups
 
 
-def to_arviz(fit: Fit) -> xr.DataTree:
+def to_arviz(fit: Record) -> xr.DataTree:
     """The groups posterior and sample_stats; for Gibbs, sweeps; and where it is exact, log_likelihood.
 
     Without the last, the attribute `no_log_likelihood` says why. No group has an axis over tokens.
     """
     groups, attributes = posterior_groups(fit), {"model": fit.name, "method": fit.method}
-    if fit.method == "gibbs":
+    if fit.method is Method.GIBBS:
         groups["sweeps"] = _sweeps(fit)
     try:
         pointwise = log_likelihood(fit).assign_coords(draw=groups["sample_stats"]["draw"])
@@ -29,10 +30,10 @@ def to_arviz(fit: Fit) -> xr.DataTree:
     return xr.DataTree.from_dict({"/": xr.Dataset(attrs=attributes), **groups})
 
 
-def _sweeps(fit: Fit) -> xr.Dataset:
+def _sweeps(fit: Record) -> xr.Dataset:
     """What is small enough to keep from every sweep, however much the posterior is thinned."""
     series: dict[str, tuple[list, tuple[str, ...]]] = {}
-    series["lp"] = ([chain.statistics["log_joint"] for chain in fit.chains], ())
+    series["lp"] = ([chain.scores for chain in fit.chains], ())
     shares = [topic_shares(fit, chain) for chain in fit.chains]
     if shares[0] is not None:
         series["topic_share"] = (shares, ("topic",))
@@ -42,5 +43,8 @@ def _sweeps(fit: Fit) -> xr.Dataset:
             fit.schema.sites[name].dims,
         )
     return xr.Dataset(
-        {name: fit.labelled(np.stack(own), ("chain", "draw", *dims)) for name, (own, dims) in series.items()}
+        {
+            name: fit.labelled(np.stack(values), ("chain", "draw", *dims))
+            for name, (values, dims) in series.items()
+        }
     )

@@ -3,16 +3,17 @@
 import numpy as np
 import xarray as xr
 
-from ppl_inference.marginal import Marginal, NotExact
+from ppl_inference import Marginal, NotExact
 from ppl_models.diagnostics.axes import threads_of
-from ppl_models.fitting.fit import Fit
-from ppl_models.fitting.folding import graph_on
+from ppl_models.prediction.folding import graph_on
+from ppl_models.record.record import Record
+from ppl_models.record.schema import Kind
 
 
-def conditioned_on(fit: Fit) -> list[str]:
+def conditioned_on(fit: Record) -> list[str]:
     """The sites at whose draws the likelihood is taken. Raises `NotExact` for all that the schema can tell."""
     sites = fit.schema.sites
-    needed = [name for name, site in sites.items() if site.kind in ("table", "continuous")]
+    needed = [name for name, site in sites.items() if site.kind in (Kind.TABLE, Kind.CONTINUOUS)]
     for name in needed:
         if sites[name].local:
             raise NotExact(f"{name!r} belongs to single threads, and cannot be integrated out exactly")
@@ -25,7 +26,7 @@ def conditioned_on(fit: Fit) -> list[str]:
     return needed
 
 
-def log_likelihood(fit: Fit) -> xr.DataArray:
+def log_likelihood(fit: Record) -> xr.DataArray:
     """(chain, draw, thread), without the threads in which nothing is observed. Raises `NotExact`."""
     needed = conditioned_on(fit)
     graph, units = graph_on(fit, fit.corpus), {}

@@ -11,24 +11,24 @@ import numpy as np
 import polars as pl
 from scipy import sparse, special
 
-from ppl_models.analysis.topics import fields_with_topics
 from ppl_models.analysis.words import count_matrix
 from ppl_models.diagnostics import assignments, axes
 from ppl_models.diagnostics.columns import table
-from ppl_models.fitting.fit import Fit
+from ppl_models.record.record import Record, fields_with_topics
+from ppl_models.record.schema import Kind
 
 _LENGTHS = {"0": 0, "1-4": 1, "5-14": 5, "15-29": 15, "30-99": 30, "100+": 100}
 # In nats: more than a parent, a thread or an author can usually say against an element's words.
 _STUCK_MARGIN = 10.0
-_MOST_STUCK = 0.01
+_MAX_STUCK = 0.01
 # So many moves must have been due before their absence counts.
-_LEAST_DUE = 100
+_MIN_DUE = 100
 
 
 class Moves:
-    def __init__(self, fit: Fit) -> None:
+    def __init__(self, fit: Record) -> None:
         self.fit = fit
-        self.latents = [name for name in fit.schema.sites if f"moved {name}" in fit.chain().statistics]
+        self.latents = [name for name in fit.schema.sites if name in fit.chain().move_rates]
 
     def table(self) -> pl.DataFrame:
         """Averaged over chains."""
@@ -37,24 +37,24 @@ class Moves:
     def frozen(self, chain: int) -> list[str]:
         """The latents, and the continuous sites, that should have moved in this chain and did not."""
         estimate, sites = self.fit.chains[chain], self.fit.schema.sites
-        still = [name for name in self.latents if not estimate.statistics[f"moved {name}"].any()]
+        still = [name for name in self.latents if not estimate.move_rates[name].any()]
         found = []
         for name in self.latents:
             stuck = self._stuck(chain, name)
-            if stuck is not None and stuck.mean() > _MOST_STUCK:
+            if stuck is not None and stuck.mean() > _MAX_STUCK:
                 found.append(name)
             elif name in still:
                 due = self._due(chain, name)
                 unexplained = still == self.latents and not self._is_certain(name)
-                found += [name] * bool(unexplained if due is None else due * estimate.num_draws > _LEAST_DUE)
+                found += [name] * bool(unexplained if due is None else due * estimate.num_draws > _MIN_DUE)
         for name, draws in (estimate.draws | estimate.traces).items():
-            if sites[name].kind == "continuous" and len(draws) > 3 and (draws == draws[0]).all():
+            if sites[name].kind is Kind.CONTINUOUS and len(draws) > 3 and (draws == draws[0]).all():
                 found += [name] * (draws[0].size > 0 and sites[name].family != "param")
         return found
 
     def _rows(self, latent: str) -> list[dict[str, Any]]:
         chains = self.fit.chains
-        rate = np.mean([chain.statistics[f"moved {latent}"] for chain in chains])
+        rate = np.mean([chain.move_rates[latent] for chain in chains])
         size = int(np.prod(self.fit.schema.sites[latent].shape))
         if latent not in chains[0].moves:
             return [{"latent": latent, "length": "all", "elements": size, "move_rate": float(rate)}]
@@ -86,7 +86,7 @@ class Moves:
             message = getattr(fit.corpus, field).message
             return np.bincount(message)[message]
         places = [axes.places_of(fit, latent, getattr(fit.corpus, field)) for field in fit.schema.fields]
-        counts = [np.bincount(own, minlength=shape[0]) for own in places if own is not None]
+        counts = [np.bincount(at, minlength=shape[0]) for at in places if at is not None]
         return np.sum(counts, axis=0) if counts else None
 
     def _stuck(self, chain: int, latent: str) -> np.ndarray | None:
@@ -100,14 +100,17 @@ class Moves:
         if latent in self._margins:
             return float(special.expit(self._margins[latent][chain]).sum())
         for field in fields_with_topics(self.fit):
-            own = self.fit.schema.topics[field].latent == latent
-            if own and (batches := assignments.token_posteriors(self.fit, chain, field)):
+            is_emitter = self.fit.schema.topics[field].latent == latent
+            if is_emitter and (batches := assignments.token_posteriors(self.fit, chain, field)):
                 return float(sum((posterior * (1 - posterior)).sum() for _, posterior in batches))
         return None
 
     def _is_certain(self, latent: str) -> bool:
         """Whether it has one value only, or independent chains hold the same ones."""
-        if any(latent in own.latents and len(own.classes) == 1 for own in self.fit.schema.labels.values()):
+        if any(
+            latent in labels.latents and len(labels.classes) == 1
+            for labels in self.fit.schema.labels.values()
+        ):
             return True
         held = [chain.beliefs[latent].argmax(axis=1) for chain in self.fit.chains if latent in chain.beliefs]
         return len(held) > 1 and all(np.array_equal(held[0], other) for other in held)

@@ -6,22 +6,23 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ppl_inference.simulate import simulate
+from ppl_inference import simulate_sites
+from ppl_models.compile_cache import use_compilation_cache
 from ppl_models.corpus.views import Words
 from ppl_models.diagnostics import axes
 from ppl_models.diagnostics.columns import table
-from ppl_models.fitting.fit import Fit
-from ppl_models.fitting.resources import use_compilation_cache
+from ppl_models.record.record import Record
+from ppl_models.record.schema import Kind
 
 type Checks = Iterator[tuple[str, Callable[[np.ndarray], float]]]
 
 # The larger the corpus, the less its replicates vary, and the fewer are needed.
-_TOKENS_IN_ALL, _LEAST_REPLICATES, _MOST_REPLICATES = 2_000_000, 3, 20
+_TOKENS_IN_ALL, _MIN_REPLICATES, _MAX_REPLICATES = 2_000_000, 3, 20
 # A misfit is this many of the replicates' standard deviations, and this share of their mean.
-_MOST_Z, _MOST_GAP = 4.0, 0.05
+_MAX_Z, _MAX_GAP = 4.0, 0.05
 
 
-def checks(fit: Fit) -> pl.DataFrame:
+def checks(fit: Record) -> pl.DataFrame:
     """Raises `ModelError` if the model tells no story to draw from."""
     use_compilation_cache()
     trace, rng = fit.model.trace(fit.corpus), np.random.default_rng(fit.settings.seed)
@@ -30,23 +31,23 @@ def checks(fit: Fit) -> pl.DataFrame:
     sites = {id(array): name for name, array in trace.observations.items()}.values()
     statistics = [(name, site, compute) for site in sites for name, compute in _checks(fit, site, data[site])]
     learnt = {name for name, site in trace.sites.items() if site.is_param}
-    count = np.clip(_TOKENS_IN_ALL // axes.num_observations(fit), _LEAST_REPLICATES, _MOST_REPLICATES)
+    count = np.clip(_TOKENS_IN_ALL // axes.num_observations(fit), _MIN_REPLICATES, _MAX_REPLICATES)
     replicated = []
     for number in range(count):
-        values = simulate(trace, rng, _shared(fit, number % fit.num_chains, learnt, rng))
+        values = simulate_sites(trace, rng, _shared(fit, number % fit.num_chains, learnt, rng))
         replicated.append([compute(values[site]) for _, site, compute in statistics])
     columns = zip(statistics, np.transpose(replicated))
     return table(
-        "predictive", (_row(name, compute(data[site]), own) for (name, site, compute), own in columns)
+        "predictive", (_row(name, compute(data[site]), draws) for (name, site, compute), draws in columns)
     )
 
 
-def _shared(fit: Fit, number: int, learnt: set[str], rng: np.random.Generator) -> dict[str, np.ndarray]:
+def _shared(fit: Record, number: int, learnt: set[str], rng: np.random.Generator) -> dict[str, np.ndarray]:
     """One draw of all that threads share. What belongs to a thread is left to be drawn anew."""
     chain, given = fit.chains[number], {}
     draw = rng.integers(max(map(len, chain.draws.values()), default=1))
     for name, site in fit.schema.sites.items():
-        if site.kind in ("table", "continuous") and (not site.local or name in learnt):
+        if site.kind in (Kind.TABLE, Kind.CONTINUOUS) and (not site.local or name in learnt):
             given[name] = chain.draws[name][draw] if name in chain.draws else chain.means[name]
         elif not site.local and name in chain.beliefs:
             below = chain.beliefs[name][:, :-1].cumsum(axis=1) < rng.random((len(chain.beliefs[name]), 1))
@@ -56,13 +57,13 @@ def _shared(fit: Fit, number: int, learnt: set[str], rng: np.random.Generator) -
 
 def _row(name: str, observed: float, replicated: np.ndarray) -> dict[str, Any]:
     mean = replicated.mean()
-    misfit = abs(observed - mean) > max(_MOST_Z * replicated.std(ddof=1), _MOST_GAP * abs(mean), 1e-9)
+    misfit = abs(observed - mean) > max(_MAX_Z * replicated.std(ddof=1), _MAX_GAP * abs(mean), 1e-9)
     status = "fits" if not misfit else "data higher" if observed > mean else "data lower"
     spread = {"replicated": mean, "low": replicated.min(), "high": replicated.max()}
     return {"check": name, "observed": observed, **spread, "status": status}
 
 
-def _checks(fit: Fit, name: str, data: np.ndarray) -> Checks:
+def _checks(fit: Record, name: str, data: np.ndarray) -> Checks:
     site = fit.schema.sites[name]
     if site.observes[:1] and site.observes[0] in fit.schema.fields:
         yield from _of_words(getattr(fit.corpus, site.observes[0]), fit.corpus.messages.parent)

@@ -4,26 +4,29 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ppl_inference.estimate import Estimate
+from ppl_inference import Estimate
 from ppl_models.analysis.words import usage_by_topic
-from ppl_models.fitting.fit import Fit
+from ppl_models.record.record import Record
 
-LEAST_DRAWS = 4  # for ArviZ
+MIN_DRAWS = 4  # for ArviZ
 ROUNDING = 3e-7  # of float32, as a share of the value
 
 
-def topic_tokens(fit: Fit, usage: Mapping[str, np.ndarray]) -> np.ndarray | None:
+def topic_tokens(fit: Record, usage: Mapping[str, np.ndarray]) -> np.ndarray | None:
     """(..., topic): the words drawn from each topic, given the (..., row) usage of tables."""
-    emissions = {own.source: own for field, own in fit.schema.topics.items() if field != "authors"}
+    emissions = {
+        emission.source: emission for field, emission in fit.schema.topics.items() if field != "authors"
+    }
     if not emissions or not emissions.keys() <= usage.keys():
         return None
-    return np.sum([usage_by_topic(fit, own, usage[source]) for source, own in emissions.items()], axis=0)
+    return np.sum(
+        [usage_by_topic(fit, emission, usage[source]) for source, emission in emissions.items()], axis=0
+    )
 
 
-def topic_shares(fit: Fit, chain: Estimate) -> np.ndarray | None:
+def topic_shares(fit: Record, chain: Estimate) -> np.ndarray | None:
     """(draw, topic)."""
-    usage = {name.removeprefix("usage "): array for name, array in chain.statistics.items()}
-    tokens = topic_tokens(fit, usage)
+    tokens = topic_tokens(fit, chain.usage_traces)
     return None if tokens is None else tokens / np.maximum(tokens.sum(axis=1, keepdims=True), 1)
 
 
@@ -37,7 +40,7 @@ def ess(values: np.ndarray) -> float | None:
     from arviz_stats.base import array_stats
 
     moving = values[..., varies(values)]
-    if values.shape[1] < LEAST_DRAWS or not moving.size:
+    if values.shape[1] < MIN_DRAWS or not moving.size:
         return None
     with np.errstate(divide="ignore", invalid="ignore"):
         return float(np.median(array_stats.ess(moving, chain_axis=0, draw_axis=1)))
@@ -64,7 +67,7 @@ def standardised_change(values: np.ndarray) -> tuple[float, float] | None:
     """
     third = len(values) // 3
     later = values[third:]
-    if len(later) < LEAST_DRAWS or not varies(values[None]):
+    if len(later) < MIN_DRAWS or not varies(values[None]):
         return None
     time = np.arange(len(later))
     noise = later - np.polynomial.Polynomial.fit(time, later, 1)(time)

@@ -7,44 +7,47 @@ import numpy as np
 import polars as pl
 from scipy.optimize import linear_sum_assignment
 
-from ppl_models.analysis.topics import fields_with_topics, top
+from ppl_models.analysis.topics import topic_word
 from ppl_models.analysis.words import count_matrix
 from ppl_models.diagnostics import assignments, quality, series
 from ppl_models.diagnostics.columns import table
 from ppl_models.errors import InputError
-from ppl_models.fitting.fit import Fit
+from ppl_models.ranking import top
+from ppl_models.record.record import Record, fields_with_topics
 
 _TOP_WORDS, _SHOWN_WORDS = 10, 5
-_LEAST_SIMILARITY, _TWIN_SIMILARITY = 0.8, 0.95
-_LEAST_SIZE = 0.02  # of an equal share
-_MOST_CONCENTRATION = 0.5
+_MIN_SIMILARITY, _TWIN_SIMILARITY = 0.8, 0.95
+_MIN_SIZE = 0.02  # of an equal share
+_MAX_CONCENTRATION = 0.5
 
 
 class Topics:
     """Of a fit with topics over words. Raises `InputError` if their table needs a model that is missing."""
 
-    def __init__(self, fit: Fit) -> None:
+    def __init__(self, fit: Record) -> None:
         self.fit, self.skipped = fit, list[str]()
         fields, chains = fields_with_topics(fit), range(fit.num_chains)
         views = [getattr(fit.corpus, field) for field in fields]
-        tables = [[fit.topic_word(field, chain).values for field in fields] for chain in chains]
-        counts = [np.bincount(words.id, minlength=own.shape[1]) for words, own in zip(views, tables[0])]
+        tables = [[topic_word(fit, field, chain).values for field in fields] for chain in chains]
+        counts = [np.bincount(words.id, minlength=table.shape[1]) for words, table in zip(views, tables[0])]
         # Dot products of these are the fields' cosines, averaged by their numbers of tokens.
         weights = np.sqrt([len(words) / sum(map(len, views)) for words in views])
         self._directions = [
-            np.hstack([w * quality.directions(t, n / n.sum()) for t, n, w in zip(own, counts, weights)])
-            for own in tables
+            np.hstack([w * quality.directions(t, n / n.sum()) for t, n, w in zip(by_field, counts, weights)])
+            for by_field in tables
         ]
         bags = count_matrix(views[0].message, views[0].id, (len(fit.corpus.messages), len(counts[0])))
-        self._top = [top(own[0], _TOP_WORDS) for own in tables]
+        self._top = [top(by_field[0], _TOP_WORDS) for by_field in tables]
         self._npmi = quality.npmi(np.vstack(self._top), bags).reshape(fit.num_chains, -1)
-        self._exclusivity = np.array([quality.exclusivity(at, own[0]) for at, own in zip(self._top, tables)])
+        self._exclusivity = np.array(
+            [quality.exclusivity(at, by_field[0]) for at, by_field in zip(self._top, tables)]
+        )
         self._vocabulary = views[0].vocabulary
         tokens = [series.topic_tokens(fit, chain.usage) for chain in fit.chains]
         if tokens[0] is None:
             tokens = [assignments.topics_by_message(fit, chain).sum(axis=0) for chain in chains]
         self._sizes = np.array(tokens) / np.maximum(np.sum(tokens, axis=1, keepdims=True), 1e-300)
-        self._used = (self._sizes >= _LEAST_SIZE / fit.num_topics) & (np.array(tokens) >= 0.5)
+        self._used = (self._sizes >= _MIN_SIZE / fit.num_topics) & (np.array(tokens) >= 0.5)
 
     def by_chain(self) -> dict[str, list[float]]:
         """Headline quantities, of the topics in use."""
@@ -97,7 +100,7 @@ class Topics:
             return {}
         similarities, sizes = (array[:, topic] for array in self._matches)
         others = np.delete(similarities, self.fit.best_chain)
-        found = int((others >= _LEAST_SIMILARITY).sum())
+        found = int((others >= _MIN_SIMILARITY).sum())
         row = {"recurs": 2 * found >= len(others), "found_in": found, "similarity": np.median(others)}
         return row | {"size_low": sizes.min(), "size_high": sizes.max()}
 
@@ -122,7 +125,7 @@ class Topics:
             "thread": (messages.thread, np.arange(len(messages)), corpus.thread_ids),
             "author": (messages.author, np.flatnonzero(messages.known), corpus.authors),
         }
-        return {name: _leaders(tokens, *own) for name, own in owners.items() if len(own[1])}
+        return {name: _leaders(tokens, *owner) for name, owner in owners.items() if len(owner[1])}
 
 
 def _leaders(
@@ -133,5 +136,5 @@ def _leaders(
     leaders, shares = held.argmax(axis=0), held.max(axis=0) / np.maximum(tokens.sum(axis=0), 1e-30)
     # Whoever wrote most of the corpus may also hold most of a topic.
     usual = held.sum(axis=1)[leaders] / tokens.sum()
-    dominant = shares > np.maximum(_MOST_CONCENTRATION, 2 * usual)
+    dominant = shares > np.maximum(_MAX_CONCENTRATION, 2 * usual)
     return [names[at] if share else None for at, share in zip(leaders, shares)], shares, dominant

@@ -7,15 +7,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from ppl_inference.marginal import NotExact
+from ppl_inference import NotExact
 from ppl_models.analysis.words import halves
 from ppl_models.diagnostics.likelihood import conditioned_on, log_likelihood
 from ppl_models.errors import InputError
-from ppl_models.fitting.fit import Fit
+from ppl_models.prediction.scoring import score
+from ppl_models.record.record import Record
+from ppl_models.record.schema import Kind
 
 # Importance sampling flatters a model wherever it fails, and on real text it fails for nearly every thread.
-_ROUGH_BAD_K, _MOST_BAD_K = 0.1, 0.5
-_LEAST_DRAWS = 25
+_ROUGH_BAD_K, _MAX_BAD_K = 0.1, 0.5
+_MIN_DRAWS = 25
 _HELD_OUT = (
     "rank them on held-out threads: pass test= to diagnose (`ppl-models diagnose --test`), "
     "or run `ppl-models compare FILE --task heldout`."
@@ -29,7 +31,7 @@ class Ranking(NamedTuple):
     next_step: str = _HELD_OUT
 
 
-def named(given: Sequence[Any]) -> dict[str, Fit]:
+def named(given: Sequence[Any]) -> dict[str, Record]:
     """Fits, lists of fits and mappings, as one mapping. A fit without a name gets one from what sets it apart."""
     pairs: list[tuple[Any, Any]] = []
     for one in given:
@@ -38,7 +40,7 @@ def named(given: Sequence[Any]) -> dict[str, Fit]:
     if not pairs:
         raise InputError("there is no fit to diagnose.")
     for _, fit in pairs:
-        if not isinstance(fit, Fit):
+        if not isinstance(fit, Record):
             raise InputError(f"diagnose takes fits, not {type(fit).__name__}. Open a saved one with load.")
     names = [_name(fit, [other for _, other in pairs]) if name is None else str(name) for name, fit in pairs]
     return {
@@ -47,13 +49,17 @@ def named(given: Sequence[Any]) -> dict[str, Fit]:
     }
 
 
-def _name(fit: Fit, fits: Sequence[Fit]) -> str:
-    own, *rivals = ({**f.settings.keywords, "method": f.method} for f in (fit, *fits) if f.name == fit.name)
-    differing = (f":{key}={value}" for key, value in own.items() if any(r.get(key) != value for r in rivals))
+def _name(fit: Record, fits: Sequence[Record]) -> str:
+    settings, *rivals = (
+        {**f.settings.keywords, "method": f.method} for f in (fit, *fits) if f.name == fit.name
+    )
+    differing = (
+        f":{key}={value}" for key, value in settings.items() if any(r.get(key) != value for r in rivals)
+    )
     return fit.name + "".join(differing)
 
 
-def by_held_out(fits: Mapping[str, Fit], test: Any) -> Ranking:
+def by_held_out(fits: Mapping[str, Record], test: Any) -> Ranking:
     """On the words that all of them model."""
     if not (fields := sorted(set.intersection(*(halves(fit.schema.fields) for fit in fits.values())))):
         raise InputError("these models have no words in common to score. Diagnose them without test data.")
@@ -64,15 +70,15 @@ def by_held_out(fits: Mapping[str, Fit], test: Any) -> Ranking:
                 f"{name} was fitted to some of the test threads. Test on others, "
                 "or let `ppl-models compare FILE --task heldout` divide the file."
             )
-    scores = {name: fit.score(encoded[name], fields=fields) for name, fit in fits.items()}
-    if not all(own["tokens"].sum() for own in scores.values()):
+    scores = {name: score(fit, encoded[name], fields=fields) for name, fit in fits.items()}
+    if not all(scored["tokens"].sum() for scored in scores.values()):
         raise InputError("the test messages have no known words to score.")
-    pointwise = {name: own["log_likelihood"].to_numpy() for name, own in scores.items()}
+    pointwise = {name: scored["log_likelihood"].to_numpy() for name, scored in scores.items()}
     columns = {
-        name: {"perplexity": float(np.exp(-pointwise[name].sum() / own["tokens"].sum()))}
-        for name, own in scores.items()
+        name: {"perplexity": float(np.exp(-pointwise[name].sum() / scored["tokens"].sum()))}
+        for name, scored in scores.items()
     }
-    if not _same_words(list(fits.values()), [own["tokens"] for own in scores.values()]):
+    if not _same_words(list(fits.values()), [scored["tokens"] for scored in scores.values()]):
         step = "fit them to one corpus with shared_vocabulary=True, or run `ppl-models compare`."
         return Ranking(
             columns, "Their vocabularies differ, so their perplexities cannot be compared.", None, step
@@ -80,17 +86,17 @@ def by_held_out(fits: Mapping[str, Fit], test: Any) -> Ranking:
     return _ranked(pointwise, columns, "on held-out words")
 
 
-def _same_words(fits: Sequence[Fit], tokens: Sequence[pl.Series]) -> bool:
+def _same_words(fits: Sequence[Record], tokens: Sequence[pl.Series]) -> bool:
     """Fits of different fields cannot have equal vocabularies, so for them the scored tokens alone must tell."""
     vocabularies = {
         tuple(frozenset(fit.corpus.encoder.vocabularies[field]) for field in fit.schema.fields)
         for fit in fits
     }
     same_fields = len({tuple(fit.schema.fields) for fit in fits}) == 1
-    return all(own.equals(tokens[0]) for own in tokens) and (len(vocabularies) == 1 or not same_fields)
+    return all(count.equals(tokens[0]) for count in tokens) and (len(vocabularies) == 1 or not same_fields)
 
 
-def by_leaving_out(fits: Mapping[str, Fit]) -> Ranking:
+def by_leaving_out(fits: Mapping[str, Record]) -> Ranking:
     """By Pareto-smoothed importance sampling over threads."""
     if len({_observed(fit) for fit in fits.values()}) > 1:
         return Ranking({}, "They model different data, so their likelihoods cannot be compared.")
@@ -99,12 +105,12 @@ def by_leaving_out(fits: Mapping[str, Fit]) -> Ranking:
         for name in fits:  # the cheap refusals first
             fit = fits[name]
             site = conditioned_on(fit)[0]
-            if fit.num_chains * len(fit.chain().draws[site]) < _LEAST_DRAWS:
+            if fit.num_chains * len(fit.chain().draws[site]) < _MIN_DRAWS:
                 raise NotExact("too few draws are kept")
         for name, fit in fits.items():
             pointwise[name], bad = _loo(log_likelihood(fit).values)
             columns[name] = {"bad_k": bad}
-            if bad > _MOST_BAD_K:
+            if bad > _MAX_BAD_K:
                 raise NotExact(
                     f"leave-one-out is unreliable, with too high a Pareto k for {bad:.0%} of threads"
                 )
@@ -113,7 +119,7 @@ def by_leaving_out(fits: Mapping[str, Fit]) -> Ranking:
     if len(set(map(len, pointwise.values()))) > 1:
         return Ranking(columns, "They observe different threads, so their likelihoods cannot be compared.")
     ranking = _ranked(pointwise, columns, "by leave-one-thread-out")
-    if (worst := max(own["bad_k"] for own in columns.values())) > _ROUGH_BAD_K:
+    if (worst := max(row["bad_k"] for row in columns.values())) > _ROUGH_BAD_K:
         caveat = (
             f" Pareto k is too high for {worst:.0%} of threads, so confirm a small lead on held-out ones."
         )
@@ -121,9 +127,9 @@ def by_leaving_out(fits: Mapping[str, Fit]) -> Ranking:
     return ranking
 
 
-def _observed(fit: Fit) -> tuple[str, frozenset[Any]]:
+def _observed(fit: Record) -> tuple[str, frozenset[Any]]:
     sites = fit.schema.sites.items()
-    return fit.corpus.fingerprint(), frozenset(s.observes or n for n, s in sites if s.kind == "observed")
+    return fit.corpus.fingerprint(), frozenset(s.observes or n for n, s in sites if s.kind is Kind.OBSERVED)
 
 
 def _loo(likelihood: np.ndarray) -> tuple[np.ndarray, float]:
@@ -141,10 +147,10 @@ def _loo(likelihood: np.ndarray) -> tuple[np.ndarray, float]:
 
 def _ranked(pointwise: Mapping[str, np.ndarray], columns: dict[str, dict[str, float]], how: str) -> Ranking:
     best, *rest = sorted(pointwise, key=lambda name: -pointwise[name].sum())
-    for name, own in pointwise.items():
-        gaps = own - pointwise[best]
+    for name, scores in pointwise.items():
+        gaps = scores - pointwise[best]
         columns[name] |= {
-            "elpd": own.sum(),
+            "elpd": scores.sum(),
             "elpd_diff": gaps.sum(),
             "elpd_se": gaps.std() * len(gaps) ** 0.5,
         }

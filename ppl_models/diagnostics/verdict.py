@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from ppl_models.analysis.topics import fields_with_topics
-from ppl_models.diagnostics.within import LEAST_DRAWS
-from ppl_models.fitting.fit import Fit
+from ppl_models.diagnostics.within import MIN_DRAWS
+from ppl_models.record.record import Record, fields_with_topics
+from ppl_models.record.schema import Kind
+from ppl_models.record.settings import Method
 
-_LEAST_ESS = 50
+_MIN_ESS = 50
 
 
 class Verdict(NamedTuple):
@@ -24,7 +25,7 @@ class _Finding(NamedTuple):
     fails: bool = False
 
 
-def judge(fit: Fit, tables: Mapping[str, pl.DataFrame]) -> Verdict:
+def judge(fit: Record, tables: Mapping[str, pl.DataFrame]) -> Verdict:
     """The next step is that of the first finding that fails, or else of the first that has one."""
     topics, rhat, has_topics = tables["topics"], tables["rhat"], bool(fields_with_topics(fit))
     found = [
@@ -38,24 +39,24 @@ def judge(fit: Fit, tables: Mapping[str, pl.DataFrame]) -> Verdict:
     return Verdict(not any(one.fails for one in found), [one.text for one in found], next_step)
 
 
-def _length(fit: Fit, chains: pl.DataFrame) -> Iterator[_Finding]:
+def _length(fit: Record, chains: pl.DataFrame) -> Iterator[_Finding]:
     frozen, short, drifting = (chains.filter(status=status) for status in ("frozen", "too short", "drifting"))
     if len(frozen):
-        sites = _listed(dict.fromkeys(name for own in frozen["frozen"] for name in own.split(", ")))
+        sites = _listed(dict.fromkeys(name for sites in frozen["frozen"] for name in sites.split(", ")))
         text = (
             f"{_named('Chain', frozen['chain'])} froze: {sites} stayed put where the posterior says to move."
         )
         yield _Finding(text, _thawing(fit), True)
-    if len(short) and fit.method == "em":
+    if len(short) and fit.method is Method.EM:
         yield _Finding("EM was stopped while it still gained.", "run longer: leave num_steps unset.", True)
     elif len(short):
-        text = f"The run is too short to judge: {fit.num_draws} draws, where it takes at least {LEAST_DRAWS}."
+        text = f"The run is too short to judge: {fit.num_draws} draws, where it takes at least {MIN_DRAWS}."
         yield _Finding(text, _longer(200), True)
     if len(drifting):
         text = f"{_named('Chain', drifting['chain'])} had not settled: {_drift(drifting)}."
         yield _Finding(text, _longer(max(2 * fit.num_draws, 200)), True)
     if not len(frozen) + len(short) + len(drifting):
-        subject = "EM" if fit.method == "em" else "Every chain" if fit.num_chains > 1 else "The chain"
+        subject = "EM" if fit.method is Method.EM else "Every chain" if fit.num_chains > 1 else "The chain"
         text, creeping = f"{subject} ran long enough", chains.filter(status="creeping")
         if len(creeping):
             text += f" for point estimates, though a slow creep remains: {_drift(creeping)}"
@@ -68,7 +69,7 @@ def _drift(chains: pl.DataFrame) -> str:
     return f"{text}, and the topics' sizes by {max(shares):.0%} of the words" if len(shares) else text
 
 
-def _thawing(fit: Fit) -> str:
+def _thawing(fit: Record) -> str:
     settings = fit.settings
     changed = {
         "kernels=": settings.own_updates,
@@ -86,7 +87,7 @@ def _longer(draws: int) -> str:
     return f"run longer, with fit.sample_more({draws}) or `ppl-models continue FIT --draws {draws}`."
 
 
-def _topics(fit: Fit, topics: pl.DataFrame) -> Iterator[_Finding]:
+def _topics(fit: Record, topics: pl.DataFrame) -> Iterator[_Finding]:
     if topics.is_empty():
         yield _Finding("The topics were not checked.", "diagnose it again with the model's function.", True)
         return
@@ -110,7 +111,7 @@ def _num_distinct(topics: pl.DataFrame) -> int:
     return max(len(topics) - len(_noted(topics, "unused|copy")), 1)
 
 
-def _recurrence(fit: Fit, topics: pl.DataFrame) -> _Finding:
+def _recurrence(fit: Record, topics: pl.DataFrame) -> _Finding:
     size, recurring, trusted = len(topics), topics.filter("recurs"), topics.filter("trusted")["topic"]
     text = f"{len(recurring)} of {size} topics come back in the other {_runs(fit)}"
     text += f", and hold {recurring['size'].sum():.0%} of the words."
@@ -134,7 +135,7 @@ def _faults(topics: pl.DataFrame) -> Iterator[_Finding]:
             yield _Finding(f"Mostly the words of one {owner}: {listed}.")
 
 
-def _agreement(fit: Fit, rhat: pl.DataFrame) -> Iterator[_Finding]:
+def _agreement(fit: Record, rhat: pl.DataFrame) -> Iterator[_Finding]:
     """Without topics there is no reason to forgive chains that differ."""
     if fit.num_chains == 1:
         yield _alone(fit)
@@ -147,12 +148,12 @@ def _agreement(fit: Fit, rhat: pl.DataFrame) -> Iterator[_Finding]:
         yield _Finding("The chains agree.")
 
 
-def _alone(fit: Fit) -> _Finding:
+def _alone(fit: Record) -> _Finding:
     text = f"One {_runs(fit)[:-1]} cannot show whether another run would say the same."
     return _Finding(text, "fit again with num_chains=4 (--chains 4) to see what comes back.")
 
 
-def _intervals(fit: Fit, rhat: pl.DataFrame, has_topics: bool) -> Iterator[_Finding]:
+def _intervals(fit: Record, rhat: pl.DataFrame, has_topics: bool) -> Iterator[_Finding]:
     differing = rhat.filter(status="differ")
     if has_topics and len(differing):
         yield _Finding(
@@ -160,13 +161,13 @@ def _intervals(fit: Fit, rhat: pl.DataFrame, has_topics: bool) -> Iterator[_Find
             "mostly do: quote ranges across chains, since one chain's intervals are too narrow."
         )
     continuous = [
-        name for name, site in fit.schema.sites.items() if site.kind == "continuous" and not site.local
+        name for name, site in fit.schema.sites.items() if site.kind is Kind.CONTINUOUS and not site.local
     ]
     slow = rhat.filter(
-        pl.col("quantity").is_in(continuous), pl.col("ess") < _LEAST_ESS, pl.col("status") != "differ"
+        pl.col("quantity").is_in(continuous), pl.col("ess") < _MIN_ESS, pl.col("status") != "differ"
     )
     if len(slow):
-        text = f"Intervals for {_listed(slow['quantity'])} are rough: they rest on under {_LEAST_ESS} effective draws."
+        text = f"Intervals for {_listed(slow['quantity'])} are rough: they rest on under {_MIN_ESS} effective draws."
         yield _Finding(text, "" if has_topics else _longer(4 * fit.num_draws))
 
 
@@ -177,8 +178,8 @@ def _misfits(predictive: pl.DataFrame) -> Iterator[_Finding]:
         yield _Finding(f"The data differ from the model's replicates in: {listed}.")
 
 
-def _runs(fit: Fit) -> str:
-    return "starts" if fit.method == "em" else "chains"
+def _runs(fit: Record) -> str:
+    return "starts" if fit.method is Method.EM else "chains"
 
 
 def _named(noun: str, numbers: pl.Series) -> str:

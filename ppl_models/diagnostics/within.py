@@ -9,28 +9,29 @@ from ppl_models.diagnostics import series
 from ppl_models.diagnostics.axes import num_observations
 from ppl_models.diagnostics.columns import table
 from ppl_models.diagnostics.moves import Moves
-from ppl_models.fitting.fit import Fit
+from ppl_models.record.record import Record
+from ppl_models.record.settings import Method
 
-LEAST_DRAWS = 50
-_MOST_Z, _MOST_DEVIATIONS = 4.0, 3.0
+MIN_DRAWS = 50
+_MAX_Z, _MAX_DEVIATIONS = 4.0, 3.0
 # On real text the log joint rises like the log of the sweeps, so any run drifts by about as much as one a tenth as
 # long. The limit is therefore on the pace, which more draws do lower, with a cap for long runs. It is in nats a
 # token for the log joint, and in shares of all words for the topics' sizes. Under the floor nothing is worth saying.
-_MOST_A_SWEEP, _MOST_IN_ALL, _FLOOR = 0.001, 0.25, 0.01
-_MOST_EM_GAIN = 0.002  # in nats a token, of the last step
+_MAX_A_SWEEP, _MAX_IN_ALL, _FLOOR = 0.001, 0.25, 0.01
+_MAX_EM_GAIN = 0.002  # in nats a token, of the last step
 
 
-def chains(fit: Fit, moves: Moves) -> pl.DataFrame:
+def chains(fit: Record, moves: Moves) -> pl.DataFrame:
     rows = []
     for number, chain in enumerate(fit.chains):
         row = {"chain": number, "best": number == fit.best_chain, "log_joint": chain.score}
-        rows.append(row | (_em(fit, number) if fit.method == "em" else _gibbs(fit, number, moves)))
+        rows.append(row | (_em(fit, number) if fit.method is Method.EM else _gibbs(fit, number, moves)))
     return table("chains", rows)
 
 
-def _gibbs(fit: Fit, number: int, moves: Moves) -> dict[str, Any]:
+def _gibbs(fit: Record, number: int, moves: Moves) -> dict[str, Any]:
     chain = fit.chains[number]
-    log_joint, shares = chain.statistics["log_joint"], series.topic_shares(fit, chain)
+    log_joint, shares = chain.scores, series.topic_shares(fit, chain)
     drift = float(series.change(log_joint)) / num_observations(fit)
     z, _ = series.standardised_change(log_joint) or (None, None)
     row: dict[str, Any] = {"drift": drift, "drift_z": z, "ess": series.ess(log_joint[None, :, None])}
@@ -40,10 +41,10 @@ def _gibbs(fit: Fit, number: int, moves: Moves) -> dict[str, Any]:
         row |= {"share_drift": np.abs(change).sum() / 2, "share_ess": series.ess(shares[None])}
         # Along the direction of the change, the shares are one series.
         clear = max(clear, row["share_drift"] * _is_clear(shares @ change))
-    if chain.num_draws < LEAST_DRAWS:
+    if chain.num_draws < MIN_DRAWS:
         return row | {"draws": chain.num_draws, "status": "too short"}
     frozen = ", ".join(moves.frozen(number)) or None
-    limit = min(_MOST_A_SWEEP * chain.num_draws * 2 / 3, _MOST_IN_ALL)
+    limit = min(_MAX_A_SWEEP * chain.num_draws * 2 / 3, _MAX_IN_ALL)
     status = "drifting" if clear > limit else "creeping" if clear > _FLOOR else "settled"
     return row | {"draws": chain.num_draws, "status": "frozen" if frozen else status, "frozen": frozen}
 
@@ -51,12 +52,12 @@ def _gibbs(fit: Fit, number: int, moves: Moves) -> dict[str, Any]:
 def _is_clear(values: np.ndarray) -> bool:
     """Standard errors alone would not do: a slow series that is short has fewer effective draws than it shows."""
     errors, deviations = series.standardised_change(values) or (0, 0)
-    return abs(errors) > _MOST_Z and abs(deviations) > _MOST_DEVIATIONS
+    return abs(errors) > _MAX_Z and abs(deviations) > _MAX_DEVIATIONS
 
 
-def _em(fit: Fit, number: int) -> dict[str, Any]:
+def _em(fit: Record, number: int) -> dict[str, Any]:
     """Left to itself, EM stops where more steps would overfit, even if its objective still rises."""
-    gains = np.diff(fit.chains[number].statistics["objective"]) / num_observations(fit)
+    gains = np.diff(fit.chains[number].scores) / num_observations(fit)
     gain = float(gains[-1]) if len(gains) else None
-    cut_short = fit.settings.num_steps is not None and (gain is None or gain > _MOST_EM_GAIN)
+    cut_short = fit.settings.num_steps is not None and (gain is None or gain > _MAX_EM_GAIN)
     return {"drift": gain, "status": "too short" if cut_short else "settled"}

@@ -47,8 +47,8 @@ def precision(
     )
     if third_parties:
         truth = truth.filter(~pl.col("own"))
-        own = _post_authors(table).rename({"post_author": "author"})
-        ranked = ranked.join(own, on=["thread_id", "author"], how="anti", maintain_order="left")
+        post_authors = _post_authors(table).rename({"post_author": "author"})
+        ranked = ranked.join(post_authors, on=["thread_id", "author"], how="anti", maintain_order="left")
     ranked = ranked.with_columns(place=pl.int_range(1, pl.len() + 1).over("thread_id"))
     place = pl.col("place")
     return (

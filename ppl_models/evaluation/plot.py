@@ -3,9 +3,9 @@
 import polars as pl
 from matplotlib.figure import Figure
 
+from ppl_models import plot_style
 from ppl_models.errors import InputError
 from ppl_models.evaluation.tables import row_labels
-from ppl_models.report import style
 
 
 def plot_comparison(table: pl.DataFrame, metric: str | None = None) -> Figure:
@@ -21,18 +21,18 @@ def plot_comparison(table: pl.DataFrame, metric: str | None = None) -> Figure:
     place = {label: number for number, label in enumerate(table["label"].unique(maintain_order=True))}
     groups = table.partition_by("protocol") if in_percent else [table]
     xlabel = metric.replace("_", " ") + (", %" if in_percent else " (lower is better)")
-    figure, axes = style.chart(6.4, 1.1 + (0.2 + 0.1 * len(groups)) * len(place), xlabel=xlabel)
+    figure, axes = plot_style.chart(6.4, 1.1 + (0.2 + 0.1 * len(groups)) * len(place), xlabel=xlabel)
     for number, rows in enumerate(groups):
         y = [place[label] + 0.28 * (number - (len(groups) - 1) / 2) for label in rows["label"]]
         mean, low, high = rows.select(metric, f"{metric}_low", f"{metric}_high").to_numpy().T * (
             100 if in_percent else 1
         )
-        axes.hlines(y, low, high, color=style.colour(number))
+        axes.hlines(y, low, high, color=plot_style.colour(number))
         name = f"{rows['protocol'][0]} protocol" if in_percent else None
-        axes.plot(mean, y, "o", color=style.colour(number), markersize=4.5, label=name)
-    axes.set_yticks(range(len(place)), [style.label(label, 44) for label in place])
+        axes.plot(mean, y, "o", color=plot_style.colour(number), markersize=4.5, label=name)
+    axes.set_yticks(range(len(place)), [plot_style.label(label, 44) for label in place])
     axes.set_ylim(len(place) - 0.5, -0.5)
-    axes.grid(axis="x", color=style.FAINT)
+    axes.grid(axis="x", color=plot_style.FAINT)
     axes.set_axisbelow(True)
     if in_percent:
         figure.legend(loc="outside upper right", ncols=2, frameon=False, fontsize=9)

@@ -25,22 +25,22 @@ class _Features:
     def __init__(self, record: Record, half_life: float) -> None:
         self._record = record
         scale = half_life if np.isfinite(half_life) else 365.0
-        own = record.author == record.post_author
+        is_poster = record.author == record.post_author
         self._activities = [
-            *(record.activity(record.response & ~own, scale * k) for k in (1, 1 / 8, 8, np.inf)),
+            *(record.activity(record.response & ~is_poster, scale * k) for k in (1, 1 / 8, 8, np.inf)),
             record.activity(~record.reply, scale),
-            record.activity(record.response & own, np.inf),
+            record.activity(record.response & is_poster, np.inf),
         ]
-        answered = np.flatnonzero(record.response & ~own & (record.post_author >= 0))
+        answered = np.flatnonzero(record.response & ~is_poster & (record.post_author >= 0))
         self._answers = answered[np.argsort(record.post_author[answered], kind="stable")]
         self._edges = np.searchsorted(record.post_author[self._answers], np.arange(record.size + 1))
 
     def __call__(self, posts: Posts) -> list[np.ndarray]:
-        own = posts.own(self._record.size)
+        is_poster = posts.own(self._record.size)
         levels = [np.log1p(activity(posts) / _FLOOR, dtype=np.float32) for activity in self._activities]
         recent, *_, posting, following_up = levels
-        others = [level * ~own for level in (*levels, recent**2 / 10, self._answered_before(posts))]
-        return [recent, *others, ~own, own, own * posting, own * following_up]
+        others = [level * ~is_poster for level in (*levels, recent**2 / 10, self._answered_before(posts))]
+        return [recent, *others, ~is_poster, is_poster, is_poster * posting, is_poster * following_up]
 
     def _answered_before(self, posts: Posts) -> np.ndarray:
         """How often each author has replied to this post's author."""

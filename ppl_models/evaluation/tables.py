@@ -104,7 +104,7 @@ def legend(table: pl.DataFrame) -> list[str]:
     references = table.select("reference", "protocol").unique(maintain_order=True).rows()
     return [
         f"Precision in percent, with 95% intervals over {threads}. Third parties: p@5 without each post's author.",
-        f"Differences are paired, from {' and '.join(f'{name} ({own})' for name, own in references)}.",
+        f"Differences are paired, from {' and '.join(f'{name} ({protocol})' for name, protocol in references)}.",
     ]
 
 

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ppl_models.analysis.topics import check_counts, ranked
 from ppl_models.corpus import Corpus
 from ppl_models.corpus.activity import Activity, choose_half_life
 from ppl_models.corpus.arrays import Days, Ints, Mask, days, positions
-from ppl_models.errors import InputError
+from ppl_models.errors import InputError, check_counts
 from ppl_models.evaluation.metrics import CUTOFFS, commenters
+from ppl_models.ranking import ranked
 
 PROTOCOLS = ("paper", "live")
 _CELLS_A_BATCH = 1_000_000

@@ -1,1 +1,1 @@
-"""From a model and a corpus to a `Fit`, and from a `Fit` to new data."""
+"""From a model and a corpus to a record of the fit."""

@@ -12,42 +12,40 @@ from typing import Any
 import jax
 import numpy as np
 
-from ppl_inference.cluster import Cluster, Sharing
-from ppl_inference.errors import refusal
-from ppl_inference.estimate import Estimate, Recorded
-from ppl_inference.plan import Plan
-from ppl_inference.sweep import State
+from ppl_inference import Cluster, Estimate, Plan, Recorded, Sharing, State, refusal
 from ppl_models.corpus import Corpus
 from ppl_models.errors import InputError
-from ppl_models.fitting import word_statistics
-from ppl_models.fitting.fit import Fit
+from ppl_models.prediction import word_statistics
+from ppl_models.record.record import Record
 
 
 def divide(
-    whole: Corpus | None, prepare: Callable[[Corpus], tuple[Fit, Plan]], cluster: Cluster, run: Any
-) -> tuple[Fit, Plan]:
+    whole: Corpus | None, prepare: Callable[[Corpus], tuple[Record, Plan]], cluster: Cluster, run: Any
+) -> tuple[Record, Plan]:
     """The fit that this process is to fill, and the plan for its share. All must agree on `run`."""
-    base, own = prepare(_own_share(whole, cluster))
-    _check_divisible(base, own)
-    _check_agreement(base, own, cluster, run)
+    base, share_plan = prepare(_own_share(whole, cluster))
+    _check_divisible(base, share_plan)
+    _check_agreement(base, share_plan, cluster, run)
     common = None
     if whole is not None:
         base, whole_plan = prepare(whole)
-        common = _shared_tables(base, own), Recorded.of(whole_plan.graph)
+        common = _shared_tables(base, share_plan), Recorded.of(whole_plan.graph)
     tables, (latents, short, sizes) = _decoded(*cluster.send([_encoded(common)], sender=0))
-    return base, replace(own, sharing=Sharing(cluster, tables, Recorded(latents, tuple(short), sizes)))
+    return base, replace(
+        share_plan, sharing=Sharing(cluster, tables), recorded=Recorded(latents, tuple(short), sizes)
+    )
 
 
 def _own_share(whole: Corpus | None, cluster: Cluster) -> Corpus:
-    own = None if whole is None else share(whole, 0, cluster.size)
+    local = None if whole is None else share(whole, 0, cluster.size)
     for index in range(1, cluster.size):
         arrays = {} if whole is None else share(whole, index, cluster.size).to_arrays()
         header = _encoded([arrays.pop("meta", None), list(arrays)])
         if received := cluster.send([header, *arrays.values()], sender=0, receiver=index):
             meta, names = _decoded(received[0])
-            own = Corpus.from_arrays({"meta": meta, **dict(zip(names, received[1:]))})
-    assert own is not None
-    return own
+            local = Corpus.from_arrays({"meta": meta, **dict(zip(names, received[1:]))})
+    assert local is not None
+    return local
 
 
 def _encoded(value: Any) -> np.ndarray:
@@ -58,12 +56,12 @@ def _decoded(array: np.ndarray) -> Any:
     return json.loads(array.tobytes())
 
 
-def _shared_tables(base: Fit, own: Plan) -> list[str]:
-    return [name for name in own.graph.tables if not base.schema.sites[name].local]
+def _shared_tables(base: Record, share_plan: Plan) -> list[str]:
+    return [name for name in share_plan.graph.tables if not base.schema.sites[name].local]
 
 
-def _check_divisible(base: Fit, own: Plan) -> None:
-    graph, sites = own.graph, base.schema.sites
+def _check_divisible(base: Record, share_plan: Plan) -> None:
+    graph, sites = share_plan.graph, base.schema.sites
     for name in graph.continuous:
         raise refusal(
             name, "is continuous, and only tables are shared between processes", "Fit in one process"
@@ -76,12 +74,17 @@ def _check_divisible(base: Fit, own: Plan) -> None:
             )
 
 
-def _check_agreement(base: Fit, own: Plan, cluster: Cluster, run: Any) -> None:
-    factors = sorted({(f.site, f.source, *(term.latent for term in f.terms)) for f in own.graph.factors})
-    shared = _shared_tables(base, own)
-    arrays = [own.graph.priors.get(name, 0) for name in shared]
-    arrays += word_statistics.values_in(own.graph.trace, base.corpus)
-    numbers = [own.graph.tables[name].shape for name in shared], [zlib.crc32(np.ravel(a)) for a in arrays]
+def _check_agreement(base: Record, share_plan: Plan, cluster: Cluster, run: Any) -> None:
+    factors = sorted(
+        {(f.site, f.source, *(term.latent for term in f.terms)) for f in share_plan.graph.factors}
+    )
+    shared = _shared_tables(base, share_plan)
+    arrays = [share_plan.graph.priors.get(name, 0) for name in shared]
+    arrays += word_statistics.values_in(share_plan.graph.trace, base.corpus)
+    numbers = (
+        [share_plan.graph.tables[name].shape for name in shared],
+        [zlib.crc32(np.ravel(a)) for a in arrays],
+    )
     facts = [zlib.crc32(repr(fact).encode()) for fact in ((base.settings, run), factors, numbers)]
     same_job, same_steps, same_numbers = np.ptp(cluster.each(facts), axis=0) == 0
     if not same_job:
@@ -109,40 +112,39 @@ def share(corpus: Corpus, index: int, count: int) -> Corpus:
     rows, tokens = slice(first, last), slice(*np.searchsorted(contents.message, [first, last]))
     parts: dict[str, Any] = dict.fromkeys(("table", "author", "known", "placeholder", "responder"), rows)
     parts |= dict.fromkeys(("word", "sentence_start", "word_author"), tokens)
-    own = {
+    sliced = {
         name: getattr(contents, name)[part]
         for name, part in parts.items()
         if getattr(contents, name) is not None
     }
     return Corpus(
-        replace(contents, **own, message=contents.message[tokens] - int(first), drawn={}, truth=None)
+        replace(contents, **sliced, message=contents.message[tokens] - int(first), drawn={}, truth=None)
     )
 
 
-def gathered(base: Fit, own: Estimate, cluster: Cluster) -> Estimate:
+def gathered(base: Record, share: Estimate, cluster: Cluster) -> Estimate:
     """The whole chain on process 0. The others keep their own part."""
-    leaves, structure = jax.tree.flatten(vars(own))
+    leaves, structure = jax.tree.flatten(vars(share))
     others = [cluster.send(leaves, sender, receiver=0) for sender in range(1, cluster.size)]
     if cluster.index:
-        return own
-    return _joined(base, [own, *(Estimate(**jax.tree.unflatten(structure, other)) for other in others)])
+        return share
+    return _joined(base, [share, *(Estimate(**jax.tree.unflatten(structure, other)) for other in others)])
 
 
-def _joined(base: Fit, parts: Sequence[Estimate]) -> Estimate:
+def _joined(base: Record, parts: Sequence[Estimate]) -> Estimate:
     def whole(arrays: Sequence[dict[str, Any]], axis: int = 0) -> dict[str, Any]:
         local = [name for name in arrays[0] if base.schema.sites[name].local]
-        return arrays[0] | {name: np.concatenate([own[name] for own in arrays], axis) for name in local}
+        return arrays[0] | {name: np.concatenate([part[name] for part in arrays], axis) for name in local}
 
     latents = [part.state.latents for part in parts if part.state]
-    statistics = dict(parts[0].statistics)
-    for name, first in statistics.items():
-        (kind, _, site), series = name.partition(" "), [part.statistics[name] for part in parts]
-        if kind == "moved":
-            statistics[name] = np.average(series, 0, [len(own[site]) for own in latents]).astype(first.dtype)
-        elif kind == "usage" and base.schema.sites[site].local:
-            statistics[name] = np.concatenate(series, axis=1)
-    axes = {"means": 0, "beliefs": 0, "usage": 0, "moves": 0, "draws": 1, "traces": 1}
+    move_rates = {
+        name: np.average(
+            [p.move_rates[name] for p in parts], 0, [len(part[name]) for part in latents]
+        ).astype(rate.dtype)
+        for name, rate in parts[0].move_rates.items()
+    }
+    axes = {"means": 0, "beliefs": 0, "usage": 0, "moves": 0, "draws": 1, "traces": 1, "usage_traces": 1}
     arrays: dict[str, Any] = {
         kind: whole([getattr(p, kind) for p in parts], axis) for kind, axis in axes.items()
     }
-    return replace(parts[0], **arrays, statistics=statistics, state=State(whole(latents), {}, {}))
+    return replace(parts[0], **arrays, move_rates=move_rates, state=State(whole(latents), {}, {}))

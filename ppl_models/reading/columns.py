@@ -144,8 +144,11 @@ def match_columns(name: str, frame: pl.DataFrame, chosen: Chosen) -> dict[str, l
     found |= {field: columns for field, columns in _by_content(frame, found).items() if field not in chosen}
     if "id" not in chosen and "ts" in frame.columns and found["thread_id"][:1] == ["thread_ts"]:
         found["id"] = ["ts"]  # Slack names a message by its time, and a thread by that of its post.
-    if not found["id"] and "id" not in chosen and (own := _own_id(name, frame, found, chosen)):
-        found["id"], found["thread_id"] = [own], [column for column in found["thread_id"] if column != own]
+    if not found["id"] and "id" not in chosen and (id_column := _own_id(name, frame, found, chosen)):
+        found["id"], found["thread_id"] = (
+            [id_column],
+            [column for column in found["thread_id"] if column != id_column],
+        )
     return {field: _complementary(frame, columns) for field, columns in found.items() if columns}
 
 
@@ -177,11 +180,13 @@ def _own_id(name: str, frame: pl.DataFrame, found: dict[str, list[str]], chosen:
     if not found["thread_id"] or "thread_id" in chosen or holds_replies(name, found["text"][:1]):
         return None
     # `post_id` is a row's own id in a table of posts, which may repeat some rows, and its thread in others.
-    own = next((column for column in found["thread_id"] if key(column) == "postid"), found["thread_id"][0])
-    distinct = frame[own].n_unique() / max(frame.height, 1)
-    if key(own) == "postid" and (len(found["thread_id"]) > 1 or found["parent_id"]):
-        return own if distinct > 0.7 or len(found["thread_id"]) > 1 else None
-    return own if not found["parent_id"] and distinct >= (0.7 if found["title"] else 1) else None
+    thread_column = next(
+        (column for column in found["thread_id"] if key(column) == "postid"), found["thread_id"][0]
+    )
+    distinct = frame[thread_column].n_unique() / max(frame.height, 1)
+    if key(thread_column) == "postid" and (len(found["thread_id"]) > 1 or found["parent_id"]):
+        return thread_column if distinct > 0.7 or len(found["thread_id"]) > 1 else None
+    return thread_column if not found["parent_id"] and distinct >= (0.7 if found["title"] else 1) else None
 
 
 def _named_by_parents(frame: pl.DataFrame, parent: str) -> str | None:

@@ -147,8 +147,8 @@ def _with_replies_marked(table: Table, messages: pl.DataFrame, found: dict[str, 
     if table.mapped or "thread_id" not in found or key(found["thread_id"][0]) not in POST_KEYS:
         return messages.hstack([constant(False, pl.Boolean, messages.height).alias(IS_REPLY)])
     by_name = holds_replies(table.name, found.get("text", []))
-    own, thread = (pl.col(field).str.replace(REDDIT_PREFIX, "") for field in ("id", "thread_id"))
-    namesake = (own == thread).fill_null(False)
+    identifier, thread = (pl.col(field).str.replace(REDDIT_PREFIX, "") for field in ("id", "thread_id"))
+    namesake = (identifier == thread).fill_null(False)
     has_posts = (2 * namesake.sum() > thread.n_unique()) & (namesake.sum() > by_name)
     titled = pl.col("title").is_not_null() & (pl.col("title").has_nulls() | thread.is_unique().all())
     return messages.with_columns((thread.is_not_null() & ~titled & ~(namesake & has_posts)).alias(IS_REPLY))

@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 import polars as pl
 
-from ppl_inference.ancestry import climb, depths, roots
+from ppl_inference import climb, depths, roots
 from ppl_models.reading.ids import IS_REPLY, parent_rows, unique_ids, unused
 from ppl_models.reading.series import is_blank, microseconds
 

@@ -99,12 +99,14 @@ def respell(frame: pl.DataFrame, counts: Counter[str]) -> pl.DataFrame:
 
 def parent_rows(frame: pl.DataFrame, counts: Counter[str]) -> tuple[pl.DataFrame, np.ndarray]:
     """The row of each message's parent, or -1. Ids that several threads use become `thread/id`."""
-    own, parent, thread = pl.col("id"), pl.col("parent_id"), pl.col("thread_id")
-    rows = _find(frame, {"id": own}, {"id": parent}) if frame["id"].n_unique() == frame.height else None
+    identifier, parent, thread = pl.col("id"), pl.col("parent_id"), pl.col("thread_id")
+    rows = (
+        _find(frame, {"id": identifier}, {"id": parent}) if frame["id"].n_unique() == frame.height else None
+    )
     if rows is None:
         shared = frame["id"].is_duplicated()
-        rows = _find(frame, {"id": own, "thread": thread}, {"id": parent, "thread": thread})
-        rows = rows.fill_null(_find(frame, {"id": pl.when(~shared).then(own)}, {"id": parent}))
+        rows = _find(frame, {"id": identifier, "thread": thread}, {"id": parent, "thread": thread})
+        rows = rows.fill_null(_find(frame, {"id": pl.when(~shared).then(identifier)}, {"id": parent}))
         renamed = (shared & frame["id"].ne_missing(frame["thread_id"])).arg_true()
         counts["ids_renamed"] += len(renamed)
         names = (frame["thread_id"].fill_null("") + "/" + frame["id"]).gather(renamed)

@@ -58,7 +58,7 @@ def hide_ids(ids: pl.Series) -> pl.Series:
     if exposed.is_empty():
         return ids
     exposed = exposed.unique()
-    return ids.replace(exposed, pl.Series([digest(own.strip("<>")) for own in exposed]))
+    return ids.replace(exposed, pl.Series([digest(address.strip("<>")) for address in exposed]))
 
 
 def without_addresses(column: pl.Series) -> pl.Series:

@@ -3,19 +3,18 @@
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from ppl_models.analysis import typical, users, words
-from ppl_models.analysis.text import short
-from ppl_models.analysis.topics import top, word_fields
+from ppl_models.analysis.flow import Flow
+from ppl_models.analysis.topics import topic_word
 from ppl_models.errors import InputError
-
-if TYPE_CHECKING:
-    from ppl_models.analysis.flow import Flow
-    from ppl_models.fitting.fit import Fit
+from ppl_models.ranking import top
+from ppl_models.record.record import Record, word_fields
+from ppl_models.text import short
 
 _HEADINGS = {"words": "Words", "post_words": "In posts", "comment_words": "In comments"}
 _WORDS, _MESSAGES, _AUTHORS, _EXCERPT = 10, 3, 5, 260
@@ -35,7 +34,7 @@ class Card:
     warning: str = ""
 
 
-def has_text(fit: "Fit") -> bool:
+def has_text(fit: Record) -> bool:
     table = fit.corpus.table
     return bool((table["text"] != "").any() or table["title"].is_not_null().any())
 
@@ -45,13 +44,13 @@ def excerpt(text: str, width: int) -> str:
     return short(" ¶ ".join(filter(str.strip, text.split("\n\n"))), width)
 
 
-def topic_cards(fit: "Fit") -> list[Card]:
-    tables = {own: fit.topic_word(own) for own in word_fields(fit)}
+def topic_cards(fit: Record) -> list[Card]:
+    tables = {word_field: topic_word(fit, word_field) for word_field in word_fields(fit)}
     first = next(iter(tables.values()))
-    sizes = np.sum([words.topic_counts(fit, own) for own in tables], axis=0)
+    sizes = np.sum([words.topic_counts(fit, word_field) for word_field in tables], axis=0)
     cards = _cards(words.names(first.values, first["word"].values), sizes)
-    for own, table in tables.items():
-        _add_words(cards, _HEADINGS[own], table.values, table["word"].values)
+    for word_field, table in tables.items():
+        _add_words(cards, _HEADINGS[word_field], table.values, table["word"].values)
     with suppress(InputError):  # the model says nothing of users
         for row in users.leading_authors(fit, _AUTHORS).filter(pl.col("share") > 0.001).iter_rows(named=True):
             cards[row["topic"]].authors.append(row)
@@ -60,7 +59,7 @@ def topic_cards(fit: "Fit") -> list[Card]:
     return cards
 
 
-def state_cards(flow: "Flow") -> list[Card]:
+def state_cards(flow: Flow) -> list[Card]:
     """For a tree whose states are not the topics."""
     tree = flow.tree
     cards = _cards(flow.names, tree.sizes)
@@ -71,7 +70,7 @@ def state_cards(flow: "Flow") -> list[Card]:
     return cards
 
 
-def add_next(cards: list[Card], flow: "Flow") -> None:
+def add_next(cards: list[Card], flow: Flow) -> None:
     """Where the answers to each go."""
     for card, row in zip(cards, flow.tree.transition):
         likely = (int(target) for target in top(row[None], 4)[0] if row[target] > 0.01)

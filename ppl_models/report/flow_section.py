@@ -2,16 +2,16 @@
 
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from markupsafe import Markup
 
-from ppl_models.analysis.flow import THRESHOLD
-from ppl_models.report import cards, network, style
+from ppl_models import plot_style
+from ppl_models.analysis import network_plot
+from ppl_models.analysis.flow import Flow
+from ppl_models.analysis.flow_tables import THRESHOLD
+from ppl_models.report import cards
 from ppl_models.report.pieces import Picture, Table, percent
-
-if TYPE_CHECKING:
-    from ppl_models.analysis.flow import Flow
 
 _CONVERSATIONS, _MESSAGES, _EXCERPT = 4, 14, 450
 # For each row of `Flow.summary` that gets a tile: its wording, and its format.
@@ -25,7 +25,7 @@ _HEADLINES: dict[str, tuple[str, Callable[[float], str]]] = {
 }
 
 
-def describe(flow: "Flow", topics: list[cards.Card]) -> dict[str, Any]:
+def describe(flow: Flow, topics: list[cards.Card]) -> dict[str, Any]:
     """`topics` are the page's own cards, which a tree over topics shares."""
     tree = flow.tree
     topical, of_messages = tree.dim == "topic" and bool(topics), tree.unit == "message"
@@ -43,9 +43,9 @@ def describe(flow: "Flow", topics: list[cards.Card]) -> dict[str, Any]:
         "states": states,
         "own_cards": not topical,
         "first": max(states, key=lambda card: (graph.degree(card.number), card.share)).number,
-        "network": _inline(style.svg(network.draw(graph)), prefix),
+        "network": _inline(plot_style.svg(network_plot.draw(graph)), prefix),
         "threshold": THRESHOLD,
-        "edges_left_out": max(graph.number_of_edges() - network.MOST_EDGES, 0),
+        "edges_left_out": max(graph.number_of_edges() - network_plot.MAX_EDGES, 0),
         "headlines": _headlines(flow, wording),
         "pictures": _pictures(flow) if of_messages and topical and len(tree.forest.replies) else [],
         "tables": {
@@ -56,7 +56,7 @@ def describe(flow: "Flow", topics: list[cards.Card]) -> dict[str, Any]:
     }
 
 
-def _headlines(flow: "Flow", wording: dict[str, str]) -> list[dict[str, Any]]:
+def _headlines(flow: Flow, wording: dict[str, str]) -> list[dict[str, Any]]:
     tiles = []
     for name, value, shuffled in flow.summary().drop_nulls("value").rows():
         if name in _HEADLINES:
@@ -76,7 +76,7 @@ def _inline(svg: str, prefix: str) -> Markup:
     return Markup(re.sub(r"<(?:g|a) [^>]*>", tag, svg))
 
 
-def _pictures(flow: "Flow") -> list[Picture]:
+def _pictures(flow: Flow) -> list[Picture]:
     plot = flow.plot
     pictures = [
         Picture.of(plot.leaving(), "Leaving a topic", "A topic on the left holds on to its conversations."),
@@ -94,7 +94,7 @@ def _pictures(flow: "Flow") -> list[Picture]:
     return pictures
 
 
-def _conversations(flow: "Flow") -> list[dict[str, Any]]:
+def _conversations(flow: Flow) -> list[dict[str, Any]]:
     shown = []
     for thread_id in flow.annotator.examples(_CONVERSATIONS):
         frame = flow.conversation(thread_id)

@@ -7,39 +7,38 @@ from contextlib import suppress
 from importlib.resources import files
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jinja2
 import polars as pl
 from markupsafe import Markup
 
+from ppl_models import plot_style
 from ppl_models.analysis import users
 from ppl_models.analysis.fitted_tree import tree_sites
 from ppl_models.analysis.flow import Flow
-from ppl_models.analysis.text import short, visible, without_empty_columns
-from ppl_models.analysis.topics import fields_with_topics
+from ppl_models.analysis.sites import summary
+from ppl_models.diagnostics import Diagnosis, diagnose
 from ppl_models.errors import InputError
+from ppl_models.evaluation.plot import plot_comparison
 from ppl_models.evaluation.tables import legend, readable
 from ppl_models.files import check_writable, replacing
-from ppl_models.report import cards, flow_section, style
+from ppl_models.record.record import Record, fields_with_topics
+from ppl_models.report import cards, flow_section
 from ppl_models.report.pieces import Picture, Table, cell, percent
+from ppl_models.report.plots import Plots
+from ppl_models.text import short, visible, without_empty_columns
 
-if TYPE_CHECKING:
-    from ppl_models.diagnostics import Diagnosis
-    from ppl_models.fitting.fit import Fit
-
-_USERS, _MOST_ENTRIES = 8, 200
+_USERS, _MAX_ENTRIES = 8, 200
 
 
 def write_report(
-    fit: "Fit",
+    fit: Record,
     path: str | PathLike[str] = "report.html",
-    others: Sequence["Fit"] = (),
+    others: Sequence[Record] = (),
     comparison: pl.DataFrame | None = None,
 ) -> Path:
     """What `Fit.report` does."""
-    from ppl_models.diagnostics import diagnose
-
     check_writable(path)
     if comparison is not None and not isinstance(comparison, pl.DataFrame):
         raise InputError(f"comparison must be a table from compare, not {type(comparison).__name__}.")
@@ -49,13 +48,13 @@ def write_report(
     return Path(path)
 
 
-def render(fit: "Fit", diagnosis: "Diagnosis", comparison: pl.DataFrame | None = None) -> str:
+def render(fit: Record, diagnosis: Diagnosis, comparison: pl.DataFrame | None = None) -> str:
     """The page. It may load nothing, and run no script but its own."""
     topics, notes = _topics(fit, diagnosis)
     if not cards.has_text(fit):
         notes.append("This fit was saved without its text, so no message is shown.")
     sites = tree_sites(fit.schema)
-    flows = [fit.flow, *(Flow(fit, site) for site in sites[1:])] if sites else []
+    flows = [Flow(fit, site) for site in sites]
     tables = {title: Table.of(frame) for title, frame in diagnosis.tables() if title != "Variants"}
     script = _asset("report.js")
     return _template().render(
@@ -69,9 +68,9 @@ def render(fit: "Fit", diagnosis: "Diagnosis", comparison: pl.DataFrame | None =
         users=_like_minded(fit) if topics else [],
         diagnosis=diagnosis,
         diagnosis_tables=tables,
-        trace=Picture.of(fit.plot.trace(), "The run"),
+        trace=Picture.of(Plots(fit).trace(), "The run"),
         comparison=_comparison(fit, diagnosis, comparison),
-        graph=Picture.of(fit.plot.model(), "Sites", "Grey: observed. Yellow: a label. Blue: a parameter."),
+        graph=Picture.of(Plots(fit).model(), "Sites", "Grey: observed. Yellow: a label. Blue: a parameter."),
         parameters=_parameters(fit),
         css=Markup(_asset("report.css")),
         script=Markup(script),
@@ -79,7 +78,7 @@ def render(fit: "Fit", diagnosis: "Diagnosis", comparison: pl.DataFrame | None =
     )
 
 
-def _topics(fit: "Fit", diagnosis: "Diagnosis") -> tuple[list[cards.Card], list[str]]:
+def _topics(fit: Record, diagnosis: Diagnosis) -> tuple[list[cards.Card], list[str]]:
     """The cards with their warnings, or a note on why there are none."""
     if not fields_with_topics(fit):
         return [], []
@@ -105,25 +104,25 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
         finalize=lambda value: visible(value) if type(value) is str else value,
     )
-    environment.filters |= {"percent": percent, "cell": cell, "colour": style.colour, "short": short}
+    environment.filters |= {"percent": percent, "cell": cell, "colour": plot_style.colour, "short": short}
     return environment.get_template("report.html")
 
 
-def _story(fit: "Fit") -> str:
+def _story(fit: Record) -> str:
     """The first paragraph of the model's docstring."""
     function = fit.model.function if fit.has_model else None
     docstring = function.__doc__ if hasattr(function, "__name__") else None
     return short((docstring or "").strip().partition("\n\n")[0], 300)
 
 
-def _facts(fit: "Fit") -> dict[str, int]:
+def _facts(fit: Record) -> dict[str, int]:
     sizes = fit.corpus.sizes()
     facts = {"threads": "threads", "replies": "replies", "authors": "named_authors", "words": "tokens"}
     counts = {name: sizes[key] for name, key in facts.items()} | {"topics": fit.num_topics}
     return {name: count for name, count in counts.items() if count}
 
 
-def _like_minded(fit: "Fit") -> list[dict[str, Any]]:
+def _like_minded(fit: Record) -> list[dict[str, Any]]:
     try:
         pairs = users.like_minded(fit)
     except InputError:  # the model says nothing of users
@@ -131,14 +130,14 @@ def _like_minded(fit: "Fit") -> list[dict[str, Any]]:
     weights, index = users.author_topics(fit), fit.corpus.encoder.author_index
     shown = []
     for rows in pairs.head(_USERS * pairs["rank"].n_unique()).partition_by("author"):
-        own = weights[index[rows["author"][0]]]
-        shares = sorted(enumerate(own / max(own.sum(), 1e-30)), key=lambda pair: -pair[1])
+        written = weights[index[rows["author"][0]]]
+        shares = sorted(enumerate(written / max(written.sum(), 1e-30)), key=lambda pair: -pair[1])
         shares = [(topic, share) for topic, share in shares if share >= 0.02]
         shown.append(rows.row(0, named=True) | {"shares": shares, "others": rows.to_dicts()})
     return shown
 
 
-def _comparison(fit: "Fit", diagnosis: "Diagnosis", comparison: pl.DataFrame | None) -> dict[str, Any]:
+def _comparison(fit: Record, diagnosis: Diagnosis, comparison: pl.DataFrame | None) -> dict[str, Any]:
     parts: dict[str, Any] = {}
     if len(diagnosis.variants) > 1:
         parts["variants"] = Table.of(without_empty_columns(diagnosis.variants))
@@ -147,18 +146,18 @@ def _comparison(fit: "Fit", diagnosis: "Diagnosis", comparison: pl.DataFrame | N
         # A table cut down by its user is shown as it is.
         with suppress(InputError, pl.exceptions.PolarsError):
             parts["table"] = Table.of(readable(comparison))
-            parts["picture"] = Picture.of(fit.plot.comparison(comparison), "Scores", "With 95% intervals.")
+            parts["picture"] = Picture.of(plot_comparison(comparison), "Scores", "With 95% intervals.")
             parts["legend"] = " ".join(legend(comparison))
     return parts
 
 
-def _parameters(fit: "Fit") -> dict[str, Table]:
+def _parameters(fit: Record) -> dict[str, Table]:
     """The global sites that no other part shows, such as a regression's effects."""
     shown = {name for tree in fit.schema.trees.values() for name in (tree.initial, tree.transition)}
     shown |= {emission.source for emission in fit.schema.topics.values()}
     frames = {
-        name: fit.summary(name)
+        name: summary(fit, name)
         for name, mean in fit.chain().means.items()
-        if name not in shown and not fit.schema.sites[name].local and mean.size <= _MOST_ENTRIES
+        if name not in shown and not fit.schema.sites[name].local and mean.size <= _MAX_ENTRIES
     }
     return {name: Table.of(without_empty_columns(frame)) for name, frame in frames.items()}

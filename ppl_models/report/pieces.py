@@ -7,10 +7,10 @@ from typing import Any
 import polars as pl
 from matplotlib.figure import Figure
 
-from ppl_models.analysis.text import short
-from ppl_models.report import style
+from ppl_models import plot_style
+from ppl_models.text import short
 
-_MOST_ROWS = 200
+_MAX_ROWS = 200
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Picture:
 
     @classmethod
     def of(cls, figure: Figure, title: str, caption: str = "") -> "Picture":
-        source = "data:image/svg+xml;base64," + base64.b64encode(style.svg(figure).encode()).decode()
+        source = "data:image/svg+xml;base64," + base64.b64encode(plot_style.svg(figure).encode()).decode()
         return cls(source, round(figure.get_figwidth() * 100), title, caption)
 
 
@@ -37,7 +37,7 @@ class Table:
 
     @classmethod
     def of(cls, frame: pl.DataFrame) -> "Table":
-        rows = [[cell(value) for value in row] for row in frame.head(_MOST_ROWS).rows()]
+        rows = [[cell(value) for value in row] for row in frame.head(_MAX_ROWS).rows()]
         kinds = [
             "number" if column.dtype.is_numeric() else "prose" if _longest(rows, n) > 40 else "word"
             for n, column in enumerate(frame)

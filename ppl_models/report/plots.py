@@ -1,31 +1,32 @@
 """Each plot of the report, as a Matplotlib figure."""
 
-from typing import TYPE_CHECKING
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from ppl_models import plot_style
 from ppl_models.analysis import words
-from ppl_models.analysis.topics import word_fields
-from ppl_models.report import model_graph, style
-from ppl_models.report.flow_plots import FlowPlots
-
-if TYPE_CHECKING:
-    from ppl_models.analysis.flow import Flow
-    from ppl_models.fitting.fit import Fit
+from ppl_models.analysis.flow import Flow
+from ppl_models.analysis.flow_plots import FlowPlots
+from ppl_models.analysis.topics import topic_word
+from ppl_models.evaluation.plot import plot_comparison
+from ppl_models.record.record import Record, word_fields
+from ppl_models.record.settings import Method
+from ppl_models.report import model_graph
 
 
 class Plots(FlowPlots):
     """The plots of topic flow need a model with a MarkovTree; `model`, `topics` and `trace` suit any."""
 
-    def __init__(self, fit: "Fit") -> None:
+    def __init__(self, fit: Record) -> None:
         self.fit = fit
 
-    @property
-    def flow(self) -> "Flow":
-        return self.fit.flow
+    @cached_property
+    def flow(self) -> Flow:
+        return Flow(self.fit)
 
     def model(self) -> Figure:
         """The sites, and which depends on which."""
@@ -34,33 +35,33 @@ class Plots(FlowPlots):
     def topics(self, field: str | None = None, n: int = 5) -> Figure:
         """Each topic's share of a field's words, with the `n` that set it apart."""
         field = field or word_fields(self.fit)[0]
-        table = self.fit.topic_word(field)
+        table = topic_word(self.fit, field)
         names = words.names(table.values, table[table.dims[1]].values, n)
         shares = words.normalised(words.topic_counts(self.fit, field))
         order, rows = np.argsort(shares, kind="stable"), range(len(shares))
-        figure, axes = style.chart(
+        figure, axes = plot_style.chart(
             7.5, 0.9 + 0.23 * len(shares), xlabel=f"share of {field.replace('_', ' ')}"
         )
-        axes.barh(rows, shares[order], color=[style.colour(topic) for topic in order])
-        axes.set_yticks(rows, [style.label(f"{topic} {names[topic]}", 48) for topic in order])
-        style.in_percent(axes.xaxis)
+        axes.barh(rows, shares[order], color=[plot_style.colour(topic) for topic in order])
+        axes.set_yticks(rows, [plot_style.label(f"{topic} {names[topic]}", 48) for topic in order])
+        plot_style.in_percent(axes.xaxis)
         axes.margins(y=0.01)
         return figure
 
     def comparison(self, table: pl.DataFrame, metric: str | None = None) -> Figure:
         """A table from `compare`, as dots with their intervals."""
-        from ppl_models.evaluation.plot import plot_comparison
-
         return plot_comparison(table, metric)
 
     def trace(self) -> Figure:
         """Each chain's log joint by sweep, or EM's objective by step."""
-        name, step = ("objective", "step") if self.fit.method == "em" else ("log_joint", "sweep")
-        figure, axes = style.chart(7.5, 2.8, xlabel=step, ylabel=name.replace("_", " "))
+        name, step = ("objective", "step") if self.fit.method is Method.EM else ("log joint", "sweep")
+        figure, axes = plot_style.chart(7.5, 2.8, xlabel=step, ylabel=name)
         for number, chain in enumerate(self.fit.chains):
-            values, best = chain.statistics[name], " (best)" * (number == self.fit.best_chain)
+            values, best = chain.scores, " (best)" * (number == self.fit.best_chain)
             marker = "." if len(values) < 30 else None
-            axes.plot(values, label=f"chain {number}{best}", color=style.colour(number), lw=1, marker=marker)
+            axes.plot(
+                values, label=f"chain {number}{best}", color=plot_style.colour(number), lw=1, marker=marker
+            )
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.ticklabel_format(axis="y", style="plain", useOffset=False)
         if 1 < self.fit.num_chains <= 10:

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
 
-from ppl_inference.markov_tree import MarkovTree
+from ppl_inference import MarkovTree
 from ppl_models.corpus import Corpus
 
 

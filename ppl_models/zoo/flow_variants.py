@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
 
-from ppl_inference.markov_tree import MarkovTree
+from ppl_inference import MarkovTree
 from ppl_models.corpus import Corpus
 
 SENTIMENTS = (
@@ -62,8 +62,10 @@ def stance_topic_flow(
     `seeds` has a list of words for each stance. A stance favours its own list, and never uses another's.
     """
     words, parents, num_stances = corpus.words, corpus.messages.parent, len(seeds)
-    own = jnp.array([words.matching(stance) for stance in seeds])
-    prior = jnp.where(own, 0.1 * len(own[0]) * eta / own.sum(axis=1, keepdims=True), eta * ~own.any(axis=0))
+    seeded = jnp.array([words.matching(stance) for stance in seeds])
+    prior = jnp.where(
+        seeded, 0.1 * len(seeded[0]) * eta / seeded.sum(axis=1, keepdims=True), eta * ~seeded.any(axis=0)
+    )
     topical = numpyro.sample("topical", dist.Beta(8.0, 2.0))
     pi = numpyro.sample("pi", dist.Dirichlet(jnp.full(num_topics, alpha)))
     pi_stance = numpyro.sample("pi_stance", dist.Dirichlet(jnp.ones(num_stances)))

@@ -41,8 +41,8 @@ def forum_lda(
     with numpyro.plate("reply", len(replies)):
         s = numpyro.sample("s", dist.Categorical(shares[era]))
         y = numpyro.sample("y", dist.Categorical(theta[replies.thread]))
-        own, recent = dist.Delta(threads.author[replies.thread]), corpus.recent(replies.thread, half_life)
-        numpyro.sample("u_own", own.mask(replies.known & (s == 0)), obs=replies.author)
+        poster, recent = dist.Delta(threads.author[replies.thread]), corpus.recent(replies.thread, half_life)
+        numpyro.sample("u_own", poster.mask(replies.known & (s == 0)), obs=replies.author)
         numpyro.sample("u_recent", recent.mask(replies.known & (s == 1)), obs=replies.author)
         numpyro.sample(
             "u", dist.Categorical(gamma[era, y]).mask(replies.known & (s == 2)), obs=replies.author

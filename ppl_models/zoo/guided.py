@@ -23,8 +23,8 @@ def seeded_lda(
     is `weight` times the size of the vocabulary. There are at least as many topics as lists.
     """
     words, prior = corpus.words, jnp.full((max(num_topics, len(seeds)), corpus.words.vocab_size), eta)
-    for topic, own in enumerate(seeds):
-        prior = prior.at[topic].add(weight * words.vocab_size * words.matching(own))
+    for topic, seed_words in enumerate(seeds):
+        prior = prior.at[topic].add(weight * words.vocab_size * words.matching(seed_words))
     with numpyro.plate("topic", len(prior)):
         beta = numpyro.sample("beta", dist.Dirichlet(prior))
     with numpyro.plate("thread", corpus.num_threads):

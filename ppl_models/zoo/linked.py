@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
 
-from ppl_inference.summaries import proportions
+from ppl_inference import proportions
 from ppl_models.corpus import Corpus
 
 

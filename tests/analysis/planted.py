@@ -6,12 +6,13 @@ import numpy as np
 import polars as pl
 
 import ppl_models as ppl
-from ppl_inference.estimate import Estimate, kept_deterministic, kept_latents
-from ppl_inference.plan import Directives, plan
-from ppl_models.fitting.running import as_corpus
-from ppl_models.fitting.schema import describe
-from ppl_models.fitting.settings import Settings
+from ppl_inference.graph.recorded import kept_deterministic, kept_latents
+from ppl_inference.sampling.estimate import Estimate
+from ppl_inference.sampling.plan import Directives, plan
+from ppl_models.corpus.corpus import as_corpus
+from ppl_models.fitting.describing import describe
 from ppl_models.models import resolve
+from ppl_models.record.settings import Settings
 
 MARKUP = "<img/src=x/onerror=alert(1)></svg>"
 FORMULA = "=$\\bad{$+1\x07"
@@ -43,10 +44,10 @@ def planted(model, corpus, given=None, usage=None, **keywords):
         means={name: np.array(truth[name]) for name in (*graph.tables, *graph.continuous)},
         beliefs={n: np.eye(graph.latents[n].num_values)[truth[n].ravel()] for n in kept_latents(graph)},
         usage={name: np.full(table.rows, 100.0) for name, table in graph.tables.items()} | (usage or {}),
-        statistics={"objective": np.array([-3.0, -2.0, -2.0])},
+        scores=np.array([-3.0, -2.0, -2.0]),
     )
     settings = Settings.of(declared, Directives(), "em", 0, None, None, "exact")
-    return ppl.Fit(settings, corpus, describe(declared, corpus, own), [estimate], declared, orders=[{}])
+    return ppl.Fit(settings, corpus, describe(declared, corpus, own), [estimate], [{}], declared)
 
 
 @cache

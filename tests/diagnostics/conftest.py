@@ -7,7 +7,7 @@ import pytest
 
 import ppl_models as ppl
 from ppl_models.examples import skeleton
-from ppl_models.fitting.alignment import relabelled
+from ppl_models.record.alignment import relabelled
 
 WORDS = [first + second for first in "bcd" for second in ("at", "en", "ig", "og", "um", "ax", "ew", "ir")]
 

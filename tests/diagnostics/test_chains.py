@@ -13,12 +13,8 @@ from ppl_models.diagnostics import series
 from ppl_models.diagnostics.moves import rival_margins
 
 
-def with_statistic(chain, name, values):
-    return replace(chain, statistics=chain.statistics | {name: values})
-
-
 def stilled(chain):
-    still = with_statistic(chain, "moved z", np.zeros(chain.num_draws))
+    still = replace(chain, move_rates={"z": np.zeros(chain.num_draws)})
     return replace(still, moves={"z": np.zeros_like(chain.moves["z"])})
 
 
@@ -57,7 +53,7 @@ def test_drift_counts_only_when_it_is_large(flow, altered, rise, status):
     first, second = flow.as_sampled()
     tokens, time = len(flow.corpus.words), np.linspace(0, 1, flow.num_draws)
     noise = np.random.default_rng(0).normal(0, 1e-4, len(time))
-    drifting = with_statistic(second, "log_joint", second.score + tokens * (rise * time + noise))
+    drifting = replace(second, scores=second.score + tokens * (rise * time + noise))
     result = altered(flow, [first, drifting]).diagnose()
     assert abs(result.chains["drift_z"][1]) > 10
     assert result.chains["status"].to_list() == ["settled", status]
@@ -66,8 +62,8 @@ def test_drift_counts_only_when_it_is_large(flow, altered, rise, status):
 
 def test_topics_that_trade_words_are_drift_even_at_a_level_log_joint(flow, altered):
     chain = flow.as_sampled()[0]
-    traded = chain.statistics["usage beta"] + np.outer(np.linspace(-1, 1, flow.num_draws), [350, -350, 0])
-    result = altered(flow, [with_statistic(chain, "usage beta", traded)]).diagnose()
+    traded = chain.usage_traces["beta"] + np.outer(np.linspace(-1, 1, flow.num_draws), [350, -350, 0])
+    result = altered(flow, [replace(chain, usage_traces={"beta": traded})]).diagnose()
     assert result.chains["status"].item() == "drifting"
 
 
@@ -129,7 +125,7 @@ def test_short_messages_move_more_than_long_ones(mixture, altered):
     assert (
         parts.filter(length="1-4")["move_rate"].item() > 3 * parts.filter(length="5-14")["move_rate"].item()
     )
-    rate = np.mean([chain.statistics["moved z"] for chain in mixture.chains])
+    rate = np.mean([chain.move_rates["z"] for chain in mixture.chains])
     assert whole["move_rate"].item() == pytest.approx(rate, rel=1e-4)
 
 

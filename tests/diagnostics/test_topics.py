@@ -20,7 +20,7 @@ def with_rows(chain, rows, usage=None):
         chain,
         means=chain.means | {"beta": beta},
         usage=chain.usage | ({} if usage is None else {"beta": np.array(usage)}),
-        statistics=chain.statistics | {"log_joint": chain.statistics["log_joint"] - 500},
+        scores=chain.scores - 500,
     )
 
 

@@ -69,7 +69,7 @@ def test_two_processes_agree_with_one(model, sites, tmp_path):
         np.testing.assert_allclose(found, one.posterior_mean(site), atol=0.02)
     spread = [fit.chain().traces["beta"].std(axis=0).mean() for fit in (two, one)]
     assert spread[0] == pytest.approx(spread[1], rel=0.1)
-    joints = [fit.chain().statistics["log_joint"] for fit in (two, one)]
+    joints = [fit.chain().scores for fit in (two, one)]
     assert joints[0].mean() == pytest.approx(joints[1].mean(), abs=3 * joints[1].std() + 1)
 
 

@@ -7,9 +7,9 @@ import pytest
 from numpyro import sample
 
 import ppl_models as ppl
-from ppl_inference.plan import Directives, plan
+from ppl_inference.sampling.plan import Directives, plan
 from ppl_models.examples import tiny_corpus
-from ppl_models.fitting.schema import describe
+from ppl_models.fitting.describing import describe
 from ppl_models.models import resolve
 from tests.inference.tiny import table
 from tests.zoo import planted

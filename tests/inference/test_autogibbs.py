@@ -11,7 +11,7 @@ from numpyro.infer import MCMC, NUTS
 from numpyro.infer.util import log_density
 from scipy import special, stats
 
-from ppl_inference.kernel import AutoGibbs
+from ppl_inference.autogibbs import AutoGibbs
 from ppl_inference.updates.elements import Elements
 from tests.inference import oracle, tiny
 

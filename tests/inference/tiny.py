@@ -5,8 +5,8 @@ import numpy as np
 import numpyro.distributions as dist
 from numpyro import handlers, plate, sample
 
-from ppl_inference.markov_tree import MarkovTree
-from ppl_inference.summaries import proportions
+from ppl_inference.declare.markov_tree import MarkovTree
+from ppl_inference.declare.proportions import proportions
 
 DOC = np.array([0, 0, 0, 1, 1])
 WORD = np.array([0, 0, 1, 2, 1])

@@ -1,27 +1,10 @@
 from collections.abc import Callable
-from pathlib import Path
 
 import polars as pl
 import pytest
 
 from ppl_models.errors import InputError
 from ppl_models.reading import read
-
-
-@pytest.fixture(scope="session")
-def samples() -> Path:
-    return Path(__file__).parent / "samples"
-
-
-@pytest.fixture
-def write(tmp_path: Path) -> Callable[..., Path]:
-    def write(content: str | bytes, name: str = "forum.csv") -> Path:
-        path = tmp_path / name
-        path.parent.mkdir(exist_ok=True)
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return path
-
-    return write
 
 
 @pytest.fixture(scope="session")

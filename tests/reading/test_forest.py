@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ppl_inference.ancestry import depths
+from ppl_inference.kernels.tree.ancestry import depths
 from ppl_models.reading import read, read_counted
 from ppl_models.reading.forest import summary
 

@@ -6,9 +6,10 @@ import pytest
 from selectolax.lexbor import LexborHTMLParser
 
 import ppl_models as ppl
+from ppl_models import plot_style
 from ppl_models.cli import main
 from ppl_models.evaluation.tables import Scored, heldout_table
-from ppl_models.report import cards, style
+from ppl_models.report import cards
 from tests.analysis.planted import MARKUP, flow_fit, forum, planted
 
 
@@ -103,7 +104,7 @@ def test_bad_options_leave_the_fit_alone(options, message, tmp_path, monkeypatch
     [lambda plot: plot.topics(), lambda plot: plot.word_strength(1), lambda plot: plot.next_reply("m0")],
 )
 def test_dollar_signs_in_a_plot_are_no_formula(draw):
-    assert "=$\\bad{$+1" in style.svg(draw(flow_fit().plot))
+    assert "=$\\bad{$+1" in plot_style.svg(draw(flow_fit().plot))
 
 
 def test_a_notebook_draws_a_figure_without_pyplot():

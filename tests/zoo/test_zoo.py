@@ -144,8 +144,9 @@ def imports(folder):
 
 def test_the_zoo_only_declares_and_the_engine_names_no_model():
     engine, zoo = Path(ppl_inference.__file__).parent, Path(ppl.zoo.__file__).parent
-    from_engine = {name for name in imports(zoo) if name.startswith("ppl_inference")}
-    assert from_engine <= {"ppl_inference.markov_tree", "ppl_inference.summaries"}
+    lines = [line for path in zoo.glob("*.py") for line in path.read_text().splitlines()]
+    from_engine = {line.partition(" import ")[2] for line in lines if "ppl_inference" in line}
+    assert from_engine <= {"MarkovTree", "proportions"}
     foreign = {"ppl_models", "polars", "arviz", "xarray", "pandas", "matplotlib"}
     assert not {name.split(".")[0] for name in imports(engine)} & foreign
     names = {

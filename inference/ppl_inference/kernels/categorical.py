@@ -10,8 +10,8 @@ from ppl_inference.kernels import streams
 from ppl_inference.kernels.chunks import LANES, chunk_size, flatwise, map_chunks, take, to_lanes
 
 # Below this total, weights that were flushed to zero could matter.
-_LEAST_TOTAL = 1e-28
-_MOST_UNROLLED = 32
+_MIN_TOTAL = 1e-28
+_MAX_UNROLLED = 32
 
 
 def weights_from_logs(logs: Array) -> Array:
@@ -42,7 +42,7 @@ def draw(stream: Array, tables: Sequence[Array], rows: Sequence[Array], current:
         number = (start + len(current) - 1) // len(current)
         uniforms = streams.uniform(streams.inner(stream, number), (1 + (width > LANES), len(current)))
         value, total = pick(reduce(jnp.multiply, map(take, tables, rows)), list(uniforms))
-        return jnp.where(total > _LEAST_TOTAL, value, current)
+        return jnp.where(total > _MIN_TOTAL, value, current)
 
     return map_chunks(one_chunk, (list(rows), current), chunk_size(width), jnp.zeros_like(current))
 
@@ -54,7 +54,7 @@ def pick(weights: Array, uniforms: Sequence[Array]) -> tuple[Array, Array]:
     if weights.shape[1] <= LANES:
         return _search(weights, uniforms[0])
     blocks = weights.reshape(len(weights), -1, LANES)
-    if blocks.shape[1] <= _MOST_UNROLLED:
+    if blocks.shape[1] <= _MAX_UNROLLED:
         sums = reduce(jnp.add, (blocks[:, block] for block in range(blocks.shape[1])))
     else:
         sums = blocks.sum(axis=1)
@@ -68,7 +68,7 @@ def pick(weights: Array, uniforms: Sequence[Array]) -> tuple[Array, Array]:
 
 def _search(weights: Array, uniform: Array) -> tuple[Array, Array]:
     """Counts the running sums at or below the target, so that a uniform of 0 skips impossible values."""
-    if weights.shape[1] > _MOST_UNROLLED:
+    if weights.shape[1] > _MAX_UNROLLED:
         sums = jnp.cumsum(weights, axis=1)
         sums = jnp.where(weights > 0, sums, 0)  # a parallel cumsum need not be flat across a zero
         total = sums.max(axis=1)

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ppl_inference import hardware
+from ppl_inference.runtime import hardware
 
 # Rows of probabilities are padded to a multiple of this. XLA's loops over 15 take twice as long as over 16.
 LANES = 16

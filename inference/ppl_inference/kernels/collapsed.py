@@ -23,6 +23,13 @@ from ppl_inference.kernels.dirichlet import log_rising, posterior
 from ppl_inference.kernels.sparse import finite, sum_rows
 
 
+class Tally(NamedTuple):
+    """The counts of a table's cells, or of its row totals."""
+
+    table: str
+    of_totals: bool
+
+
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Entries:
@@ -31,7 +38,7 @@ class Entries:
     While its element has the value `k`, entry `e` adds `weight[e] * allowed[k]` to `cell[e] + step[k]`.
     """
 
-    tally: str = field(metadata={"static": True})
+    tally: Tally = field(metadata={"static": True})
     sign: int = field(metadata={"static": True})
     contiguous: bool = field(metadata={"static": True})  # step[k] == k, and each cell starts a row of lanes
     starts: Array  # of each element's entries
@@ -61,8 +68,8 @@ class _Window(NamedTuple):
 
 def scan(
     stream: Array,
-    counts: Mapping[str, Array],
-    priors: Mapping[str, Array],
+    counts: Mapping[Tally, Array],
+    priors: Mapping[Tally, Array],
     entries: Sequence[Entries],
     base: Array,
     values: Array,
@@ -70,7 +77,7 @@ def scan(
     span: tuple[Array, Array],
     sizes: tuple[int, Sequence[int]],
     corrected: bool,
-) -> tuple[Mapping[str, Array], Array]:
+) -> tuple[Mapping[Tally, Array], Array]:
     """Update the elements in `span`, and give the new counts and values.
 
     `base` (element, lanes) is the log weight from all other factors. A window that begins at element `i` ends
@@ -133,16 +140,18 @@ def _window(entries: Entries, start: Array, end: Array, width: int, capacity: in
     return _Window(entries, starts, owner, part(entries.cell), weight, repeat)
 
 
-def _ordered[Read](read: Read, counts: dict[str, Array]) -> tuple[Read, dict[str, Array]]:
+def _ordered[Read](read: Read, counts: dict[Tally, Array]) -> tuple[Read, dict[Tally, Array]]:
     """Finish reading before the next write, or XLA copies the whole table to keep the old counts."""
     return lax.optimization_barrier((read, counts))
 
 
-def _read(counts: dict[str, Array], windows: Sequence[_Window], values: Array) -> Any:
+def _read(counts: dict[Tally, Array], windows: Sequence[_Window], values: Array) -> Any:
     return _ordered([take(counts[w.entries.tally], w.at(values)[1]) for w in windows], counts)
 
 
-def _add(counts: dict[str, Array], windows: Sequence[_Window], values: Array, sign: int) -> dict[str, Array]:
+def _add(
+    counts: dict[Tally, Array], windows: Sequence[_Window], values: Array, sign: int
+) -> dict[Tally, Array]:
     counts = dict(counts)
     for window in windows:
         _, cell, weight = window.at(values)
@@ -162,7 +171,9 @@ def _rows(tally: Array, window: _Window, lanes: int) -> Array:
     return take_lanes(tally, window.cell, window.entries.step, 0)
 
 
-def _gains(window: _Window, priors: Mapping[str, Array], counts: Mapping[str, Array], lanes: int) -> Array:
+def _gains(
+    window: _Window, priors: Mapping[Tally, Array], counts: Mapping[Tally, Array], lanes: int
+) -> Array:
     """(entry, lanes): the log of the factor by which the entry would raise its tally's term, alone in the window."""
     entries = window.entries
     mass = posterior(*(_rows(tally[entries.tally], window, lanes) for tally in (priors, counts)))
@@ -183,16 +194,16 @@ def _by_element(window: _Window, gains: Array) -> Array:
 
 
 def _log_ratio(
-    windows: Sequence[_Window], priors: Mapping[str, Array], gains: Sequence[Array], states: Any
+    windows: Sequence[_Window], priors: Mapping[Tally, Array], gains: Sequence[Array], states: Any
 ) -> Array:
     """The exact joint over the proposal, at the new state over at the old."""
     columns = []
     for direction, (values, withouts, presents) in zip((-1, 1), states):
-        for window, own_gains, without, present in zip(windows, gains, withouts, presents):
+        for window, window_gains, without, present in zip(windows, gains, withouts, presents):
             value, cell, weight = window.at(values)
             prior = priors[window.entries.tally]
             mass = jnp.maximum(posterior(take(prior, cell) if prior.ndim else prior, without), 0)
-            gain = take(own_gains.ravel(), jnp.arange(len(value)) * own_gains.shape[1] + value)
+            gain = take(window_gains.ravel(), jnp.arange(len(value)) * window_gains.shape[1] + value)
             sign = jnp.full(len(value), direction * window.entries.sign)
             columns.append(
                 [array.astype(mass.dtype) for array in (mass, present - without, weight, gain, sign)]

@@ -16,7 +16,7 @@ from numpyro.infer import hmc_util
 from ppl_inference.kernels import streams
 
 _LEAPFROGS = 6
-_MOST_DEPTH = 6
+_MAX_DEPTH = 6
 _PROBE = 0.01
 _TARGET_ACCEPTANCE = 0.8
 
@@ -64,7 +64,7 @@ def nuts(
     state = start(position[0], momentum)
     step = jnp.exp(tuning.log_step[0, 0])
     tree = hmc_util.build_tree(
-        leapfrog, kinetic, state, inverse_mass, step, tree_key, max_tree_depth=_MOST_DEPTH
+        leapfrog, kinetic, state, inverse_mass, step, tree_key, max_tree_depth=_MAX_DEPTH
     )
     return tree.z_proposal[None], state.z_grad[None], (tree.sum_accept_probs / tree.num_proposals)[None]
 

@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from ppl_inference.sweep import Sweep
+from ppl_inference.updates.sweep import Sweep
 
 
 class Update(Protocol):

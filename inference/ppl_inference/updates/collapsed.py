@@ -11,16 +11,17 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ppl_inference import ancestry, links
-from ppl_inference.compiling import compiled
-from ppl_inference.graph import Factor, Graph, Source, Term
+from ppl_inference.graph.factor_graph import Factor, Graph, Source, Table, Term
 from ppl_inference.kernels import collapsed, streams
 from ppl_inference.kernels.chunks import add_at, lanes_for, take, to_lanes
-from ppl_inference.links import Link
-from ppl_inference.sweep import Sweep
+from ppl_inference.kernels.collapsed import Tally
+from ppl_inference.kernels.tree import ancestry
+from ppl_inference.runtime.compiling import compiled
+from ppl_inference.updates import lookups
 from ppl_inference.updates.elements import Conditional
+from ppl_inference.updates.lookups import Lookup
+from ppl_inference.updates.sweep import Sweep
 
-_TOTALS = " totals"
 # Elements too long for a window go to windows this many times as wide, one at a time.
 _GROWTH = 8
 _ROUGH_WINDOWS = 16
@@ -52,21 +53,21 @@ class _Packing(NamedTuple):
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class _Part:
-    """One factor's entries in one tally. `link` runs over the factor's elements, in scan order.
+    """One factor's entries in one tally. `lookup` runs over the factor's elements, in scan order.
 
     With `merged`, those elements add up into fewer entries, of which `first` gives each one's first element.
     Otherwise each is an entry, and `first` gives the start of its run in one cell.
     """
 
     entries: collapsed.Entries
-    link: Link
+    lookup: Lookup
     first: Any
     merged: Any
 
     def resolved(self, values: Mapping[str, Array]) -> collapsed.Entries:
-        if not self.link.arms:
+        if not self.lookup.terms:
             return self.entries
-        cell, weight = self.link.resolve(values)
+        cell, weight = self.lookup.resolve(values)
         weight = jnp.ones(len(cell)) if weight is None else weight.astype(float)
         size, repeat = len(self.entries.cell), None
         if self.merged is None:
@@ -114,7 +115,7 @@ class CollapsedScan:
         priors = {table: sweep.prior(table) for table in self.tables}
         for spans in colours:
             base, counts = self.rest.log_weights(sweep), sweep.counts(self.tables)
-            needed = {name, *(latent for part in scan.parts for latent in part.link.latents)}
+            needed = {name, *(latent for part in scan.parts for latent in part.lookup.latents)}
             values = {latent: sweep.latents[latent] for latent in needed}
             new, counts = _run(sweep.stream(), scan, spans, name, values, counts, priors, base)
             sweep.set_latent(name, new)
@@ -141,27 +142,27 @@ def _run(
     priors: Mapping[str, Array],
     base: Array,
 ) -> tuple[Array, dict[str, Array]]:
-    tallies: dict[str, Array] = {}
-    masses: dict[str, Array] = {}
+    tallies: dict[Tally, Array] = {}
+    masses: dict[Tally, Array] = {}
     for table, packing in scan.packings:
         rows, prior = counts[table].reshape(packing.shape), priors[table]
         tallies |= {
-            table: packing.packed(rows),
-            table + _TOTALS: packing.packed(rows.sum(axis=1, keepdims=True)),
+            Tally(table, False): packing.packed(rows),
+            Tally(table, True): packing.packed(rows.sum(axis=1, keepdims=True)),
         }
-        masses[table] = packing.packed(prior) if prior.ndim else prior
-        masses[table + _TOTALS] = (
+        masses[Tally(table, False)] = packing.packed(prior) if prior.ndim else prior
+        masses[Tally(table, True)] = (
             packing.packed(prior.sum(axis=1, keepdims=True)) if prior.ndim else prior * rows.shape[1]
         )
     entries = [part.resolved(values) for part in scan.parts]
     padding = max(width for width, _ in scan.sizes)
     current = jnp.pad(take(values[name], scan.order), (0, padding))
     base = take(base, jax.lax.optimization_barrier(jnp.pad(scan.order, (0, padding))))
-    state: Mapping[str, Array] = tallies
+    state: Mapping[Tally, Array] = tallies
     for number, (span, sizes) in enumerate(zip(spans, scan.sizes)):
         arguments = (state, masses, entries, base, current, scan.following, (span[0], span[1]), sizes)
         state, current = collapsed.scan(streams.inner(stream, number), *arguments, scan.corrected)
-    new_counts = {table: packing.unpacked(state[table]) for table, packing in scan.packings}
+    new_counts = {table: packing.unpacked(state[Tally(table, False)]) for table, packing in scan.packings}
     return take(current, scan.rank), new_counts
 
 
@@ -190,12 +191,12 @@ def _arrange(
     spans = np.stack([edges[:-1], edges[1:]], axis=1).reshape(-1, len(levels), 2)
 
     following = np.arange(size + 1) + np.append(np.where(level[order] == 0, width, 1), 1)
-    for own, room in zip(lengths, capacity):
-        starts = np.concatenate([[0], np.cumsum(own[order])])
+    for length, room in zip(lengths, capacity):
+        starts = np.concatenate([[0], np.cumsum(length[order])])
         following = np.minimum(following, np.searchsorted(starts, starts + room, side="right") - 1)
     following = np.maximum(following, np.arange(size + 1) + 1).clip(max=size).astype(np.int32)
 
-    packings = {table: _packing(graph.sources[table], latent.num_values, pairs) for table in tables}
+    packings = {table: _packing(graph.tables[table], latent.num_values, pairs) for table in tables}
     parts = [
         part for factor, term in pairs for part in _parts(graph, factor, term, rank, packings[factor.source])
     ]
@@ -213,13 +214,13 @@ def _arrange(
     )
 
 
-def _packing(table: Source, num_values: int, pairs: Sequence[tuple[Factor, Term]]) -> _Packing:
+def _packing(table: Table, num_values: int, pairs: Sequence[tuple[Factor, Term]]) -> _Packing:
     """In blocks only if, in every factor, the latent alone picks within a block of rows."""
     block = table.width * num_values
 
-    def is_whole(factor: Factor, own: Term) -> bool:
-        rest = [factor.offset, *(term.step for term in factor.terms if term is not own)]
-        return own.step.max() < block and all((cells % block < table.width).all() for cells in rest)
+    def is_whole(factor: Factor, updated: Term) -> bool:
+        rest = [factor.offset, *(term.step for term in factor.terms if term is not updated)]
+        return updated.step.max() < block and all((cells % block < table.width).all() for cells in rest)
 
     whole = table.rows % num_values == 0 and all(
         is_whole(*pair) for pair in pairs if pair[0].source == table.name
@@ -227,11 +228,11 @@ def _packing(table: Source, num_values: int, pairs: Sequence[tuple[Factor, Term]
     return _Packing(table.matrix, num_values if whole else 1)
 
 
-def _parts(graph: Graph, factor: Factor, own: Term, rank: np.ndarray, packing: _Packing) -> list[_Part]:
+def _parts(graph: Graph, factor: Factor, updated: Term, rank: np.ndarray, packing: _Packing) -> list[_Part]:
     source: Source = graph.sources[factor.source]
     sizes = {name: latent.size for name, latent in graph.latents.items()}
-    others = [term for term in factor.terms if term is not own]
-    owner = rank[own.element]
+    others = [term for term in factor.terms if term is not updated]
+    owner = rank[updated.element]
     # Sorted by element, then by whatever else decides the row, then by cell.
     deciding = [term.element for term in others if term.moves]
     order = np.argsort(owner.astype(np.int64) * source.size + factor.offset, kind="stable")
@@ -241,31 +242,33 @@ def _parts(graph: Graph, factor: Factor, own: Term, rank: np.ndarray, packing: _
     others = [replace(term, element=term.element[order]) for term in others]
     weight = None if factor.weight is None else factor.weight[order]
 
-    def part(tally: str, sign: int, merge: bool) -> _Part:
+    def part(tally: Tally, sign: int, merge: bool) -> _Part:
         place = partial(packing.place, total=sign < 0)
-        cell, step = place(offset), place(own.step)
+        cell, step = place(offset), place(updated.step)
         keys = [owner, cell, *(term.element for term in others if place(term.step).any())]
         begins = np.concatenate([[True], np.any([key[1:] != key[:-1] for key in keys], axis=0)])
         first, run = np.flatnonzero(begins).astype(np.int32), np.cumsum(begins, dtype=np.int32) - 1
-        link = links.link(cell, [replace(term, step=place(term.step)) for term in others], weight, sizes)
+        lookup = lookups.lookup(
+            cell, [replace(term, step=place(term.step)) for term in others], weight, sizes
+        )
         merge = merge and (weight is not None or len(first) < len(cell))  # single counts need only a log
         if merge:
             columns = (owner[first], cell[first], np.bincount(run, weight).astype(np.float32), None)
         else:
             repeat = (np.arange(len(cell)) - first[run]).astype(np.float32)
             columns = (owner, cell, np.ones(len(cell), np.float32), repeat)
-        starts = links.segments(columns[0], len(rank))[1]
+        starts = lookups.segments(columns[0], len(rank))[1]
         contiguous = (
             packing.block == len(step)
             and np.array_equal(step, np.arange(len(step)))
-            and own.step.max() >= source.width
+            and updated.step.max() >= source.width
         )
-        entries = collapsed.Entries(tally, sign, contiguous, starts, *columns, step, own.allowed)
+        entries = collapsed.Entries(tally, sign, contiguous, starts, *columns, step, updated.allowed)
         if not others:
-            return _Part(entries, Link(None, (), None), None, None)
-        return _Part(entries, link, first if merge else first[run], run if merge else None)
+            return _Part(entries, Lookup(None, (), None), None, None)
+        return _Part(entries, lookup, first if merge else first[run], run if merge else None)
 
-    return [part(source.name, 1, weight is not None), part(source.name + _TOTALS, -1, True)]
+    return [part(Tally(source.name, False), 1, weight is not None), part(Tally(source.name, True), -1, True)]
 
 
 def _padded(part: _Part, extra: int, width: int) -> _Part:

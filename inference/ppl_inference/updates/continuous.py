@@ -11,11 +11,12 @@ from jax import Array
 from jax.flatten_util import ravel_pytree
 from scipy import optimize
 
-from ppl_inference import density
-from ppl_inference.blocks import Block
-from ppl_inference.compiling import compiled
+from ppl_inference.graph import density
+from ppl_inference.graph.factor_graph import Outcome
 from ppl_inference.kernels import hamiltonian, streams
-from ppl_inference.sweep import Sweep
+from ppl_inference.runtime.compiling import compiled
+from ppl_inference.updates.blocks import Block
+from ppl_inference.updates.sweep import Sweep
 
 type Arrays = Mapping[str, Array]
 
@@ -44,9 +45,14 @@ class _OnCounts:
 
     def arguments(self, sweep: Sweep) -> tuple[Block, Arrays, Arrays, Arrays]:
         counts: dict[str, Any] = sweep.counts(self.block.sources)
-        for source in self.block.story.sources:
+        for source in self.block.structure.sources:
             # A row that owns some of the table's entries would own other elements after each sweep.
-            if source.name in counts and source.latents and self.block.owners is None:
+            if (
+                isinstance(source, Outcome)
+                and source.name in counts
+                and source.latents
+                and self.block.owners is None
+            ):
                 weight = counts[source.name].reshape(source.shape[0], -1).sum(axis=1)
                 counts[source.name] = density.Chosen([sweep.latents[name] for name in source.latents], weight)
         return self.block, sweep.positions, sweep.known, counts
@@ -75,20 +81,20 @@ class Hamiltonian(_OnCounts):
         sweep.set_positions(positions)
 
 
-class OwnContinuous(_OnCounts):
+class UserContinuous(_OnCounts):
     """A user's `kernel(key, position, log_density)`, which gives the site's new unconstrained position."""
 
     description = "your kernel, on the conditional log density"
 
     def __init__(self, block: Block, kernel: Callable[..., Any]) -> None:
         super().__init__(block)
-        self.step = compiled(partial(_own_step, kernel))
+        self.step = compiled(partial(_user_step, kernel))
 
     def __call__(self, sweep: Sweep) -> None:
         sweep.set_positions({self.sites[0]: self.step(sweep.stream(), *self.arguments(sweep))})
 
 
-def _own_step(
+def _user_step(
     kernel: Callable[..., Any], stream: Array, block: Block, positions: Arrays, *rest: Arrays
 ) -> Array:
     (name,) = block.sites
@@ -119,7 +125,7 @@ def maximise(
     block: Block, positions: Arrays, inputs: Arrays, counts: Arrays, steps: int = 15
 ) -> dict[str, Any]:
     """Positions whose density is no lower."""
-    own, start = {name: positions[name] for name in sorted(block.sites)}, _flat(block, positions)
+    moved_positions, start = {name: positions[name] for name in sorted(block.sites)}, _flat(block, positions)
 
     def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
         value, gradient = _loss(flat.astype(start.dtype), block, positions, inputs, counts)
@@ -129,5 +135,10 @@ def maximise(
     best = optimize.minimize(
         loss, start, jac=True, method="L-BFGS-B", options={"maxiter": steps, "maxcor": 5}
     ).x
-    pieces = np.split(best.astype(start.dtype), np.cumsum([array.size for array in own.values()])[:-1])
-    return {name: jnp.asarray(piece.reshape(own[name].shape)) for name, piece in zip(own, pieces)}
+    pieces = np.split(
+        best.astype(start.dtype), np.cumsum([array.size for array in moved_positions.values()])[:-1]
+    )
+    return {
+        name: jnp.asarray(piece.reshape(moved_positions[name].shape))
+        for name, piece in zip(moved_positions, pieces)
+    }

@@ -8,13 +8,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ppl_inference import messages
-from ppl_inference.compiling import compiled
-from ppl_inference.graph import Factor, Graph
+from ppl_inference.graph.factor_graph import Factor, Graph, Summary
 from ppl_inference.kernels import categorical, streams
-from ppl_inference.messages import Message
-from ppl_inference.parallel import num_shards, spread
-from ppl_inference.sweep import Sweep
+from ppl_inference.runtime.compiling import compiled
+from ppl_inference.runtime.threads import num_shards, spread
+from ppl_inference.updates import conditionals
+from ppl_inference.updates.conditionals import Message
+from ppl_inference.updates.sweep import Sweep
 
 
 class Conditional:
@@ -26,16 +26,16 @@ class Conditional:
         self._parts = [
             (factor, term)
             for factor, term in graph.touching(name)
-            if not skip(factor) and graph.sources[factor.source].form != "summary"
+            if not skip(factor) and not isinstance(graph.sources[factor.source], Summary)
         ]
 
     @cached_property
     def messages(self) -> list[Message]:
         with jax.ensure_compile_time_eval():
-            return jax.device_put([messages.message(self.graph, *part) for part in self._parts])
+            return jax.device_put([conditionals.message(self.graph, *part) for part in self._parts])
 
     def arguments(self, sweep: Sweep) -> tuple[list[Message], dict[str, Array], dict[str, Array]]:
-        others: Collection[str] = {name for one in self.messages for name in one.link.latents}
+        others: Collection[str] = {name for one in self.messages for name in one.lookup.latents}
         logs = sweep.logs(one.source for one in self.messages)
         return self.messages, logs, {name: sweep.latents[name] for name in others}
 
@@ -53,8 +53,8 @@ class Conditional:
         return parts[0] if shards == 1 else _joined(parts, self.shape[0])
 
 
-_log_weights = compiled(messages.log_weights, static_argnames="shape")
-_product = compiled(messages.as_product, static_argnames="shape")
+_log_weights = compiled(conditionals.log_weights, static_argnames="shape")
+_product = compiled(conditionals.as_product, static_argnames="shape")
 
 
 @compiled(static_argnames="shards")
@@ -85,7 +85,7 @@ class Elements:
         sweep.set_latent(self.sites[0], self.conditional.draw(sweep))
 
 
-class OwnElements:
+class UserElements:
     """A user's `kernel(key, value, log_weights)`, which gives the latent's new value."""
 
     description = "your kernel, on the conditional log weights"

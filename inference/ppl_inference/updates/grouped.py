@@ -8,16 +8,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ppl_inference import blocks, links
-from ppl_inference.blocks import Block
-from ppl_inference.compiling import compiled
+from ppl_inference.declare.proportions import shares
 from ppl_inference.errors import refusal
-from ppl_inference.graph import Graph
+from ppl_inference.graph.factor_graph import Graph
 from ppl_inference.kernels import streams
 from ppl_inference.kernels.chunks import take
-from ppl_inference.summaries import shares
-from ppl_inference.sweep import Sweep
+from ppl_inference.runtime.compiling import compiled
+from ppl_inference.updates import blocks, lookups
+from ppl_inference.updates.blocks import Block
 from ppl_inference.updates.elements import Conditional
+from ppl_inference.updates.sweep import Sweep
 
 _ROUNDS = 2
 
@@ -51,9 +51,9 @@ class Grouped:
         (name,), proposal = self.sites, self.conditional.draw(sweep)
         context = (self.block, sweep.positions, sweep.known, sweep.counts(self.block.sources))
         counts = sweep.counts([self.summary])[self.summary]
-        (link,) = sweep.layout.links[self.summary]
+        (lookup,) = sweep.layout.lookups[self.summary]
         new, counts = _test(
-            sweep.stream(), sweep.latents[name], proposal, counts, link, self.group, self.lengths, context
+            sweep.stream(), sweep.latents[name], proposal, counts, lookup, self.group, self.lengths, context
         )
         sweep.set_latent(name, new)
         sweep.set_counts({self.summary: counts})
@@ -65,14 +65,14 @@ def _test(
     old: Array,
     proposal: Array,
     counts: Array,
-    link: links.Link,
+    lookup: lookups.Lookup,
     group: Array,
     lengths: Array,
     context: Any,
 ) -> tuple[Array, Array]:
     block: Block = context[0]
     positions, inputs, others = context[1:]
-    (summary,), (latent,) = block.sites, link.latents
+    (summary,), (latent,) = block.sites, lookup.latents
 
     def log_density(counts: Array) -> Array:
         given: Mapping[str, Array] = {**inputs, summary: shares(counts.reshape(block.rows, -1).astype(float))}
@@ -85,7 +85,7 @@ def _test(
         powers, tests, picks = jnp.split(uniforms, [len(lengths), 2 * len(lengths)])
         rates = jax.lax.optimization_barrier(jnp.maximum(lengths, 1) ** (1.5 * powers - 1))
         picked = picks < take(rates, group)
-        new_counts = links.count([link], {latent: jnp.where(picked, spare, current)}, counts.size)
+        new_counts = lookups.count([lookup], {latent: jnp.where(picked, spare, current)}, counts.size)
         new_density = log_density(new_counts)
         threshold = jnp.log(1 - tests[:-1])
         accepted = ~(new_density - density < threshold)  # from an impossible start, a NaN accepts

@@ -9,12 +9,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from ppl_inference.compiling import compiled
-from ppl_inference.graph import Graph, Term, Tree
-from ppl_inference.kernels import forest, streams, tree
+from ppl_inference.graph.factor_graph import Graph, Term, Tree
+from ppl_inference.kernels import streams
 from ppl_inference.kernels.chunks import take
-from ppl_inference.sweep import Sweep
+from ppl_inference.kernels.tree import forest, passes
+from ppl_inference.runtime.compiling import compiled
 from ppl_inference.updates.elements import Conditional
+from ppl_inference.updates.sweep import Sweep
 
 
 @jax.tree_util.register_dataclass
@@ -49,7 +50,7 @@ def _sample(
     stream: Array, prior: Forest, logs: Mapping[str, Array], chooser: Any, evidence: Array, old: Array
 ) -> Array:
     group = prior.group if chooser is None else take(prior.group_of, take(chooser, prior.group))
-    states = tree.sample(
+    states = passes.sample(
         streams.key(stream), prior.schedule, *prior.tables(logs), evidence[:, : prior.initial.shape[1]], group
     )
     return jnp.where(states < 0, old, states)

@@ -68,20 +68,26 @@ def _thread(top: Record, chosen: Chosen, fresh_ids: Iterator[str]) -> Iterator[R
     while stack:
         item, above, thread = stack.pop()
         record = _flat({name: value for name, value in item.items() if value is not None})
-        own, parent, stated = (_take(record, field, chosen) for field in ("id", "parent_id", "thread_id"))
+        identifier, parent, stated = (
+            _take(record, field, chosen) for field in ("id", "parent_id", "thread_id")
+        )
         if thread is None:
-            own = own or stated or next(fresh_ids)
-            thread = stated or (None if parent else own)
-        elif above and own in (None, thread):
-            own = next(fresh_ids)
+            identifier = identifier or stated or next(fresh_ids)
+            thread = stated or (None if parent else identifier)
+        elif above and identifier in (None, thread):
+            identifier = next(fresh_ids)
         children = [c for list_ in _lists(item, REPLY_LISTS | THREAD_LISTS) for c in list_ if type(c) is dict]
         if item is top and _lists(item, THREAD_LISTS) and not _has(item, "text", chosen):
-            own, title = None, _take(record, "title", chosen)
+            identifier, title = None, _take(record, "title", chosen)
         else:
-            links = {"id": own, "parent_id": above if parent in (None, "0") else parent, "thread_id": thread}
+            links = {
+                "id": identifier,
+                "parent_id": above if parent in (None, "0") else parent,
+                "thread_id": thread,
+            }
             links, title = links | ({"title": title} if title else {}), None
             yield record | {(chosen.get(field) or [field])[0]: value for field, value in links.items()}
-        stack.extend((child, own, thread) for child in reversed(children))
+        stack.extend((child, identifier, thread) for child in reversed(children))
 
 
 def _records(source: Source, items: Iterable[Any], chosen: Chosen) -> Iterator[Record]:

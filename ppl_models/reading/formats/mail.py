@@ -106,7 +106,7 @@ def _part_text(part: Message, source: Source) -> str:
 def _ids(header: str) -> list[str]:
     """Message ids are hashed, because many hold their sender's address."""
     found = re.findall(r"<([^<>]+)>", header) or ([header] if header and " " not in header else [])
-    return [digest(own.replace(" ", "")) for own in found]
+    return [digest(address.replace(" ", "")) for address in found]
 
 
 def _time(header: str) -> str | None:
@@ -122,11 +122,11 @@ def records(source: Source) -> Iterator[Record]:
             body = _body(mail, source)
         except RecursionError as error:
             raise InputError(f"{source}, mail {number}: its parts are nested too deep. Remove it.") from error
-        own, answered, references = (
+        identifier, answered, references = (
             _ids(_header(mail, name, source)) for name in ("message-id", "in-reply-to", "references")
         )
         yield {
-            "id": own[0] if own else digest(content.strip().decode("latin-1")),
+            "id": identifier[0] if identifier else digest(content.strip().decode("latin-1")),
             "parent_id": answered + references[::-1],
             "author": _sender(_header(mail, "from", source)),
             "created": _time(_header(mail, "date", source)),

@@ -63,11 +63,11 @@ def _folder(source: Source) -> str:
 
 def _message(item: Record, channel: str | None) -> Record:
     prefix = f"{channel}/" if channel else ""
-    own, thread = prefix + item["ts"], prefix + (item.get("thread_ts") or item["ts"])
+    identifier, thread = prefix + item["ts"], prefix + (item.get("thread_ts") or item["ts"])
     is_gone = item.get("subtype") == "tombstone"  # a deleted message that has replies
     return {
-        "id": own,
-        "parent_id": None if own == thread else thread,
+        "id": identifier,
+        "parent_id": None if identifier == thread else thread,
         "thread_id": thread,
         "author": None if is_gone else item.get("user") or item.get("bot_id"),
         "created": item["ts"],

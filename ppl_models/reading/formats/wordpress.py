@@ -40,11 +40,11 @@ def _is_approved(comment: Element) -> bool:
     return _field(comment, "comment_approved") == "1" and _field(comment, "comment_type") in ("", "comment")
 
 
-def _post(item: Element, own: str) -> Record:
+def _post(item: Element, post_id: str) -> Record:
     return {
-        "id": own,
+        "id": post_id,
         "parent_id": None,
-        "thread_id": own,
+        "thread_id": post_id,
         "author": _field(item, "creator"),
         "created": _time(item, "post_date"),
         "title": _field(item, "title"),
@@ -53,9 +53,9 @@ def _post(item: Element, own: str) -> Record:
 
 
 def _comment(comment: Element, post: str) -> Record:
-    own, parent = _field(comment, "comment_id"), _field(comment, "comment_parent")
+    identifier, parent = _field(comment, "comment_id"), _field(comment, "comment_parent")
     return {
-        "id": own and f"comment-{own}",
+        "id": identifier and f"comment-{identifier}",
         "parent_id": post if parent in ("", "0") else f"comment-{parent}",
         "thread_id": post,
         "author": _field(comment, "comment_author") or _field(comment, "comment_author_email"),

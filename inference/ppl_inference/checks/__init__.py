@@ -1,0 +1,1 @@
+"""Simulating from a model, testing its sampler, and explaining its plan."""

@@ -1,0 +1,110 @@
+"""A plan in words."""
+
+import jax
+
+from ppl_inference.graph.factor_graph import Factor, Graph, Outcome, Source, Summary, Table
+from ppl_inference.graph.sites import Site
+from ppl_inference.sampling.plan import Plan
+from ppl_inference.updates.collapsed import CollapsedScan
+
+
+def explain_plan(plan: Plan) -> str:
+    """Each site's conditional, and the kernel that samples it."""
+    graph, lines = plan.graph, []
+    for name, site in graph.trace.sites.items():
+        shape = " x ".join(f"{size:,}" for size in site.value_shape)
+        lines.append(
+            f"{name}{f' [{shape}]' if shape else ''} ~ {family_name(site)}{', observed' if site.observed else ''}"
+        )
+        if not site.observed:
+            lines.append(f"    conditional: {_conditional(graph, name)}")
+            lines += [f"    kernel: {kernel}" for kernel in kernel_names(plan, name)]
+    order = ", ".join("+".join(update.sites) for update in plan.updates) or "the tables alone"
+    lines += ["", f"Each sweep updates {order}; a table is drawn when it is first needed."]
+    lines.append(f"Device: {jax.default_backend()}.")
+    for name, scan in plan.rough_scans.items():
+        lines.append(
+            f"A sequential scan does not suit this device or several processes. So for {name}, the warm-up alone "
+            f"integrates out {', '.join(scan.tables)}, in parallel windows; the exact sweeps use drawn tables."
+        )
+    return "\n".join(lines)
+
+
+def family_name(site: Site) -> str:
+    return "param" if site.is_param else site.family.__name__.removesuffix("Probs").removesuffix("Logits")
+
+
+def kernel_names(plan: Plan, name: str) -> list[str]:
+    if name in plan.maximised and name in plan.graph.tables:
+        return ["maximised: its normalised counts plus prior"]
+    if name not in plan.graph.tables:
+        return [update.description for update in plan.updates if name in update.sites] or ["given"]
+    scans = [u.sites[0] for u in plan.updates if isinstance(u, CollapsedScan) and name in u.tables]
+    scans += sorted(plan.graph.tables[name].inputs & plan.graph.continuous.keys())
+    return ["conjugate draw" + (f"; integrated out while updating {', '.join(scans)}" if scans else "")]
+
+
+def site_parents(graph: Graph, name: str) -> list[str]:
+    """The sites that a site's distribution depends on."""
+    site = graph.trace.sites[name]
+    inputs = site.inputs.union(*(part.inputs for part in site.parts.values()))
+    inputs |= {
+        factor.terms[0].latent for factor in graph.factors if factor.site in inputs - graph.trace.sites.keys()
+    }
+    return [other for other in graph.trace.sites if other in inputs]
+
+
+def _conditional(graph: Graph, name: str) -> str:
+    if name in graph.tables:
+        readers = dict.fromkeys(factor.site for factor in graph.reading(name))
+        conjugate = "Dirichlet" if graph.trace.sites[name].event_shape else "Beta"
+        return f"{conjugate}(prior{''.join(f' + counts of {site}' for site in readers)})"
+    if name in graph.latents:
+        terms = [
+            _lookup(graph, f)
+            for f, _ in graph.touching(name)
+            if not isinstance(graph.sources[f.source], Summary)
+        ]
+        children = [
+            site for site in graph.trace.sites if graph.summary_of(name) in graph.trace.sites[site].inputs
+        ]
+        terms += [f"p({site} | proportions of {name})" for site in children]
+        return f"p({name} = k) proportional to " + " * ".join(dict.fromkeys(terms))
+    children = [site for site in graph.trace.sites if name in site_parents(graph, site)]
+    terms = [
+        f"DirichletMultinomial(counts of {site})" if site in graph.tables else f"p({site} | ...)"
+        for site in children
+    ]
+    return "proportional to " + " * ".join([f"p({name})", *terms])
+
+
+def _lookup(graph: Graph, factor: Factor) -> str:
+    source: Source = graph.sources[factor.source]
+    moving = [term.latent for term in factor.terms if term.moves]
+    if isinstance(source, Outcome):
+        text = f"p({factor.site} | {', '.join(n for n in moving if n != factor.site) or 'data'})"
+    else:
+        table = (
+            source.name
+            if isinstance(source, Table)
+            else f"f({', '.join(parents_of(graph, source)) or 'data'})"
+        )
+        if moving.count(factor.site) == 2:
+            moving[moving.index(factor.site)] += "[parent]"
+        by_data = ["."] if (factor.offset // source.width != factor.offset[0] // source.width).any() else []
+        text = f"{table}[{', '.join([*by_data, *moving, *[factor.site] * (factor.value is not None)])}]"
+    gates = [
+        f"{t.latent} in {t.allowed.nonzero()[0].tolist()}" for t in factor.terms if t.allowed is not None
+    ]
+    text += f" if {' and '.join(gates)}" if gates else ""
+    return (
+        f"prod({text})"
+        if not all(term.is_aligned for term in factor.terms)
+        else f"({text})"
+        if gates
+        else text
+    )
+
+
+def parents_of(graph: Graph, source: Source) -> list[str]:
+    return [name if name in graph.trace.sites else "proportions" for name in sorted(source.inputs)]

@@ -1,0 +1,89 @@
+"""Drawing every site from the model, in the order declared, without any tokens x vocabulary array."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import numpy as np
+import numpyro
+from scipy import special
+
+from ppl_inference.compiler.coordinates import Opaque
+from ppl_inference.compiler.factors import Factoriser
+from ppl_inference.declare.proportions import proportions
+from ppl_inference.errors import refusal
+from ppl_inference.graph import sources
+from ppl_inference.graph.expression import evaluate
+from ppl_inference.graph.sites import COUNTING, Part, Site, Trace
+
+
+def simulate_sites(
+    trace: Trace, rng: np.random.Generator, given: Mapping[str, Any] | None = None
+) -> dict[str, np.ndarray]:
+    """A value for each site. Masked observations stay as they were; sites that observe one array share it."""
+    values: dict[str, Any] = {}
+    data = trace.data()
+    shared: dict[int, np.ndarray] = {}
+    for name in (given or {}).keys() - trace.sites.keys():
+        raise refusal(name, "is not in this model", f"Choose from {', '.join(trace.sites)}")
+    for name, site in trace.sites.items():
+        for node in site.input_nodes:
+            if node.value not in values:
+                values[node.value] = np.asarray(proportions(*evaluate(node.args, values), *node.shape))
+        shape = site.value_shape
+        if given and name in given:
+            values[name] = np.broadcast_to(np.asarray(given[name], site.dtype), shape)
+        elif site.observed:
+            earlier = shared.get(id(trace.observations[name]), data[name])
+            values[name] = shared[id(trace.observations[name])] = _draw(site, values, earlier, rng)
+        else:
+            values[name] = _draw(site, values, np.zeros(shape, site.dtype), rng)
+    values |= {name: shared.get(id(array), values[name]) for name, array in trace.observations.items()}
+    return {name: values[name] for name in trace.sites}
+
+
+def _draw(
+    site: Site, values: Mapping[str, Any], otherwise: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    if Part.CONCENTRATION in site.parts:
+        prior = np.asarray(evaluate([site.parts[Part.CONCENTRATION]], values)[0], float)
+        with np.errstate(divide="ignore"):
+            logs = np.log(rng.standard_gamma(prior + 1)) - rng.standard_exponential(prior.shape) / prior
+        rows = special.softmax(logs, axis=-1).astype(np.float32)
+        return rows if site.event_shape else rows[..., 1]
+    if site.family in COUNTING and Part.TOTAL not in site.parts:
+        try:
+            return _from_rows(site, values, otherwise, rng)
+        except Opaque:
+            pass
+    key = jax.random.key(int(rng.integers(2**31)))
+    if site.is_param:
+        return site.start(rng)
+    if site.family is numpyro.distributions.Unit:
+        raise refusal(
+            site.name, "is a factor, which tells no story to draw from", "Observe a distribution instead"
+        )
+    with numpyro.validation_enabled(False):
+        drawn = np.asarray(site.distribution(values).expand(site.shape).sample(key))
+    if Part.MASK not in site.parts:
+        return drawn
+    mask = np.asarray(evaluate([site.parts[Part.MASK]], values)[0])
+    return np.where(mask.reshape(mask.shape + (1,) * len(site.event_shape)), drawn, otherwise)
+
+
+def _from_rows(
+    site: Site, values: Mapping[str, Any], otherwise: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    factoriser, drawn = Factoriser({}, values), np.array(otherwise).ravel()
+    factors = factoriser.lookups(site)
+    for factor in factors:
+        source = factoriser.source_of(factor)
+        if not site.observed and factor is factors[0]:  # a masked latent is uniform
+            drawn = rng.integers(source.width, size=site.size).astype(drawn.dtype)
+        rows = np.exp(sources.host_logs(source, values), dtype=float).reshape(source.matrix)
+        # With each row scaled to end at the next whole number, one search serves all rows.
+        sums = np.cumsum(rows, axis=1)
+        edges = (sums / sums[:, -1:] + np.arange(source.rows)[:, None]).ravel()
+        targets = factor.offset // source.width + rng.random(len(factor)) * (1 - 1e-9)
+        drawn[factor.position] = np.searchsorted(edges, targets, side="right") - factor.offset
+    return drawn.reshape(site.shape)

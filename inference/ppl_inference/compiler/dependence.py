@@ -1,0 +1,107 @@
+"""Proving which element of an input each entry of an expression depends on."""
+
+from collections.abc import Sequence
+from functools import reduce
+
+import numpy as np
+
+from ppl_inference.graph import expression
+from ppl_inference.graph.expression import ELEMENTWISE, Node
+
+NONE, MANY = -1, -2
+
+_POINTWISE = {*ELEMENTWISE, "add_any", "ceil", "floor", "is_finite", "round", "stop_gradient"}
+_POINTWISE |= {"acos", "asin", "atan", "atan2", "cos", "cosh", "sin", "sinh", "tan", "tanh"}
+_POINTWISE |= {"cbrt", "integer_pow", "one_minus_square", "pow", "rsqrt", "sqrt", "square"}
+_POINTWISE |= {"exp", "exp2", "expm1", "log", "log1p", "logistic"}
+_POINTWISE |= {"digamma", "erf", "erf_inv", "erfc", "lgamma", "polygamma"}
+_MOVING = {"broadcast_in_dim", "concatenate", "pad", "reshape", "rev", "slice", "split", "squeeze", "stack"}
+_MOVING |= {"tile", "transpose", "unstack"}
+
+
+def owners(nodes: Sequence[Node], name: str, owner: np.ndarray) -> list[np.ndarray]:
+    """For each entry of each node, the one `owner` among the input's entries that it depends on.
+
+    That is `NONE` where it depends on none, and `MANY` where on several, or where this cannot be told.
+    """
+    found: dict[Node, np.ndarray] = {}
+
+    def of(node: Node) -> np.ndarray:
+        return np.broadcast_to(found.get(node, np.int32(NONE)), node.shape)
+
+    for node in expression.ancestors(nodes, through_calls=True):
+        if name not in node.inputs:
+            continue
+        if node.op == "input":
+            found[node] = owner.astype(np.int32).reshape(node.shape)
+        else:
+            found[node] = of(node.body) if node.body else _rule(node, [of(arg) for arg in node.args])
+    return [of(node) for node in nodes]
+
+
+def _rule(node: Node, args: list[np.ndarray]) -> np.ndarray:
+    params = node.params
+    if node.op in _POINTWISE:
+        return reduce(_merge, map(_compact, args))
+    if node.op in _MOVING:
+        return np.asarray(expression.apply(node, args))
+    if node.op.startswith(("reduce_", "argm")) and "axes" in params:
+        return _along(args[0], params["axes"]).squeeze(tuple(params["axes"]))
+    if node.op.startswith("cum"):
+        return _along(args[0], [params["axis"]])
+    if node.op == "dot_general":
+        return _product(args, *params["dimension_numbers"])
+    if node.op == "gather":
+        return _gather(node, *args)
+    if node.op == "triangular_solve":  # each right-hand side is solved alone
+        matrix, sides = args
+        return _merge(_along(matrix, [-2, -1]), _along(sides, [-2 if params["left_side"] else -1]))
+    return reduce(_merge, (_along(arg.ravel(), [0])[0] for arg in args))
+
+
+def _compact(array: np.ndarray) -> np.ndarray:
+    """Without the copies that broadcasting made."""
+    return array[tuple(slice(None) if stride else slice(1) for stride in array.strides)]
+
+
+def _merge(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return np.where(first == NONE, second, np.where((second == NONE) | (first == second), first, MANY))
+
+
+def _along(array: np.ndarray, axes: Sequence[int]) -> np.ndarray:
+    """Merged along axes, which keep a length of 1."""
+    axes = tuple(axis % array.ndim for axis in axes)
+    compact = _compact(array)
+    high = compact.max(axes, keepdims=True, initial=NONE)
+    agree = ((compact == high) | (compact == NONE)).all(axes, keepdims=True)
+    shape = [1 if axis in axes else size for axis, size in enumerate(array.shape)]
+    return np.broadcast_to(np.where(agree, high, MANY).astype(np.int32), shape)
+
+
+def _product(
+    args: list[np.ndarray], summed: Sequence[Sequence[int]], batch: Sequence[Sequence[int]]
+) -> np.ndarray:
+    sides = []
+    for array, its_summed, its_batch in zip(args, summed, batch):
+        free = [axis for axis in range(array.ndim) if axis not in (*its_summed, *its_batch)]
+        merged = _along(array, its_summed).transpose(*its_batch, *free, *its_summed)
+        sides.append(merged.reshape(merged.shape[: len(its_batch) + len(free)]))
+    (left, right), shared = sides, len(batch[0])
+    left_free, right_free = left.ndim - shared, right.ndim - shared
+    right = right.reshape(right.shape[:shared] + (1,) * left_free + right.shape[shared:])
+    return _merge(left.reshape(left.shape + (1,) * right_free), right)
+
+
+def _gather(node: Node, operand: np.ndarray, indices: np.ndarray) -> np.ndarray:
+    dims = node.params["dimension_numbers"]
+    if node.args[1].inputs:  # any place along the indexed axes may be read
+        at = np.zeros(indices.shape, np.int32)
+        operand = np.broadcast_to(_along(operand, dims.start_index_map), operand.shape)
+    else:
+        (at,) = expression.evaluate([node.args[1]], {})
+    from_indices = np.expand_dims(_along(indices, [-1])[..., 0], dims.offset_dims)
+    if (_compact(operand) == NONE).all():
+        return from_indices
+    return _merge(
+        from_indices, np.asarray(node.primitive.bind(operand, at, **{**node.params, "fill_value": MANY}))
+    )

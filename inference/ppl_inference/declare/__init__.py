@@ -1,0 +1,1 @@
+"""What a model may use beyond NumPyro: `MarkovTree` and `proportions`."""

@@ -1,0 +1,1 @@
+"""The factor graph, its tables, its densities and its label symmetries."""

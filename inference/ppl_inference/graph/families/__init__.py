@@ -1,0 +1,1 @@
+"""The conjugate families that a table can have, one in each file."""

@@ -1,0 +1,78 @@
+"""Dirichlet and Beta tables: their priors, and their log-probabilities given counts, drawn or at the mean."""
+
+import math
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from ppl_inference.graph.expression import evaluate
+from ppl_inference.graph.factor_graph import Table
+from ppl_inference.kernels import dirichlet, streams
+from ppl_inference.runtime.compiling import compiled, is_nested
+from ppl_inference.runtime.threads import num_shards, spread
+
+# A `numpyro.param` has no prior. This one only keeps an unseen value from being impossible for ever.
+PARAM_PRIOR = 1e-6
+# The gamma sampler takes a second to compile, so tables are padded to these lengths and share it.
+_LENGTHS = (2**12, 2**17, 2**19)
+# Times a shard's number, this is no process's number.
+_SHARD_STREAMS = 2**16
+
+
+def concentration(table: Table, values: Mapping[str, Any]) -> Any:
+    """A table's prior as (row, value)."""
+    if table.prior is None:
+        return np.broadcast_to(np.float32(PARAM_PRIOR), table.matrix)
+    return evaluate([table.prior], values)[0].reshape(table.matrix)
+
+
+def as_declared(table: Table, probabilities: Any) -> Any:
+    """A table's rows in the shape of its site: a Beta site holds only the chance of a 1."""
+    assert table.site is not None
+    rows = probabilities.reshape(table.shape)
+    return rows if table.site.event_shape else rows[..., 1]
+
+
+def as_rows(table: Table, value: np.ndarray) -> np.ndarray:
+    assert table.site is not None
+    rows = value if table.site.event_shape else np.stack([1 - value, value], axis=-1)
+    return rows.reshape(table.matrix)
+
+
+def log_draw(stream: Any, prior: Array, counts: Array, shape: tuple[int, int], threaded: bool) -> Array:
+    shards = num_shards(math.prod(shape))
+    size = -(-math.prod(shape) // shards)
+    length = size if is_nested() else min((n for n in _LENGTHS if n >= size), default=size)
+    calls = [
+        partial(_log_gamma, streams.apart(stream, number * _SHARD_STREAMS), piece, size)
+        for number, piece in enumerate(_pieces(prior, counts, shape, shards, size, length))
+    ]
+    return _normalised(spread(calls, threaded), shape, size)
+
+
+@compiled(static_argnames="shape")
+def log_mean(prior: Array, counts: Array, shape: tuple[int, int]) -> Array:
+    """The log of a table's normalised counts plus prior."""
+    mass = dirichlet.posterior(prior, counts.reshape(shape))
+    return jnp.log(mass / mass.sum(axis=1, keepdims=True)).ravel()
+
+
+_log_gamma = compiled(dirichlet.log_gamma)
+
+
+@compiled(static_argnames=("shape", "shards", "size", "length"))
+def _pieces(prior: Array, counts: Array, shape: Any, shards: int, size: int, length: int) -> list[Array]:
+    mass = dirichlet.posterior(prior, counts.reshape(shape)).ravel().astype(float)
+    pieces = (mass[number * size : (number + 1) * size] for number in range(shards))
+    return [jnp.pad(piece, (0, length - len(piece)), constant_values=1) for piece in pieces]
+
+
+@compiled(static_argnames=("shape", "size"))
+def _normalised(pieces: list[Array], shape: tuple[int, int], size: int) -> Array:
+    logs = jnp.concatenate([piece[:size] for piece in pieces])[: math.prod(shape)]
+    return jax.nn.log_softmax(jax.lax.optimization_barrier(logs).reshape(shape)).ravel()

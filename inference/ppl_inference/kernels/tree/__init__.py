@@ -1,0 +1,1 @@
+"""Exact inference in a forest: its schedule, and the passes over it."""

@@ -1,0 +1,1 @@
+"""Inference on new data with the shared sites held fixed, and marginal likelihoods."""

@@ -1,0 +1,1 @@
+"""The device, compilation, threads and processes."""

@@ -1,0 +1,1 @@
+"""Choosing each site's update, and running those updates as a Markov chain."""

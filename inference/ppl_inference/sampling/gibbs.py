@@ -1,0 +1,199 @@
+"""Running a plan as a Markov chain."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from ppl_inference.errors import refusal
+from ppl_inference.graph.factor_graph import Table
+from ppl_inference.graph.families.dirichlet import as_declared
+from ppl_inference.graph.recorded import Recorded
+from ppl_inference.kernels import dirichlet, streams
+from ppl_inference.kernels.chunks import add_at
+from ppl_inference.runtime.compiling import compiled
+from ppl_inference.runtime.threads import spread
+from ppl_inference.sampling.estimate import Estimate
+from ppl_inference.sampling.plan import Plan
+from ppl_inference.updates.sweep import State, Sweep
+
+# Draws of large sites are thinned to fit these bytes, but at least so many are kept.
+_DRAW_BYTES, _MIN_KEPT = 48 * 2**20, 4
+_MAX_TRACED = 4096
+_WINDOW, _MAX_SETTLING = 10, 300
+# Rough sweeps are numbered apart from the exact ones, to have random numbers of their own.
+_ROUGH_SWEEPS = range(2**31, 2**31 + 30)
+
+
+class _Series:
+    """What is kept of each sweep. When the draws pass `max_kept`, every other one goes."""
+
+    def __init__(self, estimate: Estimate, max_kept: int) -> None:
+        self.thin, self._max_kept, self._scores = estimate.thin, max_kept, list(estimate.scores)
+        self._lists = {
+            kind: {name: list(array) for name, array in getattr(estimate, kind).items()}
+            for kind in ("move_rates", "usage_traces", "draws", "traces")
+        }
+
+    def add(self, done: int, score: float, **kinds: Mapping[str, Any]) -> None:
+        self._scores.append(score)
+        for kind, values in jax.device_get(kinds).items():
+            for name, value in values.items():
+                # A copy: XLA's own small buffers would pin its freed large ones in the heap.
+                self._lists[kind].setdefault(name, []).append(np.array(value))
+        if done // self.thin > self._max_kept:
+            self._lists["draws"] = {name: draws[1::2] for name, draws in self._lists["draws"].items()}
+            self.thin *= 2
+
+    def stacked(self) -> dict[str, Any]:
+        arrays = {kind: {n: np.stack(a) for n, a in lists.items()} for kind, lists in self._lists.items()}
+        return {**arrays, "scores": np.array(self._scores)}
+
+
+class Chain:
+    """Its random numbers depend on the seed, the chain's number and the sweep's alone, so it can be resumed."""
+
+    def __init__(
+        self, plan: Plan, seed: int, number: int = 0, progress: Callable[[str], None] = lambda _: None
+    ) -> None:
+        self.plan, self.progress, graph = plan, progress, plan.graph
+        self._stream = streams.root(np.random.default_rng([seed, number, 1]))
+        self._recorded = plan.recorded or Recorded.of(graph)
+        self._computed = [name for name in self._recorded.sizes if name not in graph.tables]
+        self._sizes = {
+            name: size for name, size in self._recorded.sizes.items() if name not in plan.maximised
+        }
+        self._max_kept = max(2 * _MIN_KEPT, _DRAW_BYTES // (4 * sum(self._sizes.values()) + 1))
+
+    def warm_up(self, start: State, num_sweeps: int | None = None) -> Estimate:
+        """Sweeps that are thrown away: by default until the log joint levels off."""
+        graph = self.plan.graph
+        work = self._workspace(start)
+        for number in _ROUGH_SWEEPS if self.plan.rough_scans else ():
+            work.begin(number, adapt=True)
+            self.plan.run_roughly(work)
+            self.progress("warm-up")
+        # Token-level latents start from their posterior. Tuning, and latents that were only guessed, take longer.
+        simple = self.plan.sharing.cluster is None and all(graph.can_sum_out(name) for name in graph.latents)
+        least = 60 if graph.continuous else 10 if simple else 30
+        history: list[float] = []
+        while not (_has_settled(history, least) if num_sweeps is None else len(history) >= num_sweeps):
+            work.begin(len(history), adapt=True)
+            self.plan.run(work)
+            history.append(work.log_joint())
+            self.progress("warm-up")
+        return Estimate(num_warmup=len(history), state=jax.device_get(work.state))
+
+    def sample(self, estimate: Estimate, num_draws: int) -> Estimate:
+        """Continue until there are `num_draws` draws in all."""
+        assert estimate.state is not None
+        work, running = self._workspace(jax.device_put(estimate.state)), self._running(estimate)
+        series, done = _Series(estimate, self._max_kept), estimate.num_draws
+        small = [name for name, size in self._sizes.items() if size <= _MAX_TRACED]
+        while done < num_draws:
+            before = dict(work.latents)
+            work.begin(estimate.num_warmup + done)
+            self.plan.run(work)
+            done += 1
+            running, statistics = self._observe(work, running, before, done)
+            draws = work.site_values(self._sizes) if done % series.thin == 0 else {}
+            series.add(done, **statistics, draws=draws, traces=work.site_values(small))
+            self.progress("draws")
+        running, state = jax.device_get((running, work.state))
+        running["beliefs"] = {n: t.astype(np.float32) / max(done, 1) for n, t in running["beliefs"].items()}
+        return replace(estimate, **running, **series.stacked(), thin=series.thin, num_draws=done, state=state)
+
+    def _observe(self, work: Sweep, running: Any, before: Any, number: int) -> tuple[Any, dict[str, Any]]:
+        """The running means with this sweep in them, and its statistics."""
+        graph = self.plan.graph
+        counts = work.counts(graph.sources)
+        tables = {name: (work.prior(name), counts[name]) for name in graph.tables}
+        current = (tables, work.site_values(self._computed), before, work.latents, number)
+        observe = partial(_observed, running, *current, tuple(graph.tables.values()), self._recorded.short)
+        (running, statistics), log_joint = spread([observe, partial(checked_log_joint, work)], work.threaded)
+        return running, {**statistics, "score": log_joint}
+
+    def _workspace(self, state: State) -> Sweep:
+        return Sweep(self.plan.layout, state, self._stream, self.plan.maximised)
+
+    def _running(self, estimate: Estimate) -> dict[str, Any]:
+        """The running means and tallies, on the device."""
+        graph, trace = self.plan.graph, self.plan.graph.trace
+        if estimate.num_draws:
+            tallies = {
+                n: np.rint(b * estimate.num_draws).astype(np.int32) for n, b in estimate.beliefs.items()
+            }
+            parts = (estimate.means, estimate.usage, tallies, estimate.moves)
+        else:
+            latents = [graph.latents[name] for name in self._recorded.latents]
+            parts = (
+                {name: np.zeros(trace.shape(name)) for name in self._recorded.sizes},
+                {name: np.zeros(table.rows) for name, table in graph.tables.items()},
+                {latent.name: np.zeros((latent.size, latent.num_values), np.int32) for latent in latents},
+                {latent.name: np.zeros(latent.size, np.int32) for latent in latents},
+            )
+        return jax.tree.map(jnp.array, dict(zip(("means", "usage", "beliefs", "moves"), parts)))
+
+
+@compiled(static_argnames=("declared", "short"), donate_argnames="running")
+def _observed(
+    running: Mapping[str, Any],
+    tables: Mapping[str, tuple[Array, Array]],
+    computed: Mapping[str, Array],
+    before: Mapping[str, Array],
+    after: Mapping[str, Array],
+    number: int,
+    declared: tuple[Table, ...],
+    short: tuple[str, ...],
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    means, usage = dict(computed), {}
+    for table in declared:
+        prior, counts = tables[table.name]
+        counts = counts.reshape(table.matrix)
+        mass = dirichlet.posterior(prior, counts)
+        means[table.name] = as_declared(table, mass / mass.sum(axis=1, keepdims=True))
+        usage[table.name] = counts.sum(axis=1).astype(mass.dtype)
+    moved = {name: before[name] != value for name, value in after.items()}
+    new = {
+        "means": {name: old + (means[name] - old) / number for name, old in running["means"].items()},
+        "usage": {name: old + (usage[name] - old) / number for name, old in running["usage"].items()},
+        "beliefs": {n: add_at(t, (jnp.arange(len(t)), after[n]), 1) for n, t in running["beliefs"].items()},  # type: ignore[arg-type]
+        "moves": {name: tally + moved[name] for name, tally in running["moves"].items()},
+    }
+    rates = {name: changed.sum() / len(changed) for name, changed in moved.items()}
+    return new, {"move_rates": rates, "usage_traces": {name: usage[name] for name in short}}
+
+
+def _has_settled(history: list[float], least: int) -> bool:
+    """Whether the last window's mean is within the noise of the one before, or a negligible step from it."""
+    if len(history) < max(least, 2 * _WINDOW):
+        return len(history) >= least
+    if not np.isfinite(history[-2 * _WINDOW :]).all():
+        return not np.isfinite(history[-1])  # the first draw will name the site at fault
+    earlier, later = np.reshape(history[-2 * _WINDOW :], (2, _WINDOW))
+    noise = np.diff(later).std() * np.sqrt(_WINDOW)
+    return len(history) >= _MAX_SETTLING or not abs(later.mean() - earlier.mean()) > noise + 2e-4 * abs(
+        later.mean()
+    )
+
+
+def checked_log_joint(work: Sweep) -> float:
+    parts = work.log_joint_parts()
+    for name, value in parts.items():
+        site = (
+            name if name in work.graph.trace.sites else next((f.site for f in work.graph.reading(name)), name)
+        )
+        if np.isnan(value) or value == np.inf:
+            raise FloatingPointError(
+                f"site {site!r} has a density of NaN. Check its parameters and its data."
+            )
+        if value == -np.inf:
+            raise refusal(
+                site, "has probability 0 in every state that the chain found", "Check its zeros and its data"
+            )
+    return sum(parts.values()) + work.layout.sharing.total(work.graph.log_constant)

@@ -1,0 +1,116 @@
+"""The conditional density of a block of continuous sites, and whether it falls apart by rows."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from ppl_inference.compiler import dependence, recording
+from ppl_inference.graph import density, expression
+from ppl_inference.graph.factor_graph import Graph, Structure, Summary
+from ppl_inference.kernels.chunks import add_at
+
+# With fewer rows, a site joins the others under NUTS.
+_MIN_ROWS = 32
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Block:
+    """`parts` are the terms of the density that `sites` enter. `owners` gives the row behind each entry."""
+
+    structure: Structure = field(metadata={"static": True})
+    sites: tuple[str, ...] = field(metadata={"static": True})
+    parts: tuple[str, ...] = field(metadata={"static": True})
+    rows: int = field(metadata={"static": True})
+    owners: Mapping[str, Any] | None = None
+
+    @property
+    def sources(self) -> list[str]:
+        return [source.name for source in self.structure.sources if source.name in self.parts]
+
+    def log_density(
+        self, positions: Mapping[str, Any], inputs: Mapping[str, Any], counts: Mapping[str, Any]
+    ) -> Array:
+        """By row; a block that does not fall apart is one row."""
+        terms = density.terms(self.structure, positions, inputs, counts, {})
+        if self.owners is None:
+            return jnp.stack([terms[name].sum() for name in self.parts]).sum()[None]
+        total = jnp.zeros(self.rows + 1)
+        for name in self.parts:
+            total = add_at(total, self.owners[name], terms[name].ravel())
+        return total[:-1]
+
+
+def continuous_blocks(graph: Graph, names: Sequence[str]) -> list[Block]:
+    """A block for each site whose many rows are independent given the rest, and one for all the others."""
+    blocks, rest = [], []
+    for name in names:
+        shape = graph.continuous[name].shape
+        alone = by_rows(graph, name) if shape and shape[0] >= _MIN_ROWS else None
+        blocks += [alone] if alone else []
+        rest += [] if alone else [name]
+    return [*blocks, whole(graph, rest)] if rest else blocks
+
+
+def whole(graph: Graph, names: Sequence[str]) -> Block:
+    terms = _terms(graph)[0]
+    return Block(
+        graph.structure, tuple(names), tuple(n for n, node in terms.items() if node.inputs & {*names}), 1
+    )
+
+
+def by_rows(graph: Graph, name: str) -> Block | None:
+    """For a continuous site or a summary; None unless each entry of the density depends on one row at most."""
+    return _by_rows(graph.structure, _input_shapes(graph), graph.given, name)
+
+
+def _input_shapes(graph: Graph) -> tuple[Any, ...]:
+    return tuple((name, value.shape, value.dtype) for name, value in graph.inputs.items())
+
+
+def _terms(graph: Graph) -> tuple[dict[str, expression.Node], dict[str, tuple[int, ...]]]:
+    return _recorded(graph.structure, _input_shapes(graph), graph.given)
+
+
+@lru_cache(maxsize=8)
+def _by_rows(structure: Structure, inputs: tuple[Any, ...], given: frozenset[str], name: str) -> Block | None:
+    terms, shapes = _recorded(structure, inputs, given)
+    parts, shape = {part: node for part, node in terms.items() if name in node.inputs}, shapes[name]
+    found = dependence.owners(
+        list(parts.values()), name, np.repeat(np.arange(shape[0]), math.prod(shape[1:]))
+    )
+    if any((owner == dependence.MANY).any() for owner in found):
+        return None
+    owners = {part: np.where(o < 0, shape[0], o).astype(np.int32).ravel() for part, o in zip(parts, found)}
+    return Block(structure, (name,), tuple(parts), shape[0], owners)
+
+
+@lru_cache(maxsize=8)
+def _recorded(structure: Structure, inputs: tuple[Any, ...], given: frozenset[str]) -> Any:
+    """The density's terms as expressions, and the shapes of the positions and summaries in them."""
+    shapes = {
+        site.name: density.position_shape(site) for site in structure.continuous if site.name not in given
+    }
+    summaries = {source.name: source.shape for source in structure.sources if isinstance(source, Summary)}
+    others = {site.name: site.value_shape for site in structure.continuous if site.name in given}
+    changing = [source for source in structure.sources if source.inputs & {*shapes, *summaries}]
+
+    def run() -> dict[str, Array]:
+        known = {name: recording.placeholder(name, shape, dtype) for name, shape, dtype in inputs}
+        known |= {
+            name: recording.placeholder(name, shape, float) for name, shape in (summaries | others).items()
+        }
+        positions = {name: recording.placeholder(name, shape, float) for name, shape in shapes.items()}
+        counts = {
+            source.name: recording.placeholder(source.name, (source.size,), float) for source in changing
+        }
+        return density.terms(structure, positions, known, counts, {})
+
+    return recording.record(run), shapes | summaries

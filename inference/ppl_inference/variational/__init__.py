@@ -1,0 +1,1 @@
+"""Expected counts under factorised beliefs, and EM on top of them."""

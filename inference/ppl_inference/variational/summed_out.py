@@ -1,0 +1,224 @@
+"""Summing out a latent of which each element is independent given the tables, as a token's topic is.
+
+Elements that read the same rows are merged, and their posteriors are never stored.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial, reduce
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from ppl_inference.graph.factor_graph import Factor, Graph, Term
+from ppl_inference.kernels import dirichlet
+from ppl_inference.kernels.chunks import add_at, chunk_size, lanes_for, take, to_lanes
+from ppl_inference.runtime.compiling import compiled
+from ppl_inference.runtime.threads import num_shards, spread
+from ppl_inference.updates import lookups
+
+_MIN_ELEMENTS = 512
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class _Side:
+    """One factor: the cells `base[row] + step[value]`. A row past the last says nothing."""
+
+    source: str = field(metadata={"static": True})
+    shape: tuple[int, int] = field(metadata={"static": True})
+    counted: bool = field(metadata={"static": True})
+    # Whether the source's row changes with the factor's row, and with the value.
+    varies: tuple[bool, bool] = field(metadata={"static": True})
+    base: Any
+    step: Any
+
+    @property
+    def cells(self) -> Array:
+        return self.base[:, None] + self.step
+
+
+class _Table(NamedTuple):
+    probability: Array
+    # For a source whose own count is left out: what one count adds, and the prior's share of `probability`.
+    unit: Array | None
+    prior: Array | None
+    shift: Array | None  # the log of what each row was divided by
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class SummedOut:
+    work: int = field(metadata={"static": True})  # in merged elements x lanes, with their padding
+    sides: list[_Side]
+    shards: list[list[Array]]
+    held: list[_Table | None]  # the tables of the sides that are not counted
+
+    @classmethod
+    def of(cls, graph: Graph, name: str, held: Mapping[str, Callable[[], Any]]) -> "SummedOut":
+        """`held` gives the logs of the sources that never change, and whose counts are not wanted."""
+        latent = graph.latents[name]
+        sides, rows = zip(*(_side(graph, *pair, pair[0].source not in held) for pair in graph.touching(name)))
+        merged, repeats = _merged(rows, [len(side.base) + 1 for side in sides])
+        shape = _chunked(
+            len(repeats), lanes_for(latent.num_values), sum(len(s.base) for s in sides if s.counted)
+        )
+        sides, rows = zip(*(_narrowed(side, row, math.prod(shape)) for side, row in zip(sides, merged)))
+        arrays = [
+            np.pad(array, (0, math.prod(shape) - len(array))).reshape(shape) for array in (*rows, repeats)
+        ]
+        tables = [None if side.counted else _held_table(side, held[side.source]()) for side in sides]
+        work = math.prod(shape) * lanes_for(latent.num_values)
+        return jax.device_put(cls(work, list(sides), [list(shard) for shard in zip(*arrays)], tables))
+
+    @property
+    def sources(self) -> list[str]:
+        """Those that are counted."""
+        return [side.source for side in self.sides if side.counted]
+
+    def expect(
+        self,
+        logs: Mapping[str, Array],
+        masses: Mapping[str, tuple[Array, Array]],
+        update_without: bool = True,
+    ) -> tuple[dict[str, Array], list[Array]]:
+        """Expected counts, and terms of the log-likelihood: plain, and with each element's own count left out.
+
+        `masses` holds (prior, counts) for the tables to leave it out of. With `update_without`, the counts come
+        from those leave-one-out posteriors, as in CVB0, but with the own count estimated from the tables.
+        """
+        tables = _tables(self.sides, self.held, logs, masses)
+        counted = tuple(side.counted for side in self.sides)
+        parts = spread([partial(_pass, tables, shard, counted, update_without) for shard in self.shards])
+        return _collected(self.sides, tables, parts)
+
+
+def _side(graph: Graph, factor: Factor, term: Term, counted: bool) -> tuple[_Side, np.ndarray]:
+    """With the row of each of the latent's elements."""
+    source, size = graph.sources[factor.source], graph.latents[term.latent].size
+    base, row = lookups.rows_of(factor, source)
+    if not lookups.is_identity(term.element, size):
+        row = lookups.placed(row, term.element, size, len(base))
+    by_row = len(factor) < size or bool(np.ptp(base // source.width))
+    varies = (by_row, bool((term.step >= source.width).any()))
+    return _Side(source.name, source.matrix, counted, varies, base, term.step), row
+
+
+def _chunked(length: int, lanes: int, rows: int) -> tuple[int, int, int]:
+    """(shard, chunk, element). Small inputs get one of a few shapes, so that a new post compiles nothing."""
+    rounded = max(2 ** (length - 1).bit_length(), _MIN_ELEMENTS)
+    # Each shard has its own counts of all rows, which must not cost more than its elements do.
+    shards = min(num_shards(length * lanes // 16), 2 * max(length // (24 * rows + 1), 1))
+    size = min(chunk_size(lanes), max(rounded // 16, _MIN_ELEMENTS))
+    return shards, -(-(rounded if rounded <= 16 * _MIN_ELEMENTS else length) // (size * shards)), size
+
+
+def _narrowed(side: _Side, row: np.ndarray, size: int) -> tuple[_Side, np.ndarray]:
+    """A held side with a row for each of `size` elements, if those are fewer than its own rows."""
+    if side.counted or len(side.base) <= size:
+        return side, row
+    base = np.pad(side.base.take(row, mode="clip"), (0, size - len(row)))
+    return replace(side, base=base), np.where(row < len(side.base), np.arange(len(row), dtype=np.int32), size)
+
+
+def _merged(rows: Sequence[np.ndarray], sizes: list[int]) -> tuple[list[np.ndarray], np.ndarray]:
+    """The distinct combinations of rows, and how often each occurs, without the one that says nothing."""
+    if math.prod(sizes) >= 2**63:
+        distinct, repeats = np.unique(np.stack(rows), axis=1, return_counts=True)
+    else:
+        keys = reduce(lambda key, part: key * part[1] + part[0], zip(rows, sizes), np.int64(0))
+        keys, repeats = np.unique(keys, return_counts=True)
+        distinct = np.unravel_index(keys, sizes)
+    silent = all(row[-1] == size - 1 for row, size in zip(distinct, sizes))
+    keep = slice(len(repeats) - silent)
+    return [row[keep].astype(np.int32) for row in distinct], repeats[keep].astype(np.float32)
+
+
+def _padded(rows: Array, fill: float) -> Array:
+    return to_lanes(jnp.pad(rows, ((0, 1), (0, 0)), constant_values=fill))
+
+
+def _from_logs(side: _Side, logs: Array) -> _Table:
+    rows = take(logs, side.cells)
+    shift = jnp.nan_to_num(rows.max(axis=1), neginf=0)
+    return _Table(_padded(jnp.exp(rows - shift[:, None]), 1), None, None, shift)
+
+
+def _from_mass(side: _Side, prior: Array, counts: Array) -> _Table:
+    mass = dirichlet.posterior(prior, counts.reshape(side.shape))
+    inverse = 1 / mass.sum(axis=1)
+    probability = _padded(take((mass * inverse[:, None]).ravel(), side.cells), 1)
+    by_row, by_value = side.varies
+    unit = take(inverse, side.cells[: None if by_row else 1, : None if by_value else 1] // side.shape[1])
+    unit = jnp.pad(unit, ((0, int(by_row)), (0, (probability.shape[1] - len(side.step)) * by_value)))
+    prior = _padded(take(prior.ravel(), side.cells), 0) if prior.ndim else prior.reshape(1, 1)
+    return _Table(probability, unit, prior, None)
+
+
+_held_table = compiled(_from_logs)
+
+
+@compiled
+def _tables(
+    sides: Sequence[_Side],
+    held: Sequence[_Table | None],
+    logs: Mapping[str, Array],
+    masses: Mapping[str, Any],
+) -> list[_Table]:
+    def table(side: _Side) -> _Table:
+        name = side.source
+        return _from_mass(side, *masses[name]) if name in masses else _from_logs(side, logs[name])
+
+    return [table(side) if kept is None else kept for side, kept in zip(sides, held)]
+
+
+@compiled(static_argnames=("counted", "update_without"))
+def _pass(
+    tables: Sequence[_Table], shard: Sequence[Array], counted: tuple[bool, ...], update_without: bool
+) -> Any:
+    def rows_at(array: Array, row: Array) -> Array:
+        return array if len(array) == 1 else take(array, row)
+
+    def normalised(factors: Sequence[Array]) -> tuple[Array, Array]:
+        product = lax.optimization_barrier(reduce(jnp.multiply, factors))
+        # As a matrix product, the sum takes a seventh to a third off the whole pass.
+        total = jnp.matmul(product, jnp.ones(product.shape[1]), precision="highest")
+        return product, lax.optimization_barrier(jnp.maximum(total, jnp.finfo(product.dtype).tiny))
+
+    def one_chunk(counts: list[Any], chunk: Sequence[Array]) -> tuple[list[Any], Array]:
+        *rows, repeats = chunk
+        factors = [take(table.probability, row) for table, row in zip(tables, rows)]
+        product, total = used, used_total = without, without_total = normalised(factors)
+        if any(table.unit is not None for table in tables):
+            share = product * (1 / total)[:, None]
+            for number, (table, row) in enumerate(zip(tables, rows)):
+                if table.unit is not None and table.prior is not None:
+                    unit = rows_at(table.unit, row)
+                    least = jnp.minimum(rows_at(table.prior, row) * unit, factors[number])
+                    factors[number] = jnp.maximum(factors[number] - share * unit, least)
+            without, without_total = normalised(factors)
+            used, used_total = (without, without_total) if update_without else (product, total)
+        expected = lax.optimization_barrier(used * (repeats / used_total)[:, None])
+        counts = [None if tally is None else add_at(tally, row, expected) for tally, row in zip(counts, rows)]
+        return counts, (jnp.log(jnp.stack([total, without_total])) * repeats).sum(axis=1)
+
+    start = [jnp.zeros_like(table.probability) if count else None for table, count in zip(tables, counted)]
+    return lax.scan(one_chunk, start, list(shard))
+
+
+@compiled
+def _collected(sides: Sequence[_Side], tables: Sequence[_Table], parts: Sequence[Any]) -> Any:
+    counts: dict[str, Array] = {}
+    shifts = []
+    for number, (side, table) in enumerate(zip(sides, tables)):
+        if side.counted:
+            rows = reduce(jnp.add, (part[0][number] for part in parts))[:-1, : len(side.step)]
+            earlier = counts.get(side.source, jnp.zeros(math.prod(side.shape)))
+            counts[side.source] = add_at(earlier, side.cells, rows)
+            shifts += [] if table.shift is None else [rows.sum(axis=1) * table.shift]
+    scores = jnp.concatenate([part[1] for part in parts])
+    return counts, [jnp.concatenate([scores[:, column], *shifts]) for column in range(2)]

@@ -1,0 +1,49 @@
+"""Any site's posterior mean and intervals."""
+
+import numpy as np
+import polars as pl
+import xarray as xr
+
+from ppl_models.errors import InputError
+from ppl_models.prediction import folding
+from ppl_models.record.record import Record
+from ppl_models.record.schema import Kind
+
+
+def posterior_mean(fit: Record, site: str, chain: int | None = None) -> xr.DataArray:
+    """One chain's mean of any latent site; for a discrete one, the probability of each value."""
+    estimate, info = fit.chain(chain), fit.schema.sites.get(site)
+    if (
+        info is None
+        or info.kind is Kind.OBSERVED
+        or (info.kind is not Kind.LATENT and site not in estimate.means)
+    ):
+        latent = [name for name, other in fit.schema.sites.items() if other.kind is Kind.LATENT]
+        raise InputError(
+            f"{fit.name} has no latent site {site!r}; it has {', '.join([*estimate.means, *latent])}."
+        )
+    if info.kind is not Kind.LATENT:
+        return fit.labelled(estimate.means[site], info.dims, site)
+    beliefs = (
+        estimate.beliefs[site] if site in estimate.beliefs else folding.on_training(fit, chain).beliefs(site)
+    )
+    dim = next(dim for dim, labels in fit.schema.labels.items() if site in labels.latents)
+    dim = f"{site}_value" if dim in info.dims else dim
+    return fit.labelled(beliefs.reshape(*info.shape, -1), (*info.dims, dim), site)
+
+
+def summary(fit: Record, site: str, chain: int | None = None, probability: float = 0.9) -> pl.DataFrame:
+    if not 0 < probability < 1:
+        raise InputError(f"probability must be between 0 and 1, not {probability}.")
+    mean, estimate = posterior_mean(fit, site, chain), fit.chain(chain)
+    draws = estimate.traces.get(site, estimate.draws.get(site))
+    tails = [(1 - probability) / 2, (1 + probability) / 2]
+    bounds = np.full((2, mean.size), np.nan)
+    # The range of n draws holds (n - 1) / (n + 1) of the posterior, and only these quantiles allow for that.
+    if draws is not None and (len(draws) - 1) / (len(draws) + 1) >= probability:
+        bounds = np.quantile(draws, tails, axis=0, method="weibull").reshape(2, -1)
+    places = np.indices(mean.shape).reshape(mean.ndim, mean.size)
+    columns = {str(dim): mean[dim].values[place].tolist() for dim, place in zip(mean.dims, places)}
+    return pl.DataFrame(
+        columns | {"mean": mean.values.ravel(), "lower": bounds[0], "upper": bounds[1]}
+    ).fill_nan(None)

@@ -1,0 +1,1 @@
+"""The user's entry points: `fit`, `load`, the `Fit` that they give, and a look at a declaration."""

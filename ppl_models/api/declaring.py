@@ -1,0 +1,86 @@
+"""Looking at a declaration before fitting it: its plan, data drawn from it, and a test of its sampler."""
+
+import logging
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ppl_inference import Check, Directives, Rule, check_sampler, explain_plan, plan, simulate_sites
+from ppl_models.compile_cache import use_compilation_cache
+from ppl_models.corpus import Corpus
+from ppl_models.corpus.corpus import as_corpus
+from ppl_models.corpus.simulated import identify, with_authors
+from ppl_models.examples import tiny_corpus
+from ppl_models.models import resolve
+
+
+def explain(
+    model: Any,
+    corpus: Any = None,
+    *,
+    maximize: Collection[str] = (),
+    collapse: Collection[str] | None = None,
+    kernels: Mapping[str, Callable[..., Any]] | None = None,
+    rules: Sequence[Rule] = (),
+    **keywords: Any,
+) -> str:
+    """Each site's conditional and the kernel chosen for it. Without a corpus, on a tiny stand-in."""
+    trace = resolve(model, keywords).trace(tiny_corpus() if corpus is None else as_corpus(corpus))
+    return explain_plan(plan(trace, Directives(maximize, collapse, kernels or {}, rules)))
+
+
+def simulate(
+    model: Any, corpus: Any, *, seed: int = 0, given: Mapping[str, Any] | None = None, **keywords: Any
+) -> Corpus:
+    """A corpus of the same shape whose words, authors and outcomes are drawn from the model.
+
+    Its `truth` holds every site's value. `given` fixes some of them. An observed array other than word ids,
+    authors or a column has no place in a corpus, so its drawn value is in `truth` alone.
+    """
+    corpus = as_corpus(corpus)
+    trace = resolve(model, keywords).trace(corpus)
+    values = simulate_sites(trace, np.random.default_rng(seed), given)
+    changes, authors, homeless = [], [], []
+    for name, array in trace.observations.items():
+        if identify(corpus, array):
+            changes.append((array, values[name]))
+        elif (rows := _rows_of_authors(corpus, array)) is not None:
+            authors.append((rows, values[name]))
+        else:
+            homeless.append(name)
+    if homeless:
+        logging.getLogger(__name__).warning(
+            "simulate: the corpus has no place for %s; see its truth", ", ".join(sorted(homeless))
+        )
+    drawn = corpus.with_observed(changes, values)
+    for rows, author in authors:
+        drawn = Corpus(with_authors(drawn, rows, author))
+    return drawn
+
+
+def _rows_of_authors(corpus: Corpus, array: np.ndarray) -> np.ndarray | None:
+    """The messages whose authors the array holds, if it is `messages.author` or `threads.author`."""
+    options = (np.arange(len(corpus.messages)), corpus.threads.post)
+    return next((rows for rows in options if np.array_equal(corpus.messages.author[rows], array)), None)
+
+
+def check(
+    model: Any,
+    corpus: Any = None,
+    *,
+    replicates: int = 300,
+    seed: int = 0,
+    collapse: Collection[str] | None = None,
+    kernels: Mapping[str, Callable[..., Any]] | None = None,
+    rules: Sequence[Rule] = (),
+    **keywords: Any,
+) -> Check:
+    """Geweke's joint-distribution test of the model's sampler, on a tiny corpus. The result is true if it passes.
+
+    Unless given, `num_topics` is 3 and `alpha` and `eta` are 0.7: sparse priors would leave little to test.
+    """
+    use_compilation_cache()
+    declared = resolve(model, keywords).with_defaults(num_topics=3, alpha=0.7, eta=0.7)
+    trace = declared.trace(tiny_corpus() if corpus is None else as_corpus(corpus))
+    return check_sampler(trace, Directives((), collapse, kernels or {}, rules), replicates, seed=seed)

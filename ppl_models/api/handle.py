@@ -1,0 +1,149 @@
+"""`Fit`: the user's handle on the record of a fit, with an analyst's verbs."""
+
+from collections.abc import Sequence
+from dataclasses import fields
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+import xarray as xr
+
+from ppl_models.analysis import notebook, sites
+from ppl_models.analysis import topics as topic_tables
+from ppl_models.analysis.flow import Flow
+from ppl_models.analysis.pyldavis import arrays
+from ppl_models.corpus.options import Tokenizer
+from ppl_models.diagnostics import Diagnosis, diagnose
+from ppl_models.diagnostics.export import to_arviz
+from ppl_models.errors import InputError
+from ppl_models.fitting.running import extend
+from ppl_models.prediction import commenters, outcomes, scoring, shares
+from ppl_models.record import storage
+from ppl_models.record.record import Record
+
+if TYPE_CHECKING:
+    from ppl_models.report.plots import Plots
+
+
+class Fit(Record):
+    """Chains of one model on one corpus.
+
+    Tables such as `topics` come from the best chain, and predictions pool all chains. The others are
+    relabelled to match the best, as far as the model's symmetries allow.
+    """
+
+    @classmethod
+    def of(cls, record: Record) -> "Fit":
+        return cls(**{field.name: getattr(record, field.name) for field in fields(record)})
+
+    def posterior_mean(self, site: str, chain: int | None = None) -> xr.DataArray:
+        """One chain's mean of any latent site; for a discrete one, the probability of each value."""
+        return sites.posterior_mean(self, site, chain)
+
+    def summary(self, site: str, chain: int | None = None, probability: float = 0.9) -> pl.DataFrame:
+        """A row for each entry of a site: its coordinates, mean, and equal-tailed interval (lower, upper)."""
+        return sites.summary(self, site, chain, probability)
+
+    def topic_word(self, field: str | None = None, chain: int | None = None) -> xr.DataArray:
+        """(topic, word), with rows that sum to 1. By default, of the first word field."""
+        return topic_tables.topic_word(self, field, chain)
+
+    def topics(
+        self, n: int = 10, by: str = "probability", field: str | None = None, chain: int | None = None
+    ) -> pl.DataFrame:
+        """topic, field, rank, word, score. `by="term_score"` favours words that set a topic apart.
+
+        `field` may also be "authors", or the name of another table over words, such as a background.
+        """
+        return topic_tables.top_words(self, n, by, field, chain)
+
+    def transform(
+        self, messages: Any = None, by: str | None = None, chain: int | None = None
+    ) -> pl.DataFrame:
+        """Topic shares, as thread_id (and id, by "message") and topic_0, topic_1, ...
+
+        By default, of the training data, and by message if the model gives each message a topic.
+        """
+        return shares.transform(self, messages, by, chain)
+
+    def score(self, messages: Any, seed: int = 0, fields: Sequence[str] | None = None) -> pl.DataFrame:
+        """thread_id, log_likelihood, tokens: half of each message's words, predicted from all the rest."""
+        return scoring.score(self, messages, seed, fields)
+
+    def perplexity(self, messages: Any, seed: int = 0, fields: Sequence[str] | None = None) -> float:
+        """Of the words that `score` hides."""
+        scores = self.score(messages, seed, fields)
+        if not scores["tokens"].sum():
+            raise InputError("these messages have no known words to score.")
+        return float(np.exp(-float(scores["log_likelihood"].sum()) / float(scores["tokens"].sum())))
+
+    def predict_outcome(self, messages: Any, site: str | None = None) -> pl.DataFrame:
+        """thread_id (and id), prediction: the mean of an observed column, given the words alone."""
+        return outcomes.predict(self, messages, site)
+
+    def predict_commenters(
+        self, messages: Any, n: int = 10, activity: Any = None, candidates: str = "all"
+    ) -> pl.DataFrame:
+        """thread_id, rank, author, score: who is likeliest to write a reply. Reads the posts only.
+
+        `activity` holds later messages, of which a model that follows recent activity sees those dated before
+        each post. `candidates="repliers"` names only those who replied in training.
+        """
+        return commenters.predict(self, messages, n, activity, candidates)
+
+    @cached_property
+    def flow(self) -> Flow:
+        """The analyses of topic flow, for a model with a MarkovTree over messages."""
+        return Flow(self)
+
+    @cached_property
+    def plot(self) -> "Plots":
+        """Each plot of the report, as a Matplotlib figure."""
+        from ppl_models.report.plots import Plots  # Matplotlib takes half a second to import
+
+        return Plots(self)
+
+    def to_arviz(self) -> xr.DataTree:
+        """Aligned chains with named dimensions, the log joint, and each thread's likelihood where that is exact."""
+        return to_arviz(self)
+
+    def to_pyldavis(self, field: str | None = None) -> dict[str, Any]:
+        """The five arrays that `pyLDAvis.prepare` takes, with the option that keeps the topics in order."""
+        return arrays(self, field)
+
+    def diagnose(self) -> Diagnosis:
+        """Did it run long enough, and would another run say the same?"""
+        return diagnose(self)
+
+    def report(
+        self,
+        path: str | PathLike[str] = "report.html",
+        others: Sequence["Fit"] = (),
+        comparison: pl.DataFrame | None = None,
+    ) -> Path:
+        """One HTML file that works offline, with `others` set beside this fit and a table from `compare`."""
+        from ppl_models.report import write_report
+
+        return write_report(self, path, others, comparison)
+
+    def sample_more(self, num_draws: int = 200, progress: bool | None = None) -> "Fit":
+        """A fit with this many more draws in each chain, equal to one that had run that long at once."""
+        return Fit.of(extend(self, num_draws, progress))
+
+    def save(self, path: str | PathLike[str], text: bool = True) -> None:
+        """One NetCDF file, which ArviZ opens. `text=False` leaves out the messages' text, but not their tokens."""
+        storage.save(self, path, text)
+
+    def __repr__(self) -> str:
+        return f"Fit({self.name}, {', '.join(f'{name}={value!r}' for name, value in self.facts().items())})"
+
+    def _repr_html_(self) -> str:
+        return notebook.as_html(self)
+
+
+def load(path: str | PathLike[str], model: Any = None, tokenizer: Tokenizer | None = None) -> Fit:
+    """Open a saved fit. Only inference on new data needs `model`, for a function outside the zoo, or `tokenizer`."""
+    return Fit.of(storage.load(path, model, tokenizer))

@@ -1,0 +1,1 @@
+"""Fitting several models to one split, and scoring them side by side."""

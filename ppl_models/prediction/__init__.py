@@ -1,0 +1,1 @@
+"""Inference on new threads: scores, topic shares, outcomes and commenters."""

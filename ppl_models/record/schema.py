@@ -1,0 +1,118 @@
+"""What each site of a fitted model is about. Plain data, so that a saved fit needs no model to be read."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from enum import StrEnum, auto
+from typing import Any
+
+from ppl_inference import Labels
+from ppl_models.corpus.encoding import FIELDS
+
+# The dimension of each vocabulary, and of each field's tokens.
+VOCABULARY = {"words": "word", "post_words": "post_word", "comment_words": "comment_word"}
+GLOBAL_DIMS = ("author", *VOCABULARY.values())
+# Fold-in and the tables know these dimensions by name.
+RESERVED_DIMS = (*GLOBAL_DIMS, "topic", "thread", "message")
+
+
+class Kind(StrEnum):
+    TABLE = auto()
+    LATENT = auto()  # discrete
+    CONTINUOUS = auto()
+    DETERMINISTIC = auto()
+    OBSERVED = auto()
+
+
+@dataclass(frozen=True)
+class SiteInfo:
+    """What a site is, and the names of its axes.
+
+    A local site is inferred afresh for new threads. An observed one `observes` an array of the corpus, such as
+    ("words", "id") or ("replies", "response", "author").
+    """
+
+    kind: Kind
+    family: str
+    dims: tuple[str, ...]
+    shape: tuple[int, ...]
+    local: bool
+    parents: tuple[str, ...] = ()
+    kernels: tuple[str, ...] = ()
+    observes: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "kind", Kind(self.kind))
+
+
+@dataclass(frozen=True)
+class Emission:
+    """`source` has a row over the values of `site` for each value of `latent`, along `axis`."""
+
+    site: str
+    source: str
+    latent: str
+    axis: int
+
+
+@dataclass(frozen=True)
+class TreeInfo:
+    """The sites that hold a MarkovTree's tables ("" for others), and the latent that picks among them."""
+
+    initial: str
+    transition: str
+    group: str
+
+
+@dataclass(frozen=True)
+class Schema:
+    sites: Mapping[str, SiteInfo]
+    # By dimension name. The topics' come first, as "topic".
+    labels: Mapping[str, Labels]
+    # The topic-word table of each word field, and the topic-author table under "authors".
+    topics: Mapping[str, Emission]
+    trees: Mapping[str, TreeInfo]
+    coords: Mapping[str, tuple[str, ...]]  # of covariates and levels; the corpus has the others
+    plan: str
+
+    def observing(self, what: str) -> list[str]:
+        """The sites that observe a word field, or "authors"."""
+        return sites_observing(self.sites, what)
+
+    @property
+    def fields(self) -> list[str]:
+        return [field for field in FIELDS if self.observing(field)]
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_dict(cls, state: Mapping[str, Any]) -> "Schema":
+        def each(kind: Any, part: str) -> dict[str, Any]:
+            return {
+                name: kind(**{k: _tuples(v) for k, v in stored.items()})
+                for name, stored in state[part].items()
+            }
+
+        parts = (
+            each(SiteInfo, "sites"),
+            each(Labels, "labels"),
+            each(Emission, "topics"),
+            each(TreeInfo, "trees"),
+        )
+        return cls(*parts, {name: tuple(values) for name, values in state["coords"].items()}, state["plan"])
+
+
+def variable_name(site: str) -> str:
+    """A site's name in a dataset, where it may not be that of a dimension."""
+    return f"{site}_site" if site in (*RESERVED_DIMS, "chain", "draw") else site
+
+
+def _tuples(value: Any) -> Any:
+    return tuple(map(_tuples, value)) if isinstance(value, list) else value
+
+
+def sites_observing(sites: Mapping[str, SiteInfo], what: str) -> list[str]:
+    def matches(key: tuple[str, ...]) -> bool:
+        return key[:1] == (what,) or (what == "authors" and key[:1] == ("replies",))
+
+    return [name for name, site in sites.items() if matches(site.observes)]

@@ -1,0 +1,172 @@
+"""Saved fits, checkpoints and their faults."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import arviz
+import jax
+import jax.numpy as jnp
+import numpy as np
+import polars as pl
+import pytest
+import xarray as xr
+from polars.testing import assert_frame_equal
+
+import ppl_models as ppl
+from ppl_models.cli import main
+from ppl_models.record.settings import Settings, restored
+from tests.zoo import planted
+
+FIXTURES = Path(__file__).parent / "fixtures"
+
+
+def assert_same_chains(first, second):
+    for one, other in zip(first.chains, second.chains, strict=True):
+        for part in (
+            "means",
+            "beliefs",
+            "usage",
+            "scores",
+            "move_rates",
+            "usage_traces",
+            "draws",
+            "traces",
+            "moves",
+        ):
+            np.testing.assert_equal(getattr(one, part), getattr(other, part))
+        np.testing.assert_equal(one.state.latents, other.state.latents)
+
+
+@pytest.fixture(scope="module")
+def saved(fit, tmp_path_factory):
+    path = tmp_path_factory.mktemp("saved") / "fit.nc"
+    fit.save(path)
+    return path
+
+
+def test_a_saved_fit_comes_back_whole_and_opens_in_arviz(fit, saved):
+    assert_same_chains(ppl.load(saved), fit)
+    assert_frame_equal(ppl.load(saved).corpus.table, fit.corpus.table)
+    posterior = arviz.from_netcdf(saved).posterior
+    assert set(posterior.data_vars) == {"beta", "gamma", "theta"}
+    assert posterior["beta"].dims == ("chain", "draw", "topic", "post_word")
+    assert posterior["post_word"].values.tolist() == list(fit.corpus.post_words.vocabulary)
+
+
+def test_continuing_equals_an_unbroken_run(fit, corpus, tmp_path):
+    ppl.fit("link_lda", corpus, num_topics=planted.K, num_draws=7, num_chains=2).save(tmp_path / "short.nc")
+    assert_same_chains(ppl.load(tmp_path / "short.nc").sample_more(13), fit)
+
+
+def test_a_checkpoint_of_another_fit_is_refused(corpus, saved):
+    with pytest.raises(ppl.InputError, match="other settings"):
+        ppl.fit("link_lda", corpus, num_topics=planted.K, num_chains=2, seed=1, checkpoint=saved, resume=True)
+
+
+def test_a_checkpoint_is_refused_after_an_edit_of_the_model(corpus, tmp_path):
+    def model(corpus):
+        ppl.zoo.link_lda(corpus, planted.K, eta=eta)
+
+    eta, checkpoint = 0.01, tmp_path / "fit.nc"
+    ppl.fit(model, corpus, num_draws=2).save(checkpoint)
+    assert ppl.fit(model, corpus, num_draws=3, checkpoint=checkpoint, resume=True).num_draws == 3
+    eta = 0.02
+    with pytest.raises(ppl.InputError, match="has changed since"):
+        ppl.fit(model, corpus, num_draws=3, checkpoint=checkpoint, resume=True)
+
+
+def test_keywords_come_back_as_they_were_or_are_asked_for():
+    saved, unsaved = Settings.plain({"a": jnp.ones(2), "b": np.ones(2), "c": [{0: "x"}], "d": {"0": "x"}})
+    back = restored(saved)
+    assert isinstance(back["a"], jax.Array) and isinstance(back["b"], np.ndarray)
+    assert unsaved == ["c"] and back["d"] == {"0": "x"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_an_interrupted_command_resumes_to_the_same_result(corpus, stop, tmp_path):
+    corpus.table.write_parquet(tmp_path / "forum.parquet")
+    out, checkpoint = tmp_path / "fit.nc", tmp_path / "fit.nc.checkpoint"
+    out.write_text("an earlier result")
+    arguments = ["fit", str(tmp_path / "forum.parquet"), "--topics", "3", "--out", str(out), "--draws"]
+    program = "import signal, sys; signal.signal(signal.SIGINT, signal.default_int_handler); "
+    program += "from ppl_models.cli import main; sys.exit(main())"
+    environment = os.environ | {"PPL_MODELS_CHECKPOINT_SECONDS": "0.05"}
+    with subprocess.Popen([sys.executable, "-c", program, *arguments, "1000000"], env=environment) as process:
+        while not checkpoint.exists() and process.poll() is None:
+            time.sleep(0.02)
+        process.send_signal(stop)
+    assert process.returncode in (130, -signal.SIGKILL) and out.read_text() == "an earlier result"
+
+    assert set(ppl.load(checkpoint).corpus.table["text"]) == {""}
+    draws = ppl.load(checkpoint).num_draws + 10
+    assert main([*arguments, str(draws), "--resume"]) == 0
+    assert not checkpoint.exists()
+    assert_same_chains(
+        ppl.load(out), ppl.fit("lda", tmp_path / "forum.parquet", num_topics=3, num_draws=draws)
+    )
+
+
+def test_a_full_disk_leaves_the_earlier_file(fit, tmp_path, monkeypatch):
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    (tmp_path / "fit.nc").write_text("an earlier result")
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(OSError, match="No space"):
+        fit.save(tmp_path / "fit.nc")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["an earlier result"]
+
+
+def test_a_damaged_foreign_or_newer_file_gets_a_clear_message(saved, tmp_path):
+    whole, path = saved.read_bytes(), tmp_path / "other.nc"
+    middle = len(whole) // 2
+    for content in (
+        whole[:middle],
+        b"",
+        b"id,text\n",
+        whole[:middle] + bytes(20_000) + whole[middle + 20_000 :],
+    ):
+        path.write_bytes(content)
+        with pytest.raises(ppl.InputError, match="not a saved fit, or is cut short or damaged"):
+            ppl.load(path)
+    for attrs, words in (
+        ({}, "not a fit saved by ppl-models"),
+        ({"ppl_models_format": 2}, "has format 2.*Upgrade"),
+    ):
+        xr.Dataset({"x": ("n", [1])}, attrs=attrs).to_netcdf(path, engine="h5netcdf")
+        with pytest.raises(ppl.InputError, match=words):
+            ppl.load(path)
+
+
+def test_text_can_be_left_out(fit, new, tmp_path):
+    fit.save(tmp_path / "fit.nc", text=False)
+    loaded = ppl.load(tmp_path / "fit.nc")
+    assert set(loaded.corpus.table["text"]) == {""}
+    assert_frame_equal(loaded.score(new), fit.score(new))
+
+
+def test_a_copy_of_the_text_in_another_column_is_left_out_too():
+    texts = [f"a secret about number {n}" for n in range(9)]
+    columns = {"text": texts, "markup": [f"<p>{text}</p>" for text in texts], "flair": ["ask me a thing"] * 9}
+    arrays = ppl.Corpus.from_messages(pl.DataFrame(columns)).to_arrays(text=False)
+    table = ppl.Corpus.from_arrays(arrays).table
+    assert "a secret" not in f"{arrays['meta']}{table.rows()}" and "flair" in table.columns
+
+
+def test_an_interval_covers_what_it_says_or_is_left_out(fit):
+    assert fit.summary("beta", probability=0.95)["lower"].is_null().all()  # 20 draws
+    draws, summary = fit.chain().traces["beta"].reshape(20, -1), fit.summary("beta")
+    assert (summary["upper"].to_numpy() >= np.sort(draws, axis=0)[-2]).all()
+
+
+def test_format_1_still_opens():
+    fit = ppl.load(FIXTURES / "format-1.nc")
+    assert_frame_equal(fit.topics(3), pl.read_csv(FIXTURES / "format-1-topics.csv"))
+    assert (fit.name, fit.num_chains, fit.num_draws) == ("comment_lda", 2, 4)
+    assert len(fit.predict_commenters(pl.DataFrame({"text": ["rain and bread"]}), n=2)) == 2
+    assert fit.sample_more(1).num_draws == 5
