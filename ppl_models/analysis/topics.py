@@ -5,7 +5,7 @@ import polars as pl
 import xarray as xr
 
 from ppl_models.errors import InputError, check_counts
-from ppl_models.prediction.folding import source_at_means
+from ppl_models.prediction.graphs import source_at_means
 from ppl_models.ranking import ranked
 from ppl_models.record.record import Record, word_fields, word_tables
 from ppl_models.record.schema import VOCABULARY

@@ -23,6 +23,7 @@ def fit(
     method: str = "gibbs",
     num_chains: int = 1,
     seed: int = 0,
+    search: bool = True,
     num_draws: int = 200,
     num_warmup: int | None = None,
     num_steps: int | None = None,
@@ -42,6 +43,7 @@ def fit(
     Args:
         method: "gibbs" for a fast warm-up and then exact sweeps, or "em" for a point estimate.
         num_chains: independent chains, or starts of EM.
+        search: search for the best topics first; otherwise take one quick start.
         num_draws: exact sweeps that become draws.
         num_warmup: exact sweeps thrown away after the fast warm-up; by default, until the log joint levels off.
         num_steps: EM steps after its start; by default, for as long as they help.
@@ -69,7 +71,9 @@ def fit(
         check_writable(checkpoint)
     elif resume:
         raise InputError("resume=True needs checkpoint=, the file to go on from.")
-    settings = Settings.of(declared, directives, method, int(seed), num_warmup, num_steps, edges)
+    settings = Settings.of(
+        declared, directives, method, int(seed), num_warmup, num_steps, edges, bool(search)
+    )
     job = running.Job(declared, directives, settings, num_chains, num_draws, progress)
     if cluster is None:
         return Fit.of(running.fit_alone(job, corpus, checkpoint, resume))

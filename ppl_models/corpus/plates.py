@@ -6,7 +6,8 @@ import polars as pl
 
 from ppl_models.corpus.contents import Contents
 from ppl_models.corpus.encoding import FIELDS, Encoding
-from ppl_models.corpus.views import Messages, Replies, Sentences, Threads, Words, count_replies
+from ppl_models.corpus.rows import Messages, Threads
+from ppl_models.corpus.views import Replies, Sentences, Words, count_replies
 
 
 class Views:

@@ -14,8 +14,9 @@ import polars as pl
 from ppl_models.corpus.arrays import Ints, owners, run_starts
 from ppl_models.corpus.contents import Contents
 from ppl_models.corpus.encoding import FIELDS, Encoding
+from ppl_models.corpus.rows import Messages, Threads
 from ppl_models.corpus.tokens import joined
-from ppl_models.corpus.views import Messages, Sentences, Threads, Words, count_replies
+from ppl_models.corpus.views import Sentences, Words, count_replies
 from ppl_models.errors import InputError
 
 # More than a probe's tokens.

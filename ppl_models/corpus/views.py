@@ -1,147 +1,18 @@
-"""The flat arrays that a model reads: one object for each plate."""
+"""The views over words, sentences and replies."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import polars as pl
 
-from ppl_inference import depths
-from ppl_models.corpus import columns, derived, threads
 from ppl_models.corpus.arrays import Days, Ints, Mask, days, run_starts
 from ppl_models.corpus.contents import Contents
 from ppl_models.corpus.hiding import hidden_half
 from ppl_models.errors import InputError
 
 COUNT_BY = ("verbosity", "response", "comment")
-
-
-class Rows:
-    """Rows of the message table, with their extra columns. `asked` holds the column views made so far."""
-
-    scope: str
-
-    def __init__(self, contents: Contents, rows: Ints) -> None:
-        self._contents = contents
-        self._rows = rows
-        self.asked: dict[tuple[str, str], Any] = {}
-        self._designs: dict[tuple[str, ...], columns.Design] = {}
-        self.author: Ints = contents.author[rows]
-        self.known: Mask = contents.known[rows]
-
-    def __len__(self) -> int:
-        return len(self._rows)
-
-    @cached_property
-    def time(self) -> Days:
-        """Days since the Unix epoch; NaN if missing."""
-        return days(self._contents.table["created"])[self._rows]
-
-    def numbers(self, name: str) -> columns.Numbers:
-        """A column of numbers, truth values or dates (as days since the Unix epoch)."""
-        statistics = self._statistics(name)
-        if statistics.mean is None:
-            raise InputError(f"column {name!r} does not hold numbers; read it with categories() or lists().")
-        return self._view("numbers", name, statistics.mean, statistics.sd)
-
-    def categories(self, name: str) -> columns.Categories:
-        """A column with one label a row."""
-        return self._view("categories", name, self._usable(name, self._statistics(name).levels))
-
-    def lists(self, name: str) -> columns.Lists:
-        """A column of lists, or of comma-separated text."""
-        return self._view("lists", name, self._usable(name, self._statistics(name).items))
-
-    def periods(self, count: int) -> np.ndarray:
-        """(row, period): weights that interpolate between `count` evenly spaced dates.
-
-        The dates span 1.75 standard deviations either side of the training mean: all of a steady forum's life.
-        """
-        if count < 2:
-            raise InputError(f"a drift needs at least 2 periods, not {count}.")
-        place = (self.numbers("created").standard.clip(-1.75, 1.75) + 1.75) / 3.5 * (count - 1)
-        return np.maximum(1 - np.abs(place[:, None] - np.arange(count)), 0).astype(np.float32)
-
-    @property
-    def designs(self) -> list[columns.Design]:
-        """Those made so far."""
-        return list(self._designs.values())
-
-    def design(self, *wanted: str | Iterable[str]) -> columns.Design:
-        """An intercept, standardised numbers and dates, and an indicator for each level but the first."""
-        names = tuple(name for part in wanted for name in ([part] if isinstance(part, str) else part))
-        if names not in self._designs:
-            terms: list[tuple[str, np.ndarray]] = [("intercept", np.ones(len(self), np.float32))]
-            for name in names:
-                terms += self._terms(name)
-            labels, values = zip(*terms)
-            self._designs[names] = columns.Design(np.stack(values, axis=1, dtype=np.float32), labels)
-        return self._designs[names]
-
-    def _terms(self, name: str) -> list[tuple[str, np.ndarray]]:
-        if self._statistics(name).mean is not None:
-            return [(name, self.numbers(name).standard)]
-        labels = self.categories(name)
-        return [(f"{name}={labels.levels[level]}", labels.id == level) for level in range(1, labels.size)]
-
-    def _statistics(self, name: str) -> columns.Statistics:
-        described = self._contents.encoder.columns[self.scope]
-        if name not in described:
-            raise InputError(f"the corpus has no column {name!r}; its columns are {', '.join(described)}.")
-        return described[name]
-
-    def _usable(self, name: str, levels: tuple[str, ...] | None) -> tuple[str, ...]:
-        if levels is None:
-            raise InputError(
-                f"column {name!r} has no labels but times, measurements, lists, long texts or "
-                f"over {columns.MAX_LEVELS:,} values. Use numbers() or lists(), or group the values first."
-            )
-        if not levels:
-            raise InputError(f"column {name!r} is empty for all {self.scope} of the training data.")
-        return levels
-
-    def _view(self, kind: str, name: str, *trained: Any) -> Any:
-        if (kind, name) not in self.asked:
-            cited = pl.Series(self._statistics(name).items or (), dtype=pl.String)
-            view = getattr(columns, kind)(
-                derived.column(self._contents.table, name, cited)[self._rows], *trained
-            )
-            if kind == "lists":  # a stand-in row has one item, so that a plate over items is never empty
-                view = view.with_item_in(np.flatnonzero(self._contents.placeholder[self._rows]))
-            drawn = self._contents.drawn
-            mine = {key[3]: array for key, array in drawn.items() if key[:3] == (self.scope, kind, name)}
-            self.asked[kind, name] = replace(view, **mine)
-        return self.asked[kind, name]
-
-
-class Messages(Rows):
-    scope = "messages"
-
-    def __init__(self, contents: Contents) -> None:
-        super().__init__(contents, np.arange(len(contents.table), dtype=np.int32))
-        self.thread: Ints = contents.thread
-
-    @cached_property
-    def parent(self) -> Ints:
-        """-1 for a post."""
-        return threads.parents(self._contents.table)
-
-    @cached_property
-    def depth(self) -> Ints:
-        """0 for a post."""
-        return np.asarray(depths(self.parent), np.int32)
-
-
-class Threads(Rows):
-    """A thread has the author, the time and the columns of its post."""
-
-    scope = "threads"
-
-    def __init__(self, contents: Contents) -> None:
-        self.post: Ints = np.flatnonzero(contents.is_post).astype(np.int32)
-        super().__init__(contents, self.post)
 
 
 class Words:

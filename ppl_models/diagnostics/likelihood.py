@@ -5,7 +5,7 @@ import xarray as xr
 
 from ppl_inference import Marginal, NotExact
 from ppl_models.diagnostics.axes import threads_of
-from ppl_models.prediction.folding import graph_on
+from ppl_models.prediction.graphs import graph_on
 from ppl_models.record.record import Record
 from ppl_models.record.schema import Kind
 

@@ -9,7 +9,7 @@ import polars as pl
 
 from ppl_models.corpus import Corpus, building
 from ppl_models.errors import InputError, check_counts
-from ppl_models.prediction import folding
+from ppl_models.prediction import folding, graphs
 from ppl_models.prediction.retracing import padded
 from ppl_models.ranking import ranked
 from ppl_models.record.record import Record
@@ -34,7 +34,7 @@ class Forecast:
         contents = padded(posts, fit.schema.fields).with_placeholders().contents
         # The stand-in replies count as known, so that the graph holds their authors; those are then hidden.
         corpus = Corpus(replace(contents, known=contents.known | (contents.placeholder & ~contents.is_post)))
-        self.posts, self.corpus, self.graph = posts, corpus, folding.graph_on(fit, corpus)
+        self.posts, self.corpus, self.graph = posts, corpus, graphs.graph_on(fit, corpus)
         hidden = folding.all_but_words(fit, self.graph)
         for field in fit.schema.fields:
             hidden |= dict.fromkeys(
@@ -63,7 +63,7 @@ class Forecast:
 
 def posts_of(fit: Record, messages: Any) -> Corpus:
     """The posts alone, encoded."""
-    corpus = folding.encoded(fit, messages)
+    corpus = graphs.encoded(fit, messages)
     return corpus if len(corpus.table) == corpus.num_threads else corpus.only_posts()
 
 

@@ -6,7 +6,8 @@ import numpy as np
 import polars as pl
 
 from ppl_models.errors import InputError
-from ppl_models.prediction.folding import all_but_words, encoded, graph_on, ids_of, predictors
+from ppl_models.prediction.folding import all_but_words, ids_of, predictors
+from ppl_models.prediction.graphs import encoded, graph_on
 from ppl_models.prediction.retracing import padded
 from ppl_models.record.record import Record
 

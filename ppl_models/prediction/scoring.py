@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 
 from ppl_models.errors import InputError
-from ppl_models.prediction.folding import encoded, graph_on, predictors
+from ppl_models.prediction.folding import predictors
+from ppl_models.prediction.graphs import encoded, graph_on
 from ppl_models.prediction.retracing import padded
 from ppl_models.record.record import Record
 

@@ -9,7 +9,8 @@ from scipy import sparse
 from ppl_inference import Predictor, evaluate, fold_in
 from ppl_models.corpus import Corpus
 from ppl_models.errors import InputError
-from ppl_models.prediction.folding import encoded, fixed_sites, graph_on, ids_of, on_training
+from ppl_models.prediction.folding import ids_of, on_training
+from ppl_models.prediction.graphs import encoded, fixed_sites, graph_on
 from ppl_models.prediction.retracing import padded
 from ppl_models.record.record import Record, word_fields
 from ppl_models.record.schema import Kind

@@ -70,6 +70,7 @@ def relabelled(schema: Schema, estimate: Estimate, label_orders: Orders) -> Esti
         beliefs={
             n: array[:, by_latent[n]] if n in by_latent else array for n, array in estimate.beliefs.items()
         },
+        recurrence={n: array[by_latent.get(n, ...)] for n, array in estimate.recurrence.items()},
         usage={name: rows(name, array) for name, array in estimate.usage.items()},
         usage_traces={name: rows(name, array) for name, array in estimate.usage_traces.items()},
     )

@@ -38,12 +38,23 @@ class Settings:
     maximize: list[str]
     collapse: list[str] | None
     own_updates: bool
+    search: bool = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "method", Method(self.method))
 
     @classmethod
-    def of(cls, model: Model, directives: Directives, *run: Any) -> "Settings":
+    def of(
+        cls,
+        model: Model,
+        directives: Directives,
+        method: str,
+        seed: int,
+        num_warmup: int | None,
+        num_steps: int | None,
+        edges: str,
+        search: bool = False,
+    ) -> "Settings":
         keywords, unsaved = cls.plain(model.all_keywords())
         unsaved = [name for name in unsaved if name in model.keywords]
         collapse = None if directives.collapse is None else list(directives.collapse)
@@ -53,11 +64,16 @@ class Settings:
             model.in_zoo,
             keywords,
             unsaved,
-            *run,
+            Method(method),
+            seed,
+            num_warmup,
+            num_steps,
+            edges,
             list(directives.maximize),
             collapse,
             has_updates,
-        )  # type: ignore[call-arg]
+            search,
+        )
 
     @staticmethod
     def plain(keywords: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:

@@ -30,7 +30,7 @@ from ppl_models.record.schema import Schema, variable_name
 from ppl_models.record.settings import Method, Settings, restored
 
 FORMAT = 1
-_ARRAYS = ("means", "beliefs", "usage", "traces", "moves")
+_ARRAYS = ("means", "beliefs", "usage", "traces", "moves", "recurrence")
 # In the file these are among a chain's "statistics", with a prefix to each name.
 _STATISTICS = {"move_rates": "moved ", "usage_traces": "usage "}
 _NUMBERS = ("thin", "num_warmup", "num_draws")

@@ -29,6 +29,9 @@ class Estimate:
     traces: Arrays = field(default_factory=dict)
     # For each latent in `beliefs`, how many sweeps changed each element.
     moves: Arrays = field(default_factory=dict)
+    # By latent, for each of its values: how well the search's two independent finalists agree on it, as the cosine
+    # between their tables once the observed frequencies are subtracted. Empty if there was no search.
+    recurrence: Arrays = field(default_factory=dict)
     thin: int = 1
     num_warmup: int = 0
     num_draws: int = 0
