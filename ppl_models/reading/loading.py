@@ -43,6 +43,8 @@ def load(
                     raise
                 passed_over.append(error)
     counts["skipped_files"] += len(passed_over)
+    if not loaded and counts["private_files"]:
+        raise InputError(f"{paths[0]} holds only private conversations. To read one, name its folder.")
     if not loaded:
         raise passed_over[0] if passed_over else InputError(f"{paths[0]} holds no files. Check the path.")
     if not given and not any(frame.height for _, frame in loaded):

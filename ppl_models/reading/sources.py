@@ -6,6 +6,7 @@ import gzip
 import io
 import json
 import lzma
+import os
 import re
 import sys
 import zipfile
@@ -65,10 +66,18 @@ class Source:
     path: Any  # a `pathlib.Path`, or a `zipfile.Path`, which acts as one
     counts: Counter[str]
     encoding: str | None = None
-    named: bool = True
+    depth: int = 0  # how many folders lie between it and the path that the caller named
 
     def __str__(self) -> str:
         return str(self.path)
+
+    @property
+    def named(self) -> bool:
+        return not self.depth
+
+    @property
+    def folder(self) -> Any:
+        return (Path(os.path.abspath(self.path)) if isinstance(self.path, Path) else self.path).parent
 
     def sibling(self, name: str) -> "Source":
         return replace(self, path=self.path.parent / name)
@@ -146,20 +155,28 @@ def _links_back(path: Path | zipfile.Path) -> bool:
     return isinstance(path, Path) and path.parent.resolve().is_relative_to(path.resolve())
 
 
+def _open_zip(path: Path) -> zipfile.ZipFile:
+    """Slack writes names in UTF-8 without the flag that says so."""
+    try:
+        return zipfile.ZipFile(path, metadata_encoding="utf-8")
+    except UnicodeDecodeError:
+        return zipfile.ZipFile(path)
+
+
 def find_files(source: Source, opened: ExitStack) -> Iterator[Source]:
     """Yield a file, or the files in a folder or a zip archive by name."""
     path = source.path
     if path.is_dir():
         for child in sorted(path.iterdir(), key=str):
             if not child.name.startswith((".", "~$", "__MACOSX")) and not _links_back(child):
-                yield from find_files(replace(source, path=child, named=False), opened)
+                yield from find_files(replace(source, path=child, depth=source.depth + 1), opened)
     elif not path.exists():
         raise InputError(f"{path}: no such file or folder. Check the path.")
     elif not path.is_file():
         raise InputError(f"{path} is a pipe or a device, which can be read only once. Save it to a file.")
     elif isinstance(path, Path) and source.head.startswith(b"PK\x03\x04"):
         try:
-            archive = opened.enter_context(zipfile.ZipFile(path))
+            archive = opened.enter_context(_open_zip(path))
         except zipfile.BadZipFile as error:
             raise InputError(_damaged(path, error)) from error
         if WORKBOOK_PARTS.isdisjoint(archive.namelist()):

@@ -1,5 +1,6 @@
 import json
 import shutil
+import zipfile
 
 import pandas as pd
 import pytest
@@ -57,3 +58,39 @@ def test_pages_of_the_api(write, answered):
 def test_a_table_of_slack_messages(dtype, answered):
     times = pd.DataFrame({"ts": [POST, REPLY, LATE], "thread_ts": [POST, POST, None]}).astype(dtype)
     assert answered(read(times.assign(text=["a", "b", "c"]))) == {"a": None, "b": "a", "c": None}
+
+
+def day(text):
+    return json.dumps([message(POST, text)])
+
+
+def test_an_export_of_direct_messages_alone_gives_none(write, tmp_path, refusal):
+    write("[]", "export/channels.json")
+    write('[{"id": "D1", "members": ["U1"]}]', "export/dms.json")
+    write(day("Between us."), "export/D1/2024-03-14.json")
+    assert "private" in refusal(tmp_path / "export")
+    (tmp_path / "export/channels.json").unlink()
+    assert "private" in refusal(shutil.make_archive(tmp_path / "export", "zip", tmp_path / "export"))
+
+
+def test_an_enterprise_export_gives_each_teams_public_channels(write, tmp_path):
+    (tmp_path / "grid/teams").mkdir(parents=True)
+    write('[{"id": "D1"}]', "grid/dms.json")
+    write('[{"name": "bread"}, {"name": "pay", "is_private": true}]', "grid/teams/bakers/channels.json")
+    for folder in ("D1", "mpdm-ann--bo-1", "teams/bakers/pay", "teams/bakers/board", "teams/bakers/bread"):
+        write(day(folder), f"grid/{folder}/2024-03-14.json")
+    messages, counts = read_counted(tmp_path / "grid")
+    assert messages["text"].to_list() == ["teams/bakers/bread"] and counts["private_files"] == 4
+
+
+@pytest.mark.parametrize("pattern", ["*", "*/", "*/*.json"])
+def test_a_shells_wildcard_does_not_ask_for_private_conversations(pattern, export):
+    assert read(sorted(export.glob(pattern))).equals(read(export))
+
+
+def test_a_zip_whose_names_lack_the_utf8_flag(write, tmp_path):
+    with zipfile.ZipFile(tmp_path / "export.zip", "w") as archive:
+        archive.writestr("channels.json", json.dumps([{"name": "küche"}]))
+        archive.writestr("kXXche/2024-03-14.json", day("Brot"))
+    path = write((tmp_path / "export.zip").read_bytes().replace(b"kXXche", "küche".encode()), "export.zip")
+    assert read(path).select("text", "channel").row(0) == ("Brot", "küche")

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from pathlib import Path
+from dataclasses import replace
+from unicodedata import normalize
 
 from ppl_models.reading.formats.json_stream import objects
 from ppl_models.reading.records import DELETED, Record
@@ -10,6 +11,8 @@ from ppl_models.reading.sources import Source
 
 # Six decimals make a message's time its id within the channel.
 TIMESTAMP = re.compile(r'"ts"\s*:\s*"[0-9]{10}\.[0-9]{6}"')
+LISTINGS = ("channels.json", "groups.json", "dms.json", "mpims.json")
+DIRECT = re.compile(r"D[A-Z0-9]{8,}|mpdm-.*")  # the folders of direct messages
 # The other subtypes are notices such as "joined the channel", and logs of edits.
 WRITTEN = {
     None,
@@ -24,29 +27,53 @@ WRITTEN = {
 MARKUP = re.compile(r"<[@!][^<>]*>|<[^<>|]*(?:\|([^<>]*))?>|(?<![\w:])(?::[a-z+][\w+-]*:)+(?![\w:])")
 
 
+def _public_channels(source: Source) -> set[str] | None:
+    """The names of the public channels, if the file lies in a conversation's folder in an export."""
+    export = source.folder.parent
+    if not any((export / name).is_file() for name in LISTINGS):
+        return None
+    listing = replace(source, path=export / "channels.json")
+    channels = objects(listing) if listing.path.is_file() else []
+    return {
+        normalize("NFC", str(name))
+        for channel in channels
+        if not any(channel.get(flag) for flag in ("is_private", "is_im", "is_mpim", "is_group"))
+        for name in (channel.get("name"), channel.get("id"))
+    }
+
+
+def _is_private(source: Source) -> bool:
+    """Whatever an export does not list as a public channel is private."""
+    public, name = _public_channels(source), normalize("NFC", source.folder.name)
+    return bool(DIRECT.fullmatch(name)) if public is None else name not in public
+
+
 def without_private(files: Sequence[Source]) -> Iterator[Source]:
-    """All files but those of a whole export that lie outside its public channels."""
-    public = {
-        str(source.path.parent): {channel.get("name") for channel in objects(source)}
-        for source in files
-        if source.path.name == "channels.json" and not source.named and '"is_general"' in source.head_text
+    """All files but an export's lists and private conversations. One that is asked for alone is read."""
+    folders = {str(source.folder): source for source in files if _is_slack(source)}
+    if len(folders) == 1 and all(source.depth <= 1 for source in folders.values()):
+        folders = {}
+    private = {name for name, source in folders.items() if _is_private(source)}
+    exports = {
+        str(source.folder.parent) for source in folders.values() if _public_channels(source) is not None
     }
     for source in files:
-        folder = source.path.parent
-        if not public or source.named:
-            yield source
-        elif str(folder) in public:
-            source.counts["skipped_files"] += 1
-        elif (channels := public.get(str(folder.parent))) is not None and folder.name not in channels:
+        if str(source.folder) in private:
             source.counts["private_files"] += 1
+        elif str(source.folder) in exports and not _is_slack(source):
+            source.counts["skipped_files"] += 1
         else:
             yield source
+
+
+def _is_slack(source: Source) -> bool:
+    return source.path.name not in LISTINGS and bool(TIMESTAMP.search(source.head_text))
 
 
 def records(source: Source) -> Iterator[Record]:
     is_day = re.match(r"[0-9]{4}-[0-9]{2}-[0-9]{2}\.json", source.path.name)
     # Only an export's folder names the channel, so the API's pages are one channel wherever they lie.
-    channel = _folder(source) if is_day else None
+    channel = source.folder.name if is_day else None
     for item in objects(source, "messages"):
         if "messages" in item:
             continue
@@ -54,11 +81,6 @@ def records(source: Source) -> Iterator[Record]:
             yield _message(item, channel)
         else:
             source.counts["skipped_records"] += 1
-
-
-def _folder(source: Source) -> str:
-    path = source.path
-    return (path.absolute() if isinstance(path, Path) else path).parent.name
 
 
 def _message(item: Record, channel: str | None) -> Record:
