@@ -1,10 +1,13 @@
-"""The command `diagnose`."""
+"""The commands `diagnose`, `match` and `recover`."""
 
 import argparse
+import json
 from typing import TYPE_CHECKING, Any
 
-from ppl_models.cli.inputs import add_reading_options, read_inputs
+from ppl_models.cli.inputs import add_input_options, add_reading_options, read_inputs
+from ppl_models.cli.models import MODEL_HELP, add_fit_options, fit_options
 from ppl_models.cli.output import add_json_option, print_rows
+from ppl_models.cli.preprocessing import add_preprocessing_options, build_corpus
 from ppl_models.errors import InputError
 
 if TYPE_CHECKING:
@@ -14,27 +17,77 @@ TABLES = ("chains", "moves", "rhat", "ranges", "topics", "predictive", "variants
 
 
 def register(commands: Any) -> None:
-    parser = commands.add_parser(
-        "diagnose", help="say whether fits ran long enough, and which topics to trust"
+    diagnose = commands.add_parser("diagnose", help="say whether to trust a fit, and what can be quoted")
+    diagnose.add_argument(
+        "fits", nargs="+", metavar="FIT", help="files that `fit` wrote; several are compared"
     )
-    parser.add_argument("fits", nargs="+", metavar="FIT", help="files that `fit` wrote; several are compared")
-    parser.add_argument(
-        "--model",
-        action="append",
-        default=[],
-        metavar="M",
-        help="file.py:function, for each model outside the zoo",
-    )
-    parser.add_argument(
+    diagnose.add_argument(
         "--test", dest="files", nargs="+", metavar="FILE", help="held-out messages, by which to rank the fits"
     )
-    add_reading_options(parser)
-    parser.add_argument("--table", choices=TABLES, help="print this table alone, with the rows of every fit")
-    add_json_option(parser)
-    parser.set_defaults(run=run)
+    add_reading_options(diagnose)
+    diagnose.add_argument(
+        "--table", choices=TABLES, help="print this table alone, with the rows of every fit"
+    )
+
+    match = commands.add_parser("match", help="pair the topics of two fits")
+    match.add_argument("fits", nargs=2, metavar="FIT", help="files that `fit` wrote")
+    match.add_argument("--field", help="compare only these words, such as comment_words")
+    for parser in (diagnose, match):
+        parser.add_argument(
+            "--model",
+            action="append",
+            default=[],
+            metavar="M",
+            help="file.py:function, for each model outside the zoo",
+        )
+
+    recover = commands.add_parser("recover", help="fit a model's own simulation, and compare with the truth")
+    add_input_options(recover)
+    recover.add_argument("--model", default="lda", metavar="M", help=f"{MODEL_HELP} (default: lda)")
+    recover.add_argument(
+        "--given",
+        action="append",
+        default=[],
+        metavar="SITE=VALUE",
+        help="simulate with this value, such as sigma=0.2 or pi=[0.7,0.3]",
+    )
+    recover.add_argument("--replicates", type=int, default=1, metavar="N", help="simulations (default: 1)")
+    add_fit_options(recover)
+    add_preprocessing_options(recover)
+
+    for parser, run in {diagnose: run_diagnose, match: run_match, recover: run_recover}.items():
+        add_json_option(parser)
+        parser.set_defaults(run=run)
 
 
-def run(args: argparse.Namespace) -> None:
+def run_match(args: argparse.Namespace) -> None:
+    from ppl_models.analysis.matching import match
+
+    fits = _load(args.fits, args.model)
+    print_rows(match(fits[args.fits[0]], fits[args.fits[1]], args.field), args)
+
+
+def run_recover(args: argparse.Namespace) -> None:
+    from ppl_models.api.recovering import recover
+
+    given = dict(map(_site_and_value, args.given))
+    corpus = build_corpus(read_inputs(args)[0], args)
+    print_rows(
+        recover(args.model, corpus, given=given, replicates=args.replicates, **fit_options(args)), args
+    )
+
+
+def _site_and_value(text: str) -> tuple[str, Any]:
+    site, _, value = text.partition("=")
+    try:
+        return site.strip(), json.loads(value)
+    except ValueError:
+        raise InputError(
+            f"write --given {text!r} as SITE=VALUE, such as sigma=0.2 or pi=[0.7,0.3]."
+        ) from None
+
+
+def run_diagnose(args: argparse.Namespace) -> None:
     import polars as pl
 
     from ppl_models.diagnostics import diagnose

@@ -1,0 +1,106 @@
+"""Pairing the topics of two fits, or of two chains of one."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from scipy.optimize import linear_sum_assignment
+
+from ppl_models.analysis import words
+from ppl_models.analysis.topics import topic_word
+from ppl_models.errors import InputError
+from ppl_models.record.record import Record, word_fields
+
+
+class Profile(NamedTuple):
+    """The topics of some word fields, as unit vectors that point from the corpus's word frequencies to each.
+
+    Plain cosines would find any two topics alike, since all of them hold the common words.
+    """
+
+    vocabulary: np.ndarray
+    directions: np.ndarray  # (topic, word)
+    tokens: int
+
+
+def match(fit: Record, other: Record, field: str | None = None) -> pl.DataFrame:
+    """topic, name, other_topic, other_name, similarity: each topic of `fit`, and its partner in `other`.
+
+    The fits may differ in seed, number of topics, model, messages and vocabulary. Pairs are one to one, so a topic
+    has no partner if `other` has too few. Similarity is the cosine between two topics' word probabilities, after
+    each corpus's word frequencies are subtracted: 1 is the same topic, and about 0 an unrelated one.
+
+    Args:
+        field: compare only these words, such as "comment_words". By default all that the models have topics over.
+    """
+    for given in (fit, other):
+        if not isinstance(given, Record):
+            raise InputError(f"match takes two fits, not {type(given).__name__}. Open a saved one with load.")
+    fields, other_fields = _compared_fields(fit, other, field)
+    ours, theirs = profiles(fit, fields), profiles(other, other_fields)
+    if not any(set(one.vocabulary) & set(two.vocabulary) for one, two in zip(ours, theirs)):
+        raise InputError("these fits have no word in common, so their topics cannot be paired.")
+    similarity = similarities(ours, theirs)
+    topic, partner = linear_sum_assignment(similarity, maximize=True)
+    pairs = {
+        "topic": topic,
+        "other_topic": partner,
+        "other_name": pl.Series(_names(other, other_fields))[partner],
+        "similarity": similarity[topic, partner],
+    }
+    topics = pl.DataFrame({"topic": np.arange(len(similarity)), "name": _names(fit, fields)})
+    return topics.join(pl.DataFrame(pairs), on="topic", how="left", maintain_order="left")
+
+
+def _compared_fields(fit: Record, other: Record, field: str | None) -> tuple[list[list[str]], ...]:
+    """For each fit, the groups of fields that are set against the other's, one by one."""
+    ours, theirs = word_fields(fit), word_fields(other)
+    if field is None:
+        if set(ours) == set(theirs):
+            return [[name] for name in ours], [[name] for name in ours]
+        if shared := [[name] for name in ours if name in theirs]:
+            return shared, shared
+        return [ours], [theirs]
+    if field not in (*ours, *theirs):
+        options = ", ".join(dict.fromkeys([*ours, *theirs]))
+        raise InputError(f"neither fit has topics over {field!r}; choose from {options}.")
+    return tuple([[field] if field in fields else fields] for fields in (ours, theirs))
+
+
+def _names(fit: Record, groups: Sequence[Sequence[str]]) -> list[str]:
+    table = topic_word(fit, groups[0][0])
+    return words.names(table.values, table["word"].values)
+
+
+def profiles(fit: Record, groups: Sequence[Sequence[str]], chain: int | None = None) -> list[Profile]:
+    """A profile for each group of fields. The fields of one group are pooled by how many words they give a topic."""
+    return [_profile(fit, fields, chain) for fields in groups]
+
+
+def _profile(fit: Record, fields: Sequence[str], chain: int | None) -> Profile:
+    views = [getattr(fit.corpus, field) for field in fields]
+    vocabulary = np.unique(np.concatenate([np.array(view.vocabulary, object) for view in views]))
+    counts, frequencies = np.zeros((fit.num_topics, len(vocabulary))), np.zeros(len(vocabulary))
+    for field, view in zip(fields, views):
+        places = np.searchsorted(vocabulary, np.array(view.vocabulary, object))
+        sizes = words.topic_counts(fit, field, chain)[:, None] + 1e-9 if len(fields) > 1 else 1
+        counts[:, places] += topic_word(fit, field, chain).values * sizes
+        frequencies[places] += np.bincount(view.id, minlength=len(places))
+    # A lone topic is the word frequencies, so nothing would be left of it.
+    offsets = words.normalised(counts) - words.normalised(frequencies) * (fit.num_topics > 1)
+    lengths = np.maximum(np.linalg.norm(offsets, axis=1, keepdims=True), 1e-300)
+    return Profile(vocabulary, offsets / lengths, sum(map(len, views)))
+
+
+def similarities(ours: Sequence[Profile], theirs: Sequence[Profile]) -> np.ndarray:
+    """(topic, other topic): the groups' cosines, averaged by their numbers of tokens.
+
+    A word that only one side knows has the probability 0 on the other.
+    """
+    cosines = []
+    for one, other in zip(ours, theirs):
+        _, here, there = np.intersect1d(one.vocabulary, other.vocabulary, True, return_indices=True)
+        cosines.append(one.directions[:, here] @ other.directions[:, there].T)
+    weights = [one.tokens + other.tokens + 1e-9 for one, other in zip(ours, theirs)]
+    return np.average(cosines, axis=0, weights=weights).clip(-1, 1)
