@@ -13,6 +13,7 @@ from ppl_models.corpus import Corpus
 from ppl_models.errors import InputError
 from ppl_models.models import Model
 from ppl_models.record import alignment
+from ppl_models.record.digest import Digest
 from ppl_models.record.schema import VOCABULARY, Schema
 from ppl_models.record.settings import Method, Settings
 
@@ -22,7 +23,7 @@ class Record:
     """Chains of one model on one corpus, relabelled to match the best of them.
 
     `orders` gives each chain's own label for each of the best chain's. A saved fit may lack its function,
-    `declared`, and always lacks its `directives`.
+    `declared`, and always lacks its `directives`. One that was saved without its words has a `digest`.
     """
 
     settings: Settings
@@ -32,6 +33,7 @@ class Record:
     orders: Sequence[alignment.Orders] = ()
     declared: Model | None = None
     directives: Directives | None = None
+    digest: Digest | None = None
 
     def with_estimates(self, estimates: Sequence[Estimate]) -> Self:
         """A record like this one, from chains with their own labels."""
@@ -86,6 +88,11 @@ class Record:
                 f"Pass it as model= to load, or as --model file.py:{self.name}{unsaved}."
             )
         return self.declared
+
+    @cached_property
+    def stand_in(self) -> Corpus:
+        """The training corpus, for whatever needs only its sizes, its columns and how often each word occurs."""
+        return self.corpus
 
     @cached_property
     def repliers(self) -> np.ndarray:
