@@ -10,8 +10,8 @@ from numpyro import handlers, plate, sample
 from numpyro.infer.util import log_density
 from numpyro.ops.indexing import Vindex
 
-from ppl_inference.checks.explain import explain
-from ppl_inference.checks.simulate import simulate
+from ppl_inference.checks.explain import explain_plan
+from ppl_inference.checks.simulate import simulate_sites
 from ppl_inference.compiler.trace import trace
 from ppl_inference.declare.markov_tree import MarkovTree
 from ppl_inference.errors import ModelError
@@ -89,7 +89,7 @@ def by_factors(graph, values):
         for term in factor.terms:
             value = values[term.latent].ravel()[term.element]
             cell, counted = cell + term.step[value], counted & (term.allowed is None or term.allowed[value])
-        is_table = source.form == "table"
+        is_table = source.name in graph.tables
         logs = (
             np.log(sources.as_rows(source, values[source.name])).ravel()
             if is_table
@@ -105,7 +105,7 @@ def assert_same_density(model, rounds=4):
     declared = jax.jit(lambda values: log_density(model, (), {}, values)[0])
     for seed in range(rounds):
         values = {
-            n: v for n, v in simulate(traced, np.random.default_rng(seed)).items() if n not in graph.data
+            n: v for n, v in simulate_sites(traced, np.random.default_rng(seed)).items() if n not in graph.data
         }
         assert by_factors(graph, values) == pytest.approx(float(declared(values)), rel=1e-4, abs=1e-3)
     return graph
@@ -153,7 +153,7 @@ def test_ten_million_tokens_are_never_spread_over_the_vocabulary():
         theta, beta = table("theta", 1000, 15), table("beta", 15, 100_000)
         sample("w", dist.Categorical(beta[sample("z", dist.Categorical(theta[doc]))]), obs=word)
 
-    text = explain(plan(trace(model), Directives()))
+    text = explain_plan(plan(trace(model), Directives()))
     assert "theta[., z] * beta[z, w]" in text
     assert "Dirichlet(prior + counts of w)" in text
 

@@ -15,7 +15,7 @@ log_gamma = jax.jit(lambda stream, shapes: dirichlet.log_gamma(stream, shapes, l
 
 @pytest.mark.parametrize("shape", [0.001, 0.01, 0.5, 1.0, 3.7, 40.0, 1e4, 1e7])
 def test_gamma_draws_have_the_right_distribution(shape):
-    logs = np.asarray(log_gamma(STREAM, np.full(200_000, shape, np.float32)), float)
+    logs = np.asarray(log_gamma(STREAM, np.full(200_000, shape, np.float32)), float)[:200_000]
     assert stats.kstest(logs, stats.loggamma(shape).cdf).statistic < (0.004 if shape < 1e7 else 0.008)
     assert abs(np.corrcoef(logs[:-1], logs[1:])[0, 1]) < 0.01
 

@@ -61,7 +61,7 @@ def test_draws_and_log_joint_match_enumeration(model, collapse, monkeypatch):
 
     for number in (10, 20, 30):
         own = {name: tally[number] for name, tally in counts.items()}
-        parts = density.log_joint_parts(graph.story, {}, graph.inputs, own, graph.constants)
+        parts = density.log_joint_parts(graph.structure, {}, graph.inputs, own, graph.constants)
         (row,) = oracle.rows(values, {name: draw[number : number + 1] for name, draw in draws.items()})
         total = sum(np.sum(part) for part in jax.device_get(parts).values()) + graph.log_constant
         assert total == pytest.approx(log_joint[row], abs=2e-3)

@@ -8,6 +8,7 @@ import pytest
 from numpyro import sample
 from numpyro.infer.util import log_density
 
+from ppl_inference.compiler import recording
 from ppl_inference.compiler.trace import trace
 from ppl_inference.graph import expression
 from ppl_inference.sampling.plan import Directives, plan
@@ -49,12 +50,12 @@ def test_a_sparse_dirichlet_that_underflows_keeps_a_finite_density():
 
 def test_the_order_of_parameters_does_not_change_the_compiled_program():
     def both():
-        x = expression.placeholder("x", (), float)
+        x = recording.placeholder("x", (), float)
         return [jnp.exp(x), jnp.sin(x)]
 
     def steps(nodes):
         program = jax.make_jaxpr(lambda x: expression.evaluate(nodes, {"x": x}))(1.0)
         return [equation.primitive for equation in program.eqns]
 
-    nodes = expression.record(both)
+    nodes = recording.record(both)
     assert steps(nodes) == steps(nodes[::-1])
