@@ -12,12 +12,11 @@ from ppl_models.corpus import derived
 from ppl_models.corpus.arrays import MICROSECONDS_A_DAY, grouped, run_starts
 from ppl_models.corpus.contents import Contents
 from ppl_models.corpus.encoding import FIELDS
+from ppl_models.corpus.observed import ColumnValues, Observed, ReplyAuthors, WordIds
 from ppl_models.corpus.plates import Views
 from ppl_models.corpus.tokens import joined
 from ppl_models.corpus.views import COUNT_BY
 from ppl_models.errors import InputError
-
-type Key = tuple[str, ...]
 
 _ATTRIBUTES = {"numbers": ("value", "standard"), "categories": ("id",), "lists": ("id",)}
 
@@ -33,16 +32,16 @@ def with_observed(
             raise InputError(
                 f"the values for {'.'.join(key)} have shape {new.shape}, not {np.shape(original)}."
             )
-        if key[0] in FIELDS:
-            fields[key[0]] = _indices(new, getattr(corpus, key[0]).vocab_size, key)
-        elif key[0] == "replies":
-            contents = _with_repliers(contents, corpus, key[1], _indices(new, corpus.num_authors, key))
+        if isinstance(key, WordIds):
+            fields[key.field] = _indices(new, getattr(corpus, key.field).vocab_size, key)
+        elif isinstance(key, ReplyAuthors):
+            contents = _with_repliers(contents, corpus, key.count_by, _indices(new, corpus.num_authors, key))
         else:
             contents = _with_column(contents, corpus, key, new)
     return _with_words(contents, corpus.contents, fields, "sentence" in corpus.axes()) if fields else contents
 
 
-def _find(corpus: Views, original: Any) -> Key:
+def _find(corpus: Views, original: Any) -> Observed:
     if (key := identify(corpus, original)) is not None:
         return key
     raise InputError(
@@ -51,7 +50,7 @@ def _find(corpus: Views, original: Any) -> Key:
     )
 
 
-def identify(corpus: Views, original: Any) -> Key | None:
+def identify(corpus: Views, original: Any) -> Observed | None:
     """Which of the corpus's arrays this is. Identity decides; among equal arrays, one of a view in use."""
     in_use = list(_observable(corpus))
     for key, array in in_use:
@@ -64,18 +63,18 @@ def identify(corpus: Views, original: Any) -> Key | None:
     return next((key for key, array in twins if np.array_equal(array, original)), None)
 
 
-def _observable(corpus: Views) -> Iterator[tuple[Key, np.ndarray]]:
+def _observable(corpus: Views) -> Iterator[tuple[Observed, np.ndarray]]:
     axes = corpus.axes()
     for field in FIELDS:
         if field in axes:
-            yield (field, "id"), getattr(corpus, field).id
+            yield WordIds(field), getattr(corpus, field).id
     for count_by in COUNT_BY:
         if f"replies_{count_by}" in axes:
-            yield ("replies", count_by, "author"), corpus.replies(count_by).author
+            yield ReplyAuthors(count_by=count_by), corpus.replies(count_by).author
     for rows in (corpus.threads, corpus.messages):
         for (kind, name), view in rows.asked.items():
             for attribute in _ATTRIBUTES[kind]:
-                yield (rows.scope, kind, name, attribute), getattr(view, attribute)
+                yield ColumnValues(rows.scope, kind, name, attribute), getattr(view, attribute)
 
 
 def _fully_opened(corpus: Views) -> Views:
@@ -92,7 +91,7 @@ def _fully_opened(corpus: Views) -> Views:
     return twin
 
 
-def _indices(values: np.ndarray, size: int, key: Key) -> np.ndarray:
+def _indices(values: np.ndarray, size: int, key: Observed) -> np.ndarray:
     if not np.all((values >= 0) & (values < size) & (values == np.floor(values))):
         raise InputError(f"the values for {'.'.join(key)} must be whole numbers from 0 to {size - 1}.")
     return values.astype(np.int32)
@@ -151,7 +150,7 @@ def _with_repliers(contents: Contents, corpus: Views, count_by: str, drawn: np.n
     return replace(contents, responder=responder, word_author=word_author)
 
 
-def _with_column(contents: Contents, corpus: Views, key: Key, new: np.ndarray) -> Contents:
+def _with_column(contents: Contents, corpus: Views, key: ColumnValues, new: np.ndarray) -> Contents:
     scope, kind, name, attribute = key
     view = getattr(getattr(corpus, scope), kind)(name)
     rows = corpus.threads.post if scope == "threads" else np.arange(len(contents.table))

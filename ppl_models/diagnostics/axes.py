@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ppl_models.corpus.observed import ColumnValues, ReplyAuthors
 from ppl_models.corpus.views import COUNT_BY, Replies, Words
 from ppl_models.record.record import Record
 from ppl_models.record.schema import Kind
@@ -30,9 +31,9 @@ def messages_of(fit: Record, site: str) -> np.ndarray | None:
         return _replies(fit, site).message
     if dim == "sentence":
         return corpus.sentences.message
-    if observes[1:2] == ("lists",):
-        row = getattr(corpus, observes[0]).lists(observes[2]).row
-        return row if observes[0] == "messages" else corpus.threads.post[row]
+    if isinstance(observes, ColumnValues) and observes.is_lists:
+        row = getattr(corpus, observes.scope).lists(observes.name).row
+        return row if observes.scope == "messages" else corpus.threads.post[row]
     return {"message": np.arange(len(corpus.messages)), "thread": corpus.threads.post}.get(dim)
 
 
@@ -63,6 +64,7 @@ def num_observations(fit: Record) -> int:
 
 def _replies(fit: Record, site: str) -> Replies:
     views = map(fit.corpus.replies, COUNT_BY[::-1])
-    named = [site.observes[1] for site in fit.schema.sites.values() if site.observes[:1] == ("replies",)]
+    observed = (info.observes for info in fit.schema.sites.values())
+    named = [array.count_by for array in observed if isinstance(array, ReplyAuthors)]
     size = fit.schema.sites[site].shape[0]
     return next(v for v in (*map(fit.corpus.replies, named), *views) if len(v) == size)

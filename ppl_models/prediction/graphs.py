@@ -9,12 +9,19 @@ from ppl_inference import Estimate, Graph, as_rows, build, concentration, host_l
 from ppl_models.compile_cache import use_compilation_cache
 from ppl_models.corpus import Corpus
 from ppl_models.errors import InputError
+from ppl_models.models import Model
+from ppl_models.prediction.peeking import Target as Target
 from ppl_models.prediction.retracing import trace_on
 from ppl_models.record.record import Record
 from ppl_models.record.schema import Kind
 
 
-def graph_on(fit: Record, corpus: Corpus) -> Graph:
+def check_predictable(model: Model, train: Corpus, test: Corpus, target: Target | None = None) -> None:
+    """Raise now what a fit of `train` would raise when it is asked about `test`."""
+    model.trace(test.padded())
+
+
+def graph_on(fit: Record, corpus: Corpus, target: Target | None = None) -> Graph:
     use_compilation_cache()
     continuous = [name for name, site in fit.schema.sites.items() if site.kind is Kind.CONTINUOUS]
     graph = build(

@@ -7,6 +7,7 @@ from typing import Any
 
 from ppl_inference import Labels
 from ppl_models.corpus.encoding import FIELDS
+from ppl_models.corpus.observed import Observed, ReplyAuthors, WordIds, from_saved
 
 # The dimension of each vocabulary, and of each field's tokens.
 VOCABULARY = {"words": "word", "post_words": "post_word", "comment_words": "comment_word"}
@@ -27,8 +28,8 @@ class Kind(StrEnum):
 class SiteInfo:
     """What a site is, and the names of its axes.
 
-    A local site is inferred afresh for new threads. An observed one `observes` an array of the corpus, such as
-    ("words", "id") or ("replies", "response", "author").
+    A local site is inferred afresh for new threads. `observes` is empty unless the site observes one of the
+    corpus's own arrays.
     """
 
     kind: Kind
@@ -38,10 +39,11 @@ class SiteInfo:
     local: bool
     parents: tuple[str, ...] = ()
     kernels: tuple[str, ...] = ()
-    observes: tuple[str, ...] = ()
+    observes: Observed | tuple[()] = ()
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "kind", Kind(self.kind))
+        object.__setattr__(self, "observes", from_saved(self.observes))
 
 
 @dataclass(frozen=True)
@@ -112,7 +114,6 @@ def _tuples(value: Any) -> Any:
 
 
 def sites_observing(sites: Mapping[str, SiteInfo], what: str) -> list[str]:
-    def matches(key: tuple[str, ...]) -> bool:
-        return key[:1] == (what,) or (what == "authors" and key[:1] == ("replies",))
-
-    return [name for name, site in sites.items() if matches(site.observes)]
+    if what == "authors":
+        return [name for name, site in sites.items() if isinstance(site.observes, ReplyAuthors)]
+    return [name for name, site in sites.items() if site.observes == WordIds(what)]
