@@ -25,7 +25,7 @@ def author_topics(fit: Record, chain: int | None = None) -> np.ndarray:
     if named and "authors" in fit.schema.topics:
         table = topic_word(fit, "authors", chain).values
         weights = (table * words.topic_counts(fit, "authors", chain)[:, None]).T[:named]
-        if fit.schema.sites[fit.schema.topics["authors"].site].observes[0] == "replies":
+        if fit.schema.topics["authors"].site in fit.schema.observing("authors"):
             weights[~np.isin(np.arange(len(weights)), fit.repliers)] = 0  # the others have only the prior
         return weights
     for name, site in fit.schema.sites.items():

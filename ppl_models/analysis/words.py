@@ -36,8 +36,11 @@ def topic_counts(fit: Record, field: str, chain: int | None = None) -> np.ndarra
         return usage_by_topic(fit, emission, estimate.usage[emission.source])
     # A table that the model computes has no counts of its own: fit the topics' weights to the totals.
     table = topic_word(fit, field, chain).values
-    seen = fit.corpus.replies("comment").author if field == "authors" else getattr(fit.corpus, field).id
-    totals, counts = np.bincount(seen, minlength=table.shape[1]), np.ones(len(table))
+    if field == "authors":
+        totals = np.bincount(fit.corpus.replies("comment").author, minlength=table.shape[1])
+    else:
+        totals = getattr(fit.corpus, field).frequencies
+    counts = np.ones(len(table))
     for _ in range(_MIXTURE_STEPS):
         counts = strength(table, counts) @ totals
     return counts

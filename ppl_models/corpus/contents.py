@@ -43,6 +43,9 @@ class Contents:
 
     # Messages from after training, which only a model that follows recent activity reads. They are not saved.
     later: pl.DataFrame | None = None
+    # Of a fit saved without its words: the fingerprint of the true corpus. `word` then has the right number of each
+    # word, in no true place.
+    withheld: str | None = None
 
     @property
     def num_authors(self) -> int:

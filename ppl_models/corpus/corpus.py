@@ -16,7 +16,7 @@ from ppl_models.corpus.encoding import Encoding
 from ppl_models.corpus.history import COLUMNS, History, activity_of
 from ppl_models.corpus.options import Tokenizer, choose_options
 from ppl_models.corpus.plates import Views
-from ppl_models.errors import InputError
+from ppl_models.errors import InputError, WordsWithheld
 from ppl_models.html_tables import html_table
 from ppl_models.reading import read
 
@@ -34,7 +34,7 @@ class Encoder(Encoding):
     def encode(self, messages: Any) -> "Corpus":
         """New messages, a Corpus or lists of tokens, under the training vocabularies and author indices."""
         if isinstance(messages, Corpus):
-            source = messages.contents
+            source = as_corpus(messages).contents
             return Corpus(source if source.encoder == self else building.encode_contents(self, source))
         if isinstance(messages, list | tuple) and all(
             isinstance(d, list | tuple | np.ndarray) for d in messages[:1]
@@ -193,15 +193,16 @@ class Corpus(Views):
 
     def fingerprint(self) -> str:
         """Equal for equal tokens, authors and reply trees."""
+        if self.contents.withheld:
+            return self.contents.withheld
         arrays = (self.contents.word, self.contents.message, self.contents.author, self.messages.parent)
         return hashlib.sha256(b"".join(np.asarray(array, np.int32).tobytes() for array in arrays)).hexdigest()
 
     def shares_a_post(self, other: "Corpus") -> bool:
         """Ids alone do not tell: tables without any are numbered from the same start."""
         ours, theirs = (corpus.table[corpus.threads.post] for corpus in (self, other))
-        return (
-            len(ours.join(theirs, on=["id", "author", "created", "text"], how="semi", nulls_equal=True)) > 0
-        )
+        text = [] if self.contents.withheld or other.contents.withheld else ["text"]
+        return len(ours.join(theirs, on=["id", "author", "created", *text], how="semi", nulls_equal=True)) > 0
 
     def with_observed(
         self, changes: Sequence[tuple[Any, Any]], truth: Mapping[str, Any] | None = None
@@ -253,4 +254,8 @@ class Corpus(Views):
 
 def as_corpus(corpus: Any) -> Corpus:
     """With no view in use yet, so that its axes are those that one model reads."""
-    return Corpus(corpus.contents) if isinstance(corpus, Corpus) else Corpus.from_messages(corpus)
+    if not isinstance(corpus, Corpus):
+        return Corpus.from_messages(corpus)
+    if corpus.contents.withheld:
+        raise WordsWithheld
+    return Corpus(corpus.contents)

@@ -10,7 +10,7 @@ import polars as pl
 from ppl_models.corpus.arrays import Days, Ints, Mask, days, run_starts
 from ppl_models.corpus.contents import Contents
 from ppl_models.corpus.hiding import hidden_half
-from ppl_models.errors import InputError
+from ppl_models.errors import InputError, WordsWithheld
 
 COUNT_BY = ("verbosity", "response", "comment")
 
@@ -23,14 +23,25 @@ class Words:
         self.field = field
         positions = contents.in_field(field)
         self.message: Ints = contents.message[positions]
-        self.id: Ints = contents.word[positions]
+        self._id: Ints = contents.word[positions]
         if field != "words":
             # Only a placeholder's token can be outside the field's vocabulary; it is word 0 in every field.
-            self.id = contents.encoder.from_words[field].take(self.id).clip(0)
+            self._id = contents.encoder.from_words[field].take(self._id).clip(0)
         self.vocab_size = len(contents.encoder.to_words[field])
 
     def __len__(self) -> int:
-        return len(self.id)
+        return len(self._id)
+
+    @property
+    def id(self) -> Ints:
+        if self._contents.withheld:
+            raise WordsWithheld
+        return self._id
+
+    @cached_property
+    def frequencies(self) -> np.ndarray:
+        """How often each word occurs, which a corpus without its words still knows."""
+        return np.bincount(self._id, minlength=self.vocab_size)
 
     @property
     def vocabulary(self) -> tuple[str, ...]:

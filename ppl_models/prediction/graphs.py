@@ -24,9 +24,8 @@ def check_predictable(model: Model, train: Corpus, test: Corpus, target: Target 
 def graph_on(fit: Record, corpus: Corpus, target: Target | None = None) -> Graph:
     use_compilation_cache()
     continuous = [name for name, site in fit.schema.sites.items() if site.kind is Kind.CONTINUOUS]
-    graph = build(
-        fit.model.trace(corpus) if corpus is fit.corpus else trace_on(fit, corpus), by_gradient=continuous
-    )
+    is_training = corpus is fit.corpus or corpus is fit.stand_in
+    graph = build(fit.model.trace(corpus) if is_training else trace_on(fit, corpus), by_gradient=continuous)
     if graph.trace.sites.keys() != {
         n for n, site in fit.schema.sites.items() if site.kind is not Kind.DETERMINISTIC
     }:
@@ -38,7 +37,7 @@ def graph_on(fit: Record, corpus: Corpus, target: Target | None = None) -> Graph
 
 def source_at_means(fit: Record, source: str, chain: int | None) -> np.ndarray:
     """A table of probabilities that the model computes from other sites, at their posterior means."""
-    graph = graph_on(fit, fit.corpus)
+    graph = graph_on(fit, fit.stand_in)
     computed = graph.sources[source]
     return np.exp(host_logs(computed, {**graph.data, **fit.chain(chain).means})).reshape(computed.shape)
 

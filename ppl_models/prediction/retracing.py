@@ -98,7 +98,7 @@ def trace_on(fit: Record, corpus: Corpus) -> Trace:
     trace = traces.on(corpus)
     if not (nodes := word_statistics.nodes_in(trace, corpus)):
         return trace
-    statistics[:] = statistics or word_statistics.values_in(fit.model.trace(fit.corpus), fit.corpus)
+    statistics[:] = statistics or word_statistics.values_in(fit.model.trace(fit.stand_in), fit.stand_in)
     return word_statistics.held(trace, nodes, statistics)
 
 
