@@ -1,4 +1,5 @@
 from . import zoo as zoo
+from .analysis.matching import match as match
 from .api.declaring import check as check
 from .api.declaring import explain as explain
 from .api.declaring import simulate as simulate
@@ -10,6 +11,7 @@ from .api.engine import proportions as proportions
 from .api.fit import fit as fit
 from .api.handle import Fit as Fit
 from .api.handle import load as load
+from .api.recovering import recover as recover
 from .comparing.compare import compare as compare
 from .corpus import Corpus as Corpus
 from .diagnostics import diagnose as diagnose

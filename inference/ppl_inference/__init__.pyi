@@ -34,6 +34,9 @@ from .predict.marginal import Marginal as Marginal
 from .predict.marginal import NotExact as NotExact
 from .runtime.cluster import Cluster as Cluster
 from .runtime.cluster import Sharing as Sharing
+from .runtime.compiling import release_kernels as release_kernels
+from .runtime.disk_cache import keep_kernels_in as keep_kernels_in
+from .runtime.disk_cache import kernel_cache as kernel_cache
 from .runtime.threads import num_cores as num_cores
 from .sampling.estimate import Estimate as Estimate
 from .sampling.gibbs import Chain as Chain

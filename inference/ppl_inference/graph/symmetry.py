@@ -39,7 +39,8 @@ def labels(graph: Graph) -> list[Labels]:
         classes = _classes(graph, terms, source_axes, size)
         axes = [(n, axis) for n, axis in source_axes if n in graph.tables and axis < _rank(graph, n)]
         moving = [graph.sources[name] for name, _ in source_axes if name not in graph.constants]
-        if any(source.inputs & graph.continuous.keys() for source in moving):
+        summarised = graph.continuous and any(graph.summary_of(name) for name in latents)
+        if summarised or any(source.inputs & graph.continuous.keys() for source in moving):
             more, symmetric = _continuous_axes(graph, source_axes, classes)
             axes, classes = axes + more, classes if symmetric else np.arange(size)
         axes += [
@@ -149,7 +150,9 @@ def _continuous_axes(graph: Graph, source_axes: list[Axis], classes: np.ndarray)
         for n, s in graph.sources.items()
         if s.inputs or isinstance(s, Summary)
     }
-    counts = {name: tally for name, tally in counts.items() if name not in graph.constants}
+    counts = {
+        n: c for n, c in counts.items() if n not in graph.constants or isinstance(graph.sources[n], Summary)
+    }
     positions = {
         n: rng.normal(0, 0.3, density.position_shape(s)).astype(np.float32)
         for n, s in graph.continuous.items()

@@ -16,6 +16,7 @@ from ppl_inference.compiler.trace import trace
 from ppl_inference.declare.markov_tree import MarkovTree
 from ppl_inference.errors import ModelError
 from ppl_inference.graph import sources
+from ppl_inference.graph.families.dirichlet import as_rows
 from ppl_inference.sampling.plan import Directives, plan
 from tests.inference.tiny import DOC, WORD, table
 
@@ -91,7 +92,7 @@ def by_factors(graph, values):
             cell, counted = cell + term.step[value], counted & (term.allowed is None or term.allowed[value])
         is_table = source.name in graph.tables
         logs = (
-            np.log(sources.as_rows(source, values[source.name])).ravel()
+            np.log(as_rows(source, values[source.name])).ravel()
             if is_table
             else sources.host_logs(source, values)
         )
@@ -105,7 +106,9 @@ def assert_same_density(model, rounds=4):
     declared = jax.jit(lambda values: log_density(model, (), {}, values)[0])
     for seed in range(rounds):
         values = {
-            n: v for n, v in simulate_sites(traced, np.random.default_rng(seed)).items() if n not in graph.data
+            n: v
+            for n, v in simulate_sites(traced, np.random.default_rng(seed)).items()
+            if n not in graph.data
         }
         assert by_factors(graph, values) == pytest.approx(float(declared(values)), rel=1e-4, abs=1e-3)
     return graph
