@@ -179,12 +179,16 @@ def _collect(
 
 
 def _distribute(problem: _Problem, edges: Edges, beliefs: Array) -> tuple[Array, Array, Array | None]:
-    """The downward pass of sum-product. Gives marginals, transition counts and the edges' group scores."""
+    """The downward pass of sum-product. Gives marginals, transition counts and the edges' group scores.
+
+    The marginals do not overwrite the beliefs. The tally reads those too, and XLA before JAX 0.12.2 would then
+    copy the whole table at every step, which makes a chain quadratic.
+    """
     schedule = problem.schedule
 
     def visit(state: tuple[Array, Array, Any], block: Blocks, start: Array) -> tuple[Array, Array, Any]:
-        table, tally, scores = state  # `table` holds a slot's kept belief, then its marginals
-        kept, has_parent = _read(table, block, start), block.parent_slot[:, None] >= 0
+        table, tally, scores = state
+        kept, has_parent = _read(beliefs, block, start), block.parent_slot[:, None] >= 0
         parent = jnp.where(has_parent, _rows(table, block.parent_slot), 0)
         marginals, tally, score = edges.expect(kept, _groups(problem, block), parent, tally)
         marginals = jnp.where(has_parent, marginals, edges.weights(kept))
@@ -194,7 +198,7 @@ def _distribute(problem: _Problem, edges: Edges, beliefs: Array) -> tuple[Array,
 
     shape = (schedule.num_slots, len(problem.log_initial))
     scores = jnp.zeros(shape, beliefs.dtype) if edge_messages.is_weighted(problem.group) else None
-    state = (beliefs, float64_sums.zeros(*problem.log_transition.shape), scores)
+    state = (jnp.zeros_like(beliefs), float64_sums.zeros(*problem.log_transition.shape), scores)
     table, tally, scores = _sweep(schedule, visit, state, downward=True)
     return table, edges.counts(tally), scores
 
