@@ -6,12 +6,13 @@ class InputError(ValueError):
 
 
 class WordsWithheld(InputError):
-    """The words of the training messages are needed, and the fit was saved without them."""
+    """The words of the training messages are needed, and the fit was saved without them. Its argument says by what."""
 
-    def __init__(self, need: str = "this") -> None:
-        super().__init__(
-            f"{need} needs the words of the training messages, which a checkpoint and a fit saved without its text "
-            "do not hold. Use a fit that was saved whole, or give the messages again as new ones."
+    def __str__(self) -> str:
+        need = self.args[0] if self.args else "this"
+        return (
+            f"{need} needs the words of the training messages, which a checkpoint, a slim fit and a fit saved "
+            "without its text do not hold. Use a fit that was saved whole."
         )
 
 

@@ -13,7 +13,7 @@ from matplotlib.axis import Axis
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
-from ppl_models.files import replacing
+from ppl_models.files import SIGNATURE, replacing
 from ppl_models.text import short
 
 INK, MUTED, FAINT, ACCENT, SHUFFLED = "#1d2433", "#5d6678", "#dfe3ea", "#2f62c9", "#e0952b"
@@ -85,4 +85,6 @@ def svg(figure: Figure) -> str:
 def save(figure: Figure, path: str | PathLike[str]) -> None:
     """In the format that the name ends in."""
     with replacing(path) as partial:
-        figure.savefig(partial, dpi=150)
+        # Matplotlib refuses metadata for other formats.
+        signed = partial.suffix.lower() in (".png", ".svg", ".pdf")
+        figure.savefig(partial, dpi=150, **({"metadata": {"Creator": SIGNATURE}} if signed else {}))

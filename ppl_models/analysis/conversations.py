@@ -48,6 +48,8 @@ class Annotator:
         )
 
     def _words(self, rows: np.ndarray, topics: np.ndarray, level: int) -> pl.Series:
+        if self.tree.fit.digest is not None:  # the fit was saved without its words
+            return pl.Series([[]] * len(rows), dtype=pl.List(pl.String))
         tokens = getattr(self.corpus, self.tree.field)
         starts, stops = np.searchsorted(tokens.message, [rows, rows + 1])
         ids = (tokens.id[start:stop] for start, stop in zip(starts, stops))

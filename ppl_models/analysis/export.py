@@ -8,7 +8,7 @@ import networkx as nx
 import polars as pl
 
 from ppl_models.errors import InputError
-from ppl_models.files import replacing
+from ppl_models.files import SIGNATURE, replacing
 from ppl_models.text import visible
 
 _GRAPH_WRITERS = {
@@ -24,6 +24,7 @@ def write_graph(graph: nx.DiGraph, path: str | PathLike[str]) -> None:
     if writer is None:
         raise InputError(f"cannot tell a graph format from {path}; end it in {', '.join(_GRAPH_WRITERS)}.")
     graph = graph.copy()
+    graph.name = SIGNATURE
     nx.set_node_attributes(graph, {node: visible(label) for node, label in graph.nodes("label")}, "label")
     with replacing(path) as partial:
         writer(graph, partial)

@@ -9,12 +9,14 @@ import numpy as np
 from scipy import sparse
 
 from ppl_inference import MarkovTree
+from ppl_inference.runtime.disk_cache import kernel_cache
 from ppl_models.analysis import words
 from ppl_models.analysis.sites import posterior_mean
 from ppl_models.analysis.tallies import Forest, Tally
 from ppl_models.analysis.topics import topic_word
 from ppl_models.compile_cache import use_compilation_cache
 from ppl_models.errors import InputError
+from ppl_models.record.digest import Digest
 from ppl_models.record.record import Record
 from ppl_models.record.schema import VOCABULARY, Schema
 
@@ -150,11 +152,27 @@ class FittedTree:
 
     def emission(self, field: str) -> np.ndarray:
         """p(word | state). Where other sites have a say too, as a background does, it is counted (Eq. 3)."""
+        if (name := self._sole_table(field)) is not None:
+            return topic_word(self.fit, name, self.chain).values
+        if field in (kept := self._digest.emissions.get(self.site, {})):
+            return kept[field]
+        return words.normalised((self._counts(field).T @ self.beliefs).T + _SMOOTHING)
+
+    def counted_emissions(self) -> dict[str, np.ndarray]:
+        """Those that cannot be had without the messages' words."""
+        counted = [field for field in {self.field, *self.fields} if self._sole_table(field) is None]
+        return {field: self.emission(field).astype(np.float32) for field in sorted(counted)}
+
+    def _sole_table(self, field: str) -> str | None:
+        """The table from which each state draws a field's words, if nothing else has a say in them."""
         schema, name = self.fit.schema, self._table_name(field)
         parents = {parent for site in schema.observing(field) for parent in schema.sites[site].parents}
-        if name is not None and parents == {name, self.site}:
-            return topic_word(self.fit, name, self.chain).values
-        return words.normalised((self._counts(field).T @ self.beliefs).T + _SMOOTHING)
+        return name if parents == {name, self.site} else None
+
+    @property
+    def _digest(self) -> Digest:
+        """What a fit without its words has kept of this chain."""
+        return (self.chain in (None, self.fit.best_chain) and self.fit.digest) or Digest()
 
     def log_emission(self, field: str) -> np.ndarray:
         """(word, state)."""
@@ -166,6 +184,8 @@ class FittedTree:
         Shuffling the fit's labels would not do: the model itself gives a short reply its parent's topic,
         which would pass for flow. So the words are shuffled, and both forests are labelled alike.
         """
+        if self.site in self._digest.labellings and not most_probable and seed == 0:
+            return self._digest.labellings[self.site]
         rng = np.random.default_rng(seed)
         count = int(np.clip(_LABELLED_NODES // len(self.beliefs), _MIN_LABELLINGS, _MAX_LABELLINGS))
         shufflings = [self.forest.shuffling(rng) for _ in range(count)]
@@ -175,8 +195,9 @@ class FittedTree:
         logs = np.sum([self._counts(field) @ self.log_emission(field) for field in self.fields], axis=0)
         logs = (logs - logs.max(axis=1, keepdims=True)).astype(np.float32)
         label = self._labeller(most_probable, rng)
-        real = [label(logs) for _ in range(1 if most_probable else count)]
-        return np.array(real), np.array([label(logs[source]) for source in shufflings])
+        with kernel_cache():
+            real = [label(logs) for _ in range(1 if most_probable else count)]
+            return np.array(real), np.array([label(logs[source]) for source in shufflings])
 
     def _labeller(self, most_probable: bool, rng: np.random.Generator) -> Callable[[np.ndarray], np.ndarray]:
         """From (node, state) log-likelihoods to a label for each node."""

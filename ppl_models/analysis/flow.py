@@ -5,6 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ppl_models import files
 from ppl_models.analysis import export
 from ppl_models.analysis.flow_tables import THRESHOLD, FlowTables
 
@@ -29,15 +30,28 @@ class Flow(FlowTables):
 
         return FlowPlots(self)
 
-    def export(self, folder: str | PathLike[str], threshold: float = THRESHOLD) -> None:
-        """Write every table that the model has as CSV, every plot as PNG, and the network as GraphML."""
-        from ppl_models.analysis.flow_plots import save_plots
+    def export(
+        self, folder: str | PathLike[str], threshold: float = THRESHOLD, overwrite: bool = False
+    ) -> None:
+        """Write every table that the model has as CSV, every plot as PNG, and the network as GraphML.
+
+        Nothing is written if one of their names is taken by a file of your own, unless you pass `overwrite`.
+        """
+        from ppl_models import plot_style
+        from ppl_models.analysis.flow_plots import every_plot
 
         lacking = {"conversation", "users"} if self.tree.unit != "message" else set()
         lacking |= {"groups"} if self.tree.author_groups is None else set()
-        frames = {name: make() for name, make in self.tables(threshold).items() if name not in lacking}
+        tables, plots = self.tables(threshold), every_plot(self.plot, threshold)
+        frames = {Path(folder, f"{name}.csv"): make() for name, make in tables.items() if name not in lacking}
+        figures = {Path(folder, f"{name}.png"): draw for name, draw in plots.items() if name not in lacking}
+        network = Path(folder, "network.graphml")
+        kinds = {path: files.table_starting(*frame.columns[:3]) for path, frame in frames.items()}
         Path(folder).mkdir(parents=True, exist_ok=True)
-        for name, frame in frames.items():
-            export.write_csv(frame, Path(folder, f"{name}.csv"))
-        self.export_graph(Path(folder, "network.graphml"), threshold)
-        save_plots(self.plot, Path(folder), threshold, lacking)
+        for path, kind in (kinds | dict.fromkeys(figures, files.FIGURE) | {network: files.GRAPH}).items():
+            files.check_replaceable(path, kind, overwrite)
+        for path, frame in frames.items():
+            export.write_csv(frame, path)
+        self.export_graph(network, threshold)
+        for path, draw in figures.items():
+            plot_style.save(draw(), path)

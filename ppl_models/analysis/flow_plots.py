@@ -1,8 +1,7 @@
 """The analyses of topic flow as Matplotlib figures."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -147,9 +146,9 @@ class FlowPlots:
         axes.margins(0.08)
 
 
-def save_plots(plot: FlowPlots, folder: Path, threshold: float, lacking: Collection[str]) -> None:
-    """Each as a PNG file, but for those named in `lacking`."""
-    figures: dict[str, Callable[[], Figure]] = {
+def every_plot(plot: FlowPlots, threshold: float) -> dict[str, Callable[[], Figure]]:
+    """A way to draw each, by its name."""
+    return {
         "network": partial(plot.network, threshold),
         "hubs": partial(plot.hubs, threshold),
         "leaving": plot.leaving,
@@ -159,8 +158,6 @@ def save_plots(plot: FlowPlots, folder: Path, threshold: float, lacking: Collect
         "users": plot.topics_per_user,
         "groups": plot.groups,
     }
-    for name in figures.keys() - lacking:
-        plot_style.save(figures[name](), folder / f"{name}.png")
 
 
 def _histograms(axes: Axes, real: pl.Series, shuffled: pl.Series, bins: np.ndarray) -> None:

@@ -23,7 +23,7 @@ def arrays(fit: Record, field: str | None = None) -> dict[str, Any]:
         "doc_topic_dists": shares.drop("thread_id", "id", strict=False).to_numpy()[lengths > 0],
         "doc_lengths": lengths[lengths > 0],
         "vocab": list(tokens.vocabulary),
-        "term_frequency": np.bincount(tokens.id, minlength=tokens.vocab_size),
+        "term_frequency": tokens.frequencies,
         # pyLDAvis would renumber the topics by size, and from 1.
         "sort_topics": False,
         "start_index": 0,

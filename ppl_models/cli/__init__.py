@@ -7,9 +7,13 @@ the library inside `run`, so that `--help` answers at once.
 import argparse
 import gc
 import importlib
+import io
 import os
 import sys
 from collections.abc import Sequence
+
+from ppl_models.cli.outputs import add_overwrite_option
+from ppl_models.cli.signals import stop_at_once
 
 COMMANDS = ("demo", "data", "fitting", "results", "flow", "diagnose", "report", "compare")
 # Errors whose message is all that a user needs.
@@ -22,10 +26,13 @@ def parser() -> argparse.ArgumentParser:
     commands = top.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name in COMMANDS:
         importlib.import_module(f"{__name__}.{name}").register(commands)
+    for command in commands.choices.values():
+        add_overwrite_option(command)
     return top
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    _print_any_script()
     args = parser().parse_args(argv)
     try:
         args.run(args)
@@ -41,8 +48,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
+def _print_any_script() -> None:
+    """Files and pipes get UTF-8, whatever the locale. A terminal gets escapes for what it cannot show."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
+
+
 def program() -> int:
     """`main`, in a process of its own, where searching JAX's many lasting objects for cycles costs a second."""
+    stop_at_once()
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     status = main()
     gc.freeze()

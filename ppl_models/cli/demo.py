@@ -3,8 +3,9 @@
 import argparse
 from typing import Any
 
+from ppl_models import files
 from ppl_models.cli.output import add_json_option, print_rows, print_value
-from ppl_models.files import check_writable
+from ppl_models.cli.outputs import check_output
 
 
 def register(commands: Any) -> None:
@@ -18,7 +19,7 @@ def register(commands: Any) -> None:
 def run_demo(args: argparse.Namespace) -> None:
     from ppl_models import demo
 
-    check_writable(args.out)
+    check_output(args.out, args, files.REPORT)
     fit, found = demo.run(args.seed)
     if args.json:
         return print_value({"topics": found.to_dicts(), "report": str(fit.report(args.out))}, args)

@@ -1,4 +1,4 @@
-"""The commands `models`, `explain`, `check`, `fit` and `continue`."""
+"""The commands `models`, `explain`, `check`, `fit`, `continue` and `save`."""
 
 import argparse
 import os
@@ -7,9 +7,11 @@ import traceback
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ppl_models import files
 from ppl_models.cli import EXPECTED, models
 from ppl_models.cli.inputs import add_input_options, read_inputs
 from ppl_models.cli.output import add_json_option, print_rows, print_value
+from ppl_models.cli.outputs import check_output
 from ppl_models.cli.preprocessing import add_preprocessing_options, build_corpus
 from ppl_models.errors import InputError
 
@@ -33,7 +35,7 @@ def register(commands: Any) -> None:
     fit.add_argument("--model", default="lda", metavar="M", help=f"{models.MODEL_HELP} (default: lda)")
     fit.add_argument("--out", default="fit.nc", metavar="FILE", help="default: fit.nc")
     fit.add_argument("--resume", action="store_true", help="go on from the checkpoint of an interrupted fit")
-    fit.add_argument("--no-text", action="store_true", help="leave the messages' text out of the saved fit")
+    _add_saving_options(fit)
     models.add_fit_options(fit)
     add_preprocessing_options(fit)
     group = fit.add_argument_group(
@@ -47,11 +49,31 @@ def register(commands: Any) -> None:
     models.add_saved_fit(more)
     more.add_argument("--draws", type=int, default=200, metavar="N", help="default: 200")
     more.add_argument("--out", metavar="FILE", help="default: the same file")
+    _add_saving_options(more)
 
-    runs = {listing: run_models, explain: run_explain, check: run_check, fit: run_fit, more: run_continue}
+    copy = commands.add_parser("save", help="copy a saved fit, to leave out its text or to slim it")
+    models.add_saved_fit(copy)
+    copy.add_argument("--out", required=True, metavar="FILE", help="the file to write")
+    _add_saving_options(copy)
+
+    runs = {
+        listing: run_models,
+        explain: run_explain,
+        check: run_check,
+        fit: run_fit,
+        more: run_continue,
+        copy: run_save,
+    }
     for parser, run in runs.items():
         add_json_option(parser)
         parser.set_defaults(run=run)
+
+
+def _add_saving_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--no-text", action="store_true", help="leave out the messages' text and words")
+    parser.add_argument(
+        "--slim", action="store_true", help="also leave out the draws, for a small file to share"
+    )
 
 
 def run_models(args: argparse.Namespace) -> None:
@@ -85,19 +107,22 @@ def run_check(args: argparse.Namespace) -> None:
 
 def run_fit(args: argparse.Namespace) -> None:
     if not args.process_index:
-        models.check_output(args.out, args.files)
+        check_output(args.out, args, files.FIT)
     if (args.coordinator, args.processes, args.process_index) != (None, None, None):
         return _fit_together(args)
     from ppl_models.api.fit import fit
+    from ppl_models.fitting.checkpoints import check_checkpoint
     from ppl_models.models import resolve
 
     model, checkpoint = resolve(args.model), Path(f"{args.out}.checkpoint")
+    check_checkpoint(checkpoint, args.resume, args.method)
     if args.resume and not checkpoint.exists():
         print(f"ppl-models: there is no {checkpoint}, so the fit starts from the beginning", file=sys.stderr)
     corpus = build_corpus(read_inputs(args)[0], args)
     result = fit(model, corpus, checkpoint=checkpoint, resume=args.resume, **models.fit_options(args))
-    result.save(args.out, text=not args.no_text)
-    checkpoint.unlink(missing_ok=True)
+    _save(result, args.out, args)
+    if args.method != "em":  # any checkpoint is this run's own, or the one that it went on from
+        checkpoint.unlink(missing_ok=True)
     _print_fit(result, args.model, args.out, args)
 
 
@@ -121,16 +146,34 @@ def _fit_together(args: argparse.Namespace) -> None:
         os._exit(1)  # an orderly exit would wait for the other processes
     os.dup2(stdout, 1)
     if cluster.index == 0:
-        result.save(args.out, text=not args.no_text)
+        _save(result, args.out, args)
         _print_fit(result, args.model, args.out, args)
 
 
 def run_continue(args: argparse.Namespace) -> None:
     out = args.out or args.fit
-    models.check_output(out, [])
-    result = models.saved_fit(args).sample_more(args.draws)
-    result.save(out)
+    if Path(out).resolve() != Path(args.fit).resolve():
+        check_output(out, args, files.FIT)
+    elif args.no_text or args.slim:
+        raise InputError(f"{args.fit} would lose its text. Name another file with --out.")
+    earlier = models.saved_fit(args)
+    files.check_writable(out, Path(args.fit).stat().st_size)
+    result = earlier.sample_more(args.draws)
+    _save(result, out, args)
     _print_fit(result, args.model or result.name, out, args)
+
+
+def run_save(args: argparse.Namespace) -> None:
+    check_output(args.out, args, files.FIT)
+    result = models.saved_fit(args)
+    _save(result, args.out, args)
+    _print_fit(result, args.model or result.name, args.out, args)
+
+
+def _save(result: "Fit", out: str, args: argparse.Namespace) -> None:
+    from ppl_models.api.saving import save
+
+    save(result, out, text=not args.no_text, slim=args.slim, overwrite=args.overwrite)
 
 
 def _print_fit(result: "Fit", model: str, out: str, args: argparse.Namespace) -> None:

@@ -4,8 +4,10 @@ import argparse
 import sys
 from typing import TYPE_CHECKING, Any
 
+from ppl_models import files
 from ppl_models.cli import models
 from ppl_models.cli.output import add_json_option, print_rows
+from ppl_models.cli.outputs import check_output
 from ppl_models.errors import InputError
 
 if TYPE_CHECKING:
@@ -38,14 +40,13 @@ def register(commands: Any) -> None:
 def run_flow(args: argparse.Namespace) -> None:
     from ppl_models.analysis.flow import Flow
 
-    if args.graph:
-        models.check_output(args.graph, [args.fit])
+    check_output(args.graph, args, files.GRAPH)
     flow = Flow(models.saved_fit(args), args.tree, labels=args.labels, seed=args.seed)
     table = _table(flow, args)
     if args.graph:
         flow.export_graph(args.graph, args.threshold)
     if args.out:
-        flow.export(args.out, args.threshold)
+        flow.export(args.out, args.threshold, args.overwrite)
     print_rows(table, args)
     if not args.json and (written := [name for name in (args.out, args.graph) if name]):
         print(f"Wrote {' and '.join(written)}.", file=sys.stderr)

@@ -4,8 +4,10 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ppl_models import files
 from ppl_models.cli import models
 from ppl_models.cli.output import add_json_option, print_value
+from ppl_models.cli.outputs import check_output
 from ppl_models.errors import InputError
 
 if TYPE_CHECKING:
@@ -25,7 +27,7 @@ def register(commands: Any) -> None:
 def run_report(args: argparse.Namespace) -> None:
     from ppl_models.api.handle import load
 
-    models.check_output(args.out, [args.fit, *args.others, *filter(None, [args.comparison])])
+    check_output(args.out, args, files.REPORT)
     comparison = _table(args.comparison) if args.comparison else None
     path = models.saved_fit(args).report(args.out, [load(other) for other in args.others], comparison)
     if args.json:

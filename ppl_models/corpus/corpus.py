@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 import polars as pl
 
-from ppl_models.corpus import building, placeholders, probing, simulated, storage
+from ppl_models.corpus import building, placeholders, probing, simulated, storage, withholding
 from ppl_models.corpus.arrays import Ints, Mask
 from ppl_models.corpus.contents import Contents
 from ppl_models.corpus.encoding import Encoding
@@ -91,8 +91,9 @@ class Corpus(Views):
         return cls(storage.from_arrays(arrays, tokenizer))
 
     def to_arrays(self, text: bool = True) -> dict[str, Any]:
-        """Flat numeric arrays, and plain JSON under "meta". `text=False` omits text, titles and other prose."""
-        return storage.to_arrays(self.contents, text)
+        """Flat numeric arrays, and plain JSON under "meta". `text=False` omits all prose, and the words."""
+        kept = self.contents if text else withholding.without_words(self.contents, self.fingerprint())
+        return storage.to_arrays(kept)
 
     @property
     def encoder(self) -> Encoder:

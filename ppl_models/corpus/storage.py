@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ppl_models.corpus import columns
-from ppl_models.corpus.arrays import owners, run_starts
+from ppl_models.corpus.arrays import owners
 from ppl_models.corpus.contents import Contents
 from ppl_models.corpus.encoding import Encoding
 from ppl_models.corpus.history import COLUMNS, History
@@ -20,28 +19,19 @@ _MASKS = ("known", "placeholder", "sentence_start")
 _INDICES = ("author", "word", "responder", "word_author")
 
 
-def to_arrays(contents: Contents, text: bool) -> dict[str, Any]:
+def to_arrays(contents: Contents) -> dict[str, Any]:
     parts = {name: getattr(contents, name) for name in (*_MASKS, *_INDICES)}
     table, encoder = contents.table, contents.encoder
-    if not text:
-        parts["sentence_start"] = run_starts(contents.sentence)
-        prose = columns.prose(table)
-        table = table.drop(prose).with_columns(title=pl.lit(None, pl.String), text=pl.lit(""))
-        kept = {
-            scope: {n: s for n, s in described.items() if n not in prose}
-            for scope, described in encoder.columns.items()
-        }
-        encoder = replace(encoder, columns=kept)
     arrays: dict[str, Any] = {
         name: np.packbits(part) if name in _MASKS else _narrow(part)
         for name, part in parts.items()
         if part is not None
     }
     arrays["lengths"] = _narrow(np.bincount(contents.message, minlength=len(table)))
-    arrays["table"] = _packed(table)
+    arrays["table"] = frame_as_bytes(table)
     history = encoder.history
     if history is not None and not history.table.equals(table.select(COLUMNS)):
-        arrays["history"] = _packed(history.table)
+        arrays["history"] = frame_as_bytes(history.table)
     arrays |= {f"drawn_{number}": array for number, array in enumerate(contents.drawn.values())}
     truth = {name: np.asarray(value) for name, value in (contents.truth or {}).items()}
     arrays |= {f"truth_{number}": array.ravel() for number, array in enumerate(truth.values())}
@@ -49,6 +39,7 @@ def to_arrays(contents: Contents, text: bool) -> dict[str, Any]:
         "encoder": encoder.to_dict(),
         "counts": dict(contents.counts),
         "new_authors": list(contents.new_authors),
+        "withheld": contents.withheld,
         "drawn": [list(key) for key in contents.drawn],
         "truth": None if contents.truth is None else [[name, list(a.shape)] for name, a in truth.items()],
     }
@@ -64,8 +55,8 @@ def from_arrays(arrays: Mapping[str, Any], tokenizer: Tokenizer | None) -> Conte
 
 def _restore(arrays: Mapping[str, Any], tokenizer: Tokenizer | None) -> Contents:
     meta = arrays["meta"]
-    table = _unpacked(arrays["table"])
-    history = History(_unpacked(arrays["history"]) if "history" in arrays else table.select(COLUMNS))
+    table = frame_from_bytes(arrays["table"])
+    history = History(frame_from_bytes(arrays["history"]) if "history" in arrays else table.select(COLUMNS))
     parts: dict[str, Any] = {name: np.asarray(arrays[name], np.int32) for name in _INDICES if name in arrays}
     for name in _MASKS:
         if name in arrays:
@@ -81,19 +72,20 @@ def _restore(arrays: Mapping[str, Any], tokenizer: Tokenizer | None) -> Contents
         table=table,
         counts=meta["counts"],
         new_authors=tuple(meta["new_authors"]),
+        withheld=meta.get("withheld"),
         message=owners(np.asarray(arrays["lengths"], int)),
         drawn={tuple(key): np.asarray(arrays[f"drawn_{number}"]) for number, key in enumerate(meta["drawn"])},
         **parts,
     )
 
 
-def _packed(table: pl.DataFrame) -> np.ndarray:
+def frame_as_bytes(table: pl.DataFrame) -> np.ndarray:
     parquet = io.BytesIO()
     table.write_parquet(parquet, statistics=False)
     return np.frombuffer(parquet.getvalue(), np.uint8)
 
 
-def _unpacked(array: np.ndarray) -> pl.DataFrame:
+def frame_from_bytes(array: np.ndarray) -> pl.DataFrame:
     return pl.read_parquet(io.BytesIO(np.asarray(array, np.uint8).tobytes()))
 
 

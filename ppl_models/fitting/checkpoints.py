@@ -3,19 +3,55 @@
 import math
 import os
 import time
-from functools import partial
+from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 import jax
 
 from ppl_inference import Chain, Estimate, Plan, Sweep
 from ppl_models.errors import InputError
+from ppl_models.files import Location, check_writable
+from ppl_models.fitting.memory import result_bytes
 from ppl_models.fitting.workers import Run
+from ppl_models.prediction.without_words import predicts_without_words
 from ppl_models.record import storage
+from ppl_models.record.digest import Digest
 from ppl_models.record.record import Record
+from ppl_models.record.settings import Method
 
 _CHECKPOINT_SECONDS = 60.0
 _FIRST_STRETCH = 5  # sweeps, to learn the pace
+
+
+def check_checkpoint(checkpoint: Location | None, resume: bool, method: str) -> None:
+    """Before the work starts. A file that lies there already is only ever gone on from, never started over."""
+    if checkpoint is None:
+        if resume:
+            raise InputError("resume=True needs checkpoint=, the file to go on from.")
+        return
+    check_writable(checkpoint)
+    if exists(checkpoint) and not resume:
+        raise InputError(
+            f"{checkpoint} exists, and may hold an interrupted fit. Go on from it with --resume (resume=True in "
+            "Python), or delete it to start again."
+        )
+    if exists(checkpoint) and method == Method.EM:
+        raise InputError(
+            f"{checkpoint} is not from EM, which writes no checkpoint. Resume by Gibbs, or delete it."
+        )
+
+
+def check_room(checkpoint: Location, base: Record, plan: Plan, num_chains: int, num_draws: int) -> None:
+    """For a checkpoint and, beside it, the next one or the finished fit. EM has no draws, and no checkpoint."""
+    corpus = base.corpus.table.estimated_size() // 2 + 2 * len(base.corpus.contents.word)
+    size = int(corpus) + num_chains * result_bytes(plan.graph, num_draws)
+    check_writable(checkpoint, size * (2 if num_draws and not exists(checkpoint) else 1))
+
+
+def exists(checkpoint: Location) -> bool:
+    """An empty file, as `tempfile` makes them, holds nothing to lose."""
+    return Path(checkpoint).exists() and Path(checkpoint).stat().st_size > 0
 
 
 def draw(plan: Plan, seed: int, number: int, estimate: Estimate, total: int, progress: Any) -> Estimate:
@@ -35,6 +71,9 @@ def sample(
     seconds = float(os.environ.get("PPL_MODELS_CHECKPOINT_SECONDS", _CHECKPOINT_SECONDS))
     stretch, seed = total if checkpoint is None else _FIRST_STRETCH, base.settings.seed
     due = began + seconds / 2
+    # A whole fit from which the user goes on must not lose its text.
+    is_whole = checkpoint is not None and exists(checkpoint) and storage.holds_words(checkpoint)
+    digest = cache(lambda: None if is_whole else Digest(predicts_without_words(base)))
     while (done := estimates[0].num_draws) < total:
         start, target = time.monotonic(), min(done + stretch, total)
         estimates = run(
@@ -42,13 +81,13 @@ def sample(
         )
         stretch = max(int(seconds * (target - done) / (time.monotonic() - start)), 1)
         if checkpoint is not None and target < total and time.monotonic() > due:
-            storage.save(base.with_estimates(estimates), checkpoint, text=False)
+            storage.write(base.with_estimates(estimates), checkpoint, digest(), quick=True)
             due = time.monotonic() + seconds / 2
     return base.with_estimates(estimates)
 
 
 def resumed(
-    wanted: Record, plan: Plan, checkpoint: str | os.PathLike[str], num_chains: int, num_draws: int
+    wanted: Record, plan: Plan, checkpoint: Location, num_chains: int, num_draws: int
 ) -> list[Estimate]:
     earlier = storage.load(checkpoint)
     same = {
@@ -62,6 +101,8 @@ def resumed(
         raise InputError(
             f"{checkpoint} is from a fit with other {' and '.join(differences)}. Repeat that one, or do not resume."
         )
+    if earlier.digest is not None:
+        earlier = storage.unsealed(earlier, checkpoint, wanted.corpus)
     first, *_ = estimates = earlier.as_sampled()
     assert first.state is not None
     log_joint = Sweep(plan.layout, jax.device_put(first.state), None).log_joint()

@@ -5,27 +5,64 @@ from pathlib import Path
 
 import psutil
 
-from ppl_inference import Graph
+from ppl_inference import Graph, Recorded
+
+# As a chain keeps them: the draws of large sites are thinned, and small sites are also traced at every sweep.
+_DRAW_BYTES, _MAX_THINNED, _MAX_TRACED = 48 * 2**20, 8, 4096
+_COMPILER_BYTES = 200 * 2**20
+# A container's limit, its usage, and the entry of its statistics for the files that it merely caches.
+_CGROUPS = {
+    "/sys/fs/cgroup": ("memory.max", "memory.current", "file"),
+    "/sys/fs/cgroup/memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_cache"),
+}
 
 
-def check_memory(graph: Graph, at_once: int, num_chains: int) -> None:
+def result_bytes(graph: Graph, num_draws: int) -> int:
+    """The most that one finished chain holds: its means, draws, beliefs and state. EM has no draws."""
+    recorded = Recorded.of(graph)
+    draw = 4 * sum(recorded.sizes.values())
+    traced = 4 * sum(size for size in recorded.sizes.values() if size <= _MAX_TRACED)
+    draws = min(num_draws * draw, max(_MAX_THINNED * draw, _DRAW_BYTES)) if num_draws else draw
+    kept = [graph.latents[name] for name in recorded.latents]
+    beliefs = 4 * sum(latent.size * (latent.num_values + 1) for latent in kept)
+    return draw + draws + num_draws * traced + beliefs + 4 * sum(z.size for z in graph.latents.values())
+
+
+def needed_bytes(graph: Graph, at_once: int, num_chains: int, num_draws: int) -> int:
+    """The peak of fitting and saving, beyond what the process holds already."""
+    # A running chain holds about a dozen arrays of each table's size.
+    running = 12 * sum(_table_bytes(graph).values()) + 3 * sum(_belief_bytes(graph).values())
+    lookups = (20 + 8 * at_once) * sum(map(len, graph.factors))
+    # A result is held twice while its draws are stacked, relabelled or saved.
+    results = 2 * num_chains * result_bytes(graph, num_draws)
+    return _COMPILER_BYTES + at_once * running + lookups + results
+
+
+def check_memory(graph: Graph, at_once: int, num_chains: int, num_draws: int = 200) -> None:
     """Refuse a job that cannot fit. `at_once` chains run together."""
-    tables = {name: 4 * source.size for name, source in graph.sources.items()}
-    dense = [z for name, z in graph.latents.items() if not graph.can_sum_out(name)]
-    beliefs = {latent.name: 4 * latent.size * latent.num_values for latent in dense}
-    # A running chain holds about a dozen arrays of each table's size, and a finished one its draws and means.
-    needed = (12 * at_once + 9 * num_chains) * sum(tables.values()) + 3 * at_once * sum(beliefs.values())
-    needed += (20 + 8 * at_once) * sum(map(len, graph.factors))
-    if needed > (available := _available()):
-        largest = max(tables | beliefs, key=(tables | beliefs).__getitem__)
+    needed, available = needed_bytes(graph, at_once, num_chains, num_draws), _available()
+    if needed > available:
+        parts = _table_bytes(graph) | _belief_bytes(graph)
         raise MemoryError(
             f"this fit needs about {needed / 2**30:,.1f} GB of memory, and {available / 2**30:,.1f} GB is free; "
-            f"the largest part is {largest!r}. Use fewer topics or chains, or a smaller vocabulary (max_vocabulary)."
+            f"the largest part is {max(parts, key=parts.__getitem__, default='the data')!r}. "
+            "Use fewer topics or chains, or a smaller vocabulary (max_vocabulary)."
         )
+
+
+def _table_bytes(graph: Graph) -> dict[str, int]:
+    return {name: 4 * source.size for name, source in graph.sources.items()}
+
+
+def _belief_bytes(graph: Graph) -> dict[str, int]:
+    return {n: 4 * z.size * z.num_values for n, z in graph.latents.items() if not graph.can_sum_out(n)}
 
 
 def _available() -> int:
     available = psutil.virtual_memory().available
-    with suppress(OSError, ValueError):  # a container's limit
-        available = min(available, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    for folder, (limit, usage, cache) in _CGROUPS.items():
+        with suppress(OSError, ValueError, KeyError):  # there is no such limit
+            statistics = dict(map(str.split, Path(folder, "memory.stat").read_text().splitlines()))
+            used = int(Path(folder, usage).read_text()) - int(statistics[cache])
+            available = min(available, int(Path(folder, limit).read_text()) - used)
     return available

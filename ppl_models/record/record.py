@@ -1,7 +1,7 @@
 """The record of a fit, which analysis, diagnostics and the report read."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -10,7 +10,8 @@ import xarray as xr
 
 from ppl_inference import Directives, Estimate, Plan, plan
 from ppl_models.corpus import Corpus
-from ppl_models.errors import InputError
+from ppl_models.errors import InputError, WordsWithheld
+from ppl_models.forks import check_not_forked
 from ppl_models.models import Model
 from ppl_models.record import alignment
 from ppl_models.record.digest import Digest
@@ -34,6 +35,10 @@ class Record:
     declared: Model | None = None
     directives: Directives | None = None
     digest: Digest | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The fields alone, since what is cached on a fit may hold compiled functions and closures."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def with_estimates(self, estimates: Sequence[Estimate]) -> Self:
         """A record like this one, from chains with their own labels."""
@@ -75,10 +80,12 @@ class Record:
 
     @property
     def has_model(self) -> bool:
-        return self.declared is not None
+        return self.declared is not None and (self.digest is None or self.digest.predicts)
 
     @property
     def model(self) -> Model:
+        if self.digest is not None and not self.digest.predicts:
+            raise WordsWithheld(f"{self.name} may have learnt from single messages or authors, so using it")
         if self.declared is None:
             unsaved = (
                 f", with its keywords {', '.join(self.settings.unsaved)}" if self.settings.unsaved else ""
@@ -92,7 +99,7 @@ class Record:
     @cached_property
     def stand_in(self) -> Corpus:
         """The training corpus, for whatever needs only its sizes, its columns and how often each word occurs."""
-        return self.corpus
+        return self.corpus if self.digest is None else Corpus(replace(self.corpus.contents, withheld=None))
 
     @cached_property
     def repliers(self) -> np.ndarray:
@@ -102,6 +109,11 @@ class Record:
 
     def plan(self) -> Plan:
         """The model's plan on the training corpus."""
+        if self.digest is not None:
+            raise InputError(
+                "this needs the words of the training messages, which this file does not hold. To add draws, repeat "
+                "the fit with --resume (in Python, with checkpoint= this file and resume=True)."
+            )
         if self.directives is None and self.settings.own_updates:
             raise InputError(
                 "this fit used your own kernels or rules, which a saved fit does not hold. Fit it again."
@@ -117,10 +129,11 @@ class Record:
 
     def labelled(self, array: np.ndarray, dims: Sequence[str], name: str | None = None) -> xr.DataArray:
         """With words, authors and ids as coordinates."""
-        coords = {dim: self._coords(dim, size) for dim, size in zip(dims, array.shape)}
+        coords = {dim: self.coords(dim, size) for dim, size in zip(dims, array.shape)}
         return xr.DataArray(array, coords, tuple(dims), name)
 
-    def _coords(self, dim: str, size: int) -> np.ndarray:
+    def coords(self, dim: str, size: int) -> np.ndarray:
+        """The name of each entry of an axis, or else its number."""
         names: Sequence[Any] = self.schema.coords.get(dim, ())
         for field, vocabulary in VOCABULARY.items():
             names = self.corpus.encoder.vocabularies[field] if dim == vocabulary else names
@@ -132,6 +145,7 @@ class Record:
 
     def encode(self, messages: Any) -> Corpus:
         """New messages under this fit's vocabulary. Its `counts` say how many unseen words were dropped."""
+        check_not_forked()
         return self.corpus.encoder.encode(messages)
 
     def facts(self) -> dict[str, Any]:

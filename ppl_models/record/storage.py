@@ -2,180 +2,220 @@
 
 | group | holds |
 | --- | --- |
-| / | attribute `ppl_models_format`; variable `description`, UTF-8 JSON with the settings and the schema |
+| / | attribute `ppl_models_format`; variable `description`, UTF-8 JSON with the settings, the schema and "contents" |
 | posterior | draws as (chain, draw, ...) with real coordinates; for EM, the estimate as one draw |
 | sample_stats | `lp`, the log joint at those draws |
-| chain_N | every other array of that chain, flat, as listed in the description |
-| corpus | the arrays of `Corpus.to_arrays` |
+| arrays | every other array, flat, under the number by which "contents" refers to it (see `packing`) |
+
+A new field of `Settings`, `Estimate` or `Digest` is saved with no change here, and needs a default for older files.
 """
 
+import io
 import json
-import os
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict
+from contextlib import contextmanager
+from dataclasses import asdict, replace
 from typing import Any
 
+import h5netcdf
+import h5py
 import numpy as np
-import xarray as xr
+import polars as pl
 
 from ppl_inference import Estimate, State
 from ppl_models import zoo
 from ppl_models.corpus import Corpus
 from ppl_models.corpus.options import Tokenizer
 from ppl_models.errors import InputError
-from ppl_models.files import replacing
+from ppl_models.files import FORMAT_ATTRIBUTE, Location, replacing
+from ppl_models.forks import check_not_forked
 from ppl_models.models import Model, resolve
+from ppl_models.record import format_1, posterior, sealing, withholding
+from ppl_models.record.digest import Digest
+from ppl_models.record.packing import Packer, unpack
+from ppl_models.record.posterior import posterior_groups as posterior_groups
 from ppl_models.record.record import Record
 from ppl_models.record.schema import Schema, variable_name
-from ppl_models.record.settings import Method, Settings, restored
+from ppl_models.record.settings import Settings, restored
 
-FORMAT = 1
-_ARRAYS = ("means", "beliefs", "usage", "traces", "moves", "recurrence")
-# In the file these are among a chain's "statistics", with a prefix to each name.
-_STATISTICS = {"move_rates": "moved ", "usage_traces": "usage "}
-_NUMBERS = ("thin", "num_warmup", "num_draws")
+FORMAT = 2
+_CHUNK_ENTRIES = 2**18
 
 
-def posterior_groups(fit: Record) -> dict[str, xr.Dataset]:
-    """The groups that ArviZ reads."""
-    first = fit.chains[0]
-    if fit.method is Method.EM:
-        draws = {name: np.stack([chain.means[name][None] for chain in fit.chains]) for name in first.means}
-        numbers, lp = np.zeros(1, int), [chain.scores[-1:] for chain in fit.chains]
-    else:
-        draws = {name: np.stack([chain.draws[name] for chain in fit.chains]) for name in first.draws}
-        numbers = np.arange(first.thin - 1, first.num_draws, first.thin)
-        lp = [chain.scores[numbers] for chain in fit.chains]
-    sites = {
-        variable_name(name): fit.labelled(array, ("chain", "draw", *fit.schema.sites[name].dims))
-        for name, array in draws.items()
-    }
-    groups = {"posterior": sites, "sample_stats": {"lp": fit.labelled(np.stack(lp), ("chain", "draw"))}}
-    return {name: xr.Dataset(arrays).assign_coords(draw=numbers) for name, arrays in groups.items()}
+def save(fit: Record, path: Location, text: bool) -> None:
+    write(fit, path, None if text else Digest())
 
 
-def save(fit: Record, path: str | os.PathLike[str], text: bool) -> None:
-    corpus = fit.corpus.to_arrays(text)
-    groups, chains = posterior_groups(fit), []
-    for number, (chain, orders) in enumerate(zip(fit.chains, fit.orders)):
-        arrays = dict(_arrays(chain, orders))
-        groups[f"chain_{number}"] = _flat({f"array_{n}": array for n, array in enumerate(arrays.values())})
-        listing = [[list(key), list(np.shape(array))] for key, array in arrays.items()]
-        chains.append({name: getattr(chain, name) for name in _NUMBERS} | {"arrays": listing})
+def write(
+    fit: Record, path: Location, digest: Digest | None = None, slim: bool = False, quick: bool = False
+) -> None:
+    """Given a `digest`, the words are left out. A `quick` save does not compress the draws."""
+    public = fit if digest is None or fit.digest else withholding.without_words(fit, digest)
+    public = withholding.slimmed(public) if slim else public
+    corpus, packer = public.corpus.to_arrays(), Packer()
     description = {
-        "settings": asdict(fit.settings),
-        "schema": fit.schema.to_dict(),
-        "chains": chains,
+        "settings": asdict(public.settings),
+        "schema": public.schema.to_dict(),
         "corpus": corpus.pop("meta"),
-        "sites": list(fit.chains[0].draws),
+        "sites": list(public.chains[0].draws),
     }
-    groups["posterior"] = _storable(groups["posterior"])
-    groups["corpus"] = _flat(corpus)
-    groups["/"] = _flat({"description": np.frombuffer(json.dumps(description).encode(), np.uint8)})
-    groups["/"].attrs = {"ppl_models_format": FORMAT}
-    # Checksums turn a damaged file into an error, rather than into other numbers.
-    encoding = {
-        "/" + name.strip("/"): {
-            v: _encoding(array, name) for v, array in group.data_vars.items() if array.size
-        }
-        for name, group in groups.items()
+    contents = {
+        "chains": [vars(chain) | {"draws": {}} for chain in public.chains],
+        "orders": list(public.orders),
+        "corpus": corpus,
+        "digest": public.digest and vars(public.digest),
     }
-    tree = xr.DataTree.from_dict(
-        {**groups, "/": groups["/"].rename_dims({"description_size": "description_bytes"})}
+    description["contents"] = packer.pack(contents)
+    if fit.digest is None and digest is not None and not slim and fit.chains[0].state is not None:
+        description["sealed"] = _pack_sealed(fit, public, packer)
+
+    image = io.BytesIO()  # HDF5 itself can crash on a full disk
+    with h5netcdf.File(image, "w") as file:
+        file.attrs[FORMAT_ATTRIBUTE] = FORMAT
+        _write_flat(file, "description", np.frombuffer(json.dumps(description).encode(), np.uint8), quick)
+        if not slim:
+            for name, variables in posterior.variables(public).items():
+                _write_draws(file.create_group(name), public, variables, quick)
+        arrays = file.create_group("arrays")
+        for number, array in enumerate(packer.arrays):
+            _write_flat(arrays, f"array_{number}", array, quick)
+    with replacing(path) as partial:
+        partial.write_bytes(image.getbuffer())
+
+
+def _pack_sealed(fit: Record, public: Record, packer: Packer) -> dict[str, Any]:
+    """The true chains. Their arrays that `packer` does not hold yet become one sealed array, its last."""
+    number = len(packer.arrays)
+    chains = [
+        vars(chain) | {"draws": {n: d for n, d in chain.draws.items() if n not in public.chains[0].draws}}
+        for chain in fit.chains
+    ]
+    packed = packer.pack(chains)
+    packer.arrays[number:] = [sealing.seal(packer.arrays[number:], fit.corpus)]
+    return {"array": number, "chains": packed}
+
+
+def _write_flat(group: Any, name: str, array: np.ndarray, quick: bool) -> None:
+    group.dimensions[f"{name}_size"] = array.size
+    _variable(group, name, (f"{name}_size",), array.dtype, quick)[...] = array
+
+
+def _write_draws(group: Any, fit: Record, variables: Mapping[str, posterior.Variable], quick: bool) -> None:
+    """A chain at a time, so that no draw is copied."""
+    coords = {"chain": np.arange(fit.num_chains), "draw": posterior.draw_numbers(fit)}
+    for dims, chains in variables.values():
+        coords |= {dim: fit.coords(dim, size) for dim, size in zip(dims, chains[0].shape[1:])}
+    for dim, values in coords.items():
+        name = _storable(dim)
+        group.dimensions[name] = len(values)
+        if values.dtype == object:  # NetCDF allows no NUL in a string
+            texts = np.array([text.replace("\0", "\\0") for text in values], object)
+            group.create_variable(name, (name,), h5py.string_dtype(), data=texts)
+        else:
+            group.create_variable(name, (name,), data=values)
+    for name, (dims, chains) in variables.items():
+        stored_dims = ("chain", "draw", *map(_storable, dims))
+        variable = _variable(group, _storable(name), stored_dims, chains[0].dtype, quick)
+        for number, draws in enumerate(chains):
+            variable[number] = draws
+
+
+def _variable(group: Any, name: str, dims: tuple[str, ...], dtype: np.dtype, quick: bool) -> Any:
+    """Its checksums turn a damaged file into an error, rather than into other numbers."""
+    shape = [group.dimensions[dim].size for dim in dims]
+    dtype = np.dtype(np.uint8) if dtype.kind == "b" else dtype
+    if not all(shape):
+        return group.create_variable(name, dims, dtype)
+    chunks, room = [], _CHUNK_ENTRIES
+    for dim, size in reversed(list(zip(dims, shape))):
+        pieces = size if dim == "chain" else -(-size // room)
+        chunks.insert(0, -(-size // pieces))
+        room = max(room // chunks[0], 1)
+    packed = (
+        {} if quick and dtype.kind == "f" else {"compression": "gzip", "compression_opts": 1, "shuffle": True}
     )
-    with replacing(path) as partial, partial.open("wb") as file:  # HDF5 itself can crash on a full disk
-        file.write(tree.to_netcdf(engine="h5netcdf", encoding=encoding))
+    return group.create_variable(name, dims, dtype, chunks=tuple(chunks), fletcher32=True, **packed)
 
 
-def _encoding(array: xr.DataArray, group: str) -> dict[str, Any]:
-    packed = {"zlib": True, "complevel": 1} if array.dtype.kind != "f" and group != "corpus" else {}
-    return {"fletcher32": True, "_FillValue": None, **packed}
+def _storable(name: str) -> str:
+    """NetCDF allows no slash in a name."""
+    return name.replace("/", "|")
 
 
-def _storable(posterior: xr.Dataset) -> xr.Dataset:
-    """NetCDF allows neither a slash in a name nor a NUL in a string."""
-    names = {
-        name: str(name).replace("/", "|")
-        for name in (*posterior.data_vars, *posterior.dims)
-        if "/" in str(name)
-    }
-    texts = {dim: coord.values for dim, coord in posterior.coords.items() if coord.dtype.kind not in "iuf"}
-    clean = {
-        dim: np.array([text.replace("\0", "\\0") for text in names_along], object)
-        for dim, names_along in texts.items()
-    }
-    return posterior.assign_coords(clean).rename(names)
-
-
-def _arrays(chain: Estimate, orders: Mapping[str, np.ndarray]) -> Iterator[tuple[tuple[str, ...], Any]]:
-    parts = {kind: getattr(chain, kind) for kind in _ARRAYS} | {"orders": orders}
-    statistics = {"log_joint" if chain.num_draws else "objective": chain.scores}
-    for part, prefix in _STATISTICS.items():
-        statistics |= {prefix + name: array for name, array in getattr(chain, part).items()}
-    parts["statistics"] = statistics
-    if chain.state is not None:
-        parts |= {"latents": chain.state.latents, "positions": chain.state.positions}
-        for name, tuning in chain.state.tuning.items():
-            yield from ((("tuning", name, str(number)), array) for number, array in enumerate(tuning))
-    for kind, arrays in parts.items():
-        yield from (((kind, name), array) for name, array in arrays.items())
-
-
-def _flat(arrays: Mapping[str, Any]) -> xr.Dataset:
-    return xr.Dataset({name: (f"{name}_size", np.ravel(array)) for name, array in arrays.items()})
-
-
-def load(path: str | os.PathLike[str], model: Any = None, tokenizer: Tokenizer | None = None) -> Record:
-    with open(path, "rb"):  # a missing or unreadable file says so itself
-        pass
-    try:
-        with xr.open_datatree(path, engine="h5netcdf", decode_cf=False, phony_dims="sort") as tree:
-            version = tree.attrs.get("ppl_models_format")
-            if version is None:
-                raise InputError(f"{path} is a NetCDF file, but not a fit saved by ppl-models.")
-            if version != FORMAT:
-                raise InputError(
-                    f"{path} has format {version}, and this ppl-models reads up to {FORMAT}. Upgrade it."
-                )
-            description = json.loads(tree["description"].to_numpy().tobytes())
-            chains = [_chain(tree, description, number) for number in range(len(description["chains"]))]
-            arrays = {str(name): array.values for name, array in tree["corpus"].data_vars.items()}
-            settings, schema = Settings(**description["settings"]), Schema.from_dict(description["schema"])
-    except InputError:
-        raise
-    except (OSError, ValueError, KeyError, TypeError, RuntimeError) as error:
-        raise InputError(
-            f"{path} is not a saved fit, or is cut short or damaged. Copy it or fit it again."
-        ) from error
-    corpus = Corpus.from_arrays({**arrays, "meta": description["corpus"]}, tokenizer)
-    estimates, orders = zip(*chains)
-    return Record(settings, corpus, schema, estimates, orders, _model(settings, model))
-
-
-def _chain(tree: Any, description: Mapping[str, Any], number: int) -> tuple[Estimate, dict[str, np.ndarray]]:
-    described = description["chains"][number]
-    parts: dict[str, Any] = {
-        kind: {} for kind in (*_ARRAYS, "statistics", "orders", "latents", "positions", "tuning")
-    }
-    for position, ((kind, name, *inner), shape) in enumerate(described["arrays"]):
-        array = tree[f"chain_{number}/array_{position}"].values.reshape(shape)
-        parts[kind][name] = (*parts[kind].get(name, ()), array) if inner else array
-    estimate = Estimate(
-        **{kind: parts[kind] for kind in _ARRAYS}, **{name: described[name] for name in _NUMBERS}
+def load(path: Location, model: Any = None, tokenizer: Tokenizer | None = None) -> Record:
+    with _opened(path) as (file, description):
+        if file.attrs[FORMAT_ATTRIBUTE] == 1:
+            contents = format_1.contents(file, description)
+        else:
+            contents = unpack(description["contents"], lambda number: file[f"arrays/array_{number}"][...])
+        chains = [_estimate(parts) for parts in contents["chains"]]
+        for name in description["sites"]:
+            for number, chain in enumerate(chains):
+                chain.draws[name] = file["posterior"][_storable(variable_name(name))][number]
+        settings, schema = Settings(**description["settings"]), Schema.from_dict(description["schema"])
+        digest = contents["digest"] and Digest(**contents["digest"])
+    corpus = Corpus.from_arrays({**contents["corpus"], "meta": description["corpus"]}, tokenizer)
+    return Record(
+        settings, corpus, schema, chains, contents["orders"], _model(settings, model), digest=digest
     )
-    statistics = parts["statistics"]
-    estimate.scores = statistics["log_joint" if estimate.num_draws else "objective"]
-    for part, prefix in _STATISTICS.items():
-        setattr(
-            estimate, part, {n.removeprefix(prefix): a for n, a in statistics.items() if n.startswith(prefix)}
+
+
+def holds_words(path: Location) -> bool:
+    with _opened(path) as (_, description):
+        return not description["corpus"].get("withheld")
+
+
+def unsealed(public: Record, path: Location, corpus: Corpus) -> Record:
+    """The whole of a fit that was loaded from `path` without its words, given the corpus that it was fitted to."""
+    with _opened(path) as (file, description):
+        if "sealed" not in description:
+            raise InputError(
+                f"{path} does not hold the state of its chains, so they cannot go on. Fit again."
+            )
+        first = description["sealed"]["array"]
+        private = sealing.unseal(file[f"arrays/array_{first}"][...], corpus)
+        chains = unpack(
+            description["sealed"]["chains"],
+            lambda number: file[f"arrays/array_{number}"][...] if number < first else private[number - first],
         )
-    if description["settings"]["method"] == Method.GIBBS:
-        estimate.state = State(parts["latents"], parts["positions"], parts["tuning"])
-        estimate.draws = {
-            name: tree["posterior"][variable_name(name).replace("/", "|")][number].values
-            for name in description["sites"]
-        }
-    return estimate, parts["orders"]
+    whole = [
+        _estimate(parts | {"draws": c.draws | parts["draws"]}) for parts, c in zip(chains, public.chains)
+    ]
+    return replace(public, corpus=corpus, chains=whole, digest=None)
+
+
+def _estimate(parts: Mapping[str, Any]) -> Estimate:
+    return Estimate(**{**parts, "state": parts["state"] and State(*parts["state"])})
+
+
+@contextmanager
+def _opened(path: Location) -> Iterator[tuple[Any, dict[str, Any]]]:
+    """The file and its description. Whatever goes wrong in the block is put down to the file."""
+    check_not_forked()
+    with open(path, "rb") as stream:  # a missing or unreadable file says so itself
+        try:
+            with h5netcdf.File(stream, "r", phony_dims="sort") as file:
+                version = file.attrs.get(FORMAT_ATTRIBUTE)
+                if version is None:
+                    raise InputError(f"{path} is a NetCDF file, but not a fit saved by ppl-models.")
+                if version not in range(1, FORMAT + 1):
+                    raise InputError(
+                        f"{path} has format {version}, and this ppl-models reads up to {FORMAT}. Upgrade it."
+                    )
+                yield file, json.loads(file["description"][...].tobytes())
+        except InputError:
+            raise
+        except (
+            OSError,
+            ValueError,
+            LookupError,
+            TypeError,
+            RuntimeError,
+            pl.exceptions.PolarsError,
+        ) as error:
+            raise InputError(
+                f"{path} is not a saved fit, or is cut short or damaged. Copy it or fit it again."
+            ) from error
 
 
 def _model(settings: Settings, given: Any) -> Model | None:

@@ -1,6 +1,7 @@
 """Saved fits, checkpoints and their faults."""
 
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -88,38 +89,46 @@ def test_keywords_come_back_as_they_were_or_are_asked_for():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
-def test_an_interrupted_command_resumes_to_the_same_result(corpus, stop, tmp_path):
+def test_an_interrupted_command_resumes_to_the_same_result(corpus, saved, stop, tmp_path, capsys):
     corpus.table.write_parquet(tmp_path / "forum.parquet")
     out, checkpoint = tmp_path / "fit.nc", tmp_path / "fit.nc.checkpoint"
-    out.write_text("an earlier result")
+    out.write_bytes(saved.read_bytes())
     arguments = ["fit", str(tmp_path / "forum.parquet"), "--topics", "3", "--out", str(out), "--draws"]
     program = "import signal, sys; signal.signal(signal.SIGINT, signal.default_int_handler); "
-    program += "from ppl_models.cli import main; sys.exit(main())"
+    program += "from ppl_models.cli import program; sys.exit(program())"
     environment = os.environ | {"PPL_MODELS_CHECKPOINT_SECONDS": "0.05"}
     with subprocess.Popen([sys.executable, "-c", program, *arguments, "1000000"], env=environment) as process:
         while not checkpoint.exists() and process.poll() is None:
             time.sleep(0.02)
         process.send_signal(stop)
-    assert process.returncode in (130, -signal.SIGKILL) and out.read_text() == "an earlier result"
+    assert process.returncode in (130, -signal.SIGKILL) and out.read_bytes() == saved.read_bytes()
 
-    assert set(ppl.load(checkpoint).corpus.table["text"]) == {""}
+    interrupted = checkpoint.read_bytes()
+    for careless in (["5"], ["5", "--overwrite"], ["5", "--resume", "--method", "em"]):
+        assert main([*arguments, *careless]) == 1 and checkpoint.name in capsys.readouterr().err
+    assert checkpoint.read_bytes() == interrupted
+
+    assert (
+        set(ppl.load(checkpoint).corpus.table["text"]) == {""}
+        and ppl.load(checkpoint).corpus.contents.withheld
+    )
     draws = ppl.load(checkpoint).num_draws + 10
     assert main([*arguments, str(draws), "--resume"]) == 0
-    assert not checkpoint.exists()
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["fit.nc", "forum.parquet"]
     assert_same_chains(
         ppl.load(out), ppl.fit("lda", tmp_path / "forum.parquet", num_topics=3, num_draws=draws)
     )
 
 
-def test_a_full_disk_leaves_the_earlier_file(fit, tmp_path, monkeypatch):
+def test_a_full_disk_leaves_the_earlier_file(fit, saved, tmp_path, monkeypatch):
     def full(_):
         raise OSError(28, "No space left on device")
 
-    (tmp_path / "fit.nc").write_text("an earlier result")
+    (tmp_path / "fit.nc").write_bytes(saved.read_bytes())
     monkeypatch.setattr(os, "fsync", full)
-    with pytest.raises(OSError, match="No space"):
+    with pytest.raises(OSError, match=r"No space.*fit\.nc"):
         fit.save(tmp_path / "fit.nc")
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["an earlier result"]
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [saved.read_bytes()]
 
 
 def test_a_damaged_foreign_or_newer_file_gets_a_clear_message(saved, tmp_path):
@@ -136,26 +145,11 @@ def test_a_damaged_foreign_or_newer_file_gets_a_clear_message(saved, tmp_path):
             ppl.load(path)
     for attrs, words in (
         ({}, "not a fit saved by ppl-models"),
-        ({"ppl_models_format": 2}, "has format 2.*Upgrade"),
+        ({"ppl_models_format": 3}, "has format 3.*Upgrade"),
     ):
         xr.Dataset({"x": ("n", [1])}, attrs=attrs).to_netcdf(path, engine="h5netcdf")
         with pytest.raises(ppl.InputError, match=words):
             ppl.load(path)
-
-
-def test_text_can_be_left_out(fit, new, tmp_path):
-    fit.save(tmp_path / "fit.nc", text=False)
-    loaded = ppl.load(tmp_path / "fit.nc")
-    assert set(loaded.corpus.table["text"]) == {""}
-    assert_frame_equal(loaded.score(new), fit.score(new))
-
-
-def test_a_copy_of_the_text_in_another_column_is_left_out_too():
-    texts = [f"a secret about number {n}" for n in range(9)]
-    columns = {"text": texts, "markup": [f"<p>{text}</p>" for text in texts], "flair": ["ask me a thing"] * 9}
-    arrays = ppl.Corpus.from_messages(pl.DataFrame(columns)).to_arrays(text=False)
-    table = ppl.Corpus.from_arrays(arrays).table
-    assert "a secret" not in f"{arrays['meta']}{table.rows()}" and "flair" in table.columns
 
 
 def test_an_interval_covers_what_it_says_or_is_left_out(fit):
@@ -164,9 +158,21 @@ def test_an_interval_covers_what_it_says_or_is_left_out(fit):
     assert (summary["upper"].to_numpy() >= np.sort(draws, axis=0)[-2]).all()
 
 
-def test_format_1_still_opens():
+def test_format_1_still_opens(tmp_path):
     fit = ppl.load(FIXTURES / "format-1.nc")
     assert_frame_equal(fit.topics(3), pl.read_csv(FIXTURES / "format-1-topics.csv"))
     assert (fit.name, fit.num_chains, fit.num_draws) == ("comment_lda", 2, 4)
     assert len(fit.predict_commenters(pl.DataFrame({"text": ["rain and bread"]}), n=2)) == 2
     assert fit.sample_more(1).num_draws == 5
+    fit.save(tmp_path / "fit.nc")
+    again = ppl.load(tmp_path / "fit.nc")
+    assert_same_chains(again, fit)
+    assert_frame_equal(again.corpus.table, fit.corpus.table)
+    assert (again.settings, again.schema.plan) == (fit.settings, fit.schema.plan)
+
+
+def test_a_used_fit_pickles(fit, new):
+    shares, _ = fit.transform(new), (fit.plot, fit.diagnose(), fit.predict_commenters(new))
+    copy = pickle.loads(pickle.dumps(fit))
+    assert_same_chains(copy, fit)
+    assert_frame_equal(copy.transform(new), shares)

@@ -13,6 +13,8 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from ppl_inference.runtime.disk_cache import settings
+
 _AXIS = "process"
 _HEARTBEAT_SECONDS = 30
 _MESSAGE_BYTES = 2**20
@@ -31,14 +33,16 @@ class Cluster:
         if not coordinator.rpartition(":")[2].isdigit() or not coordinator.rpartition(":")[0]:
             raise ValueError(f"write the coordinator as HOST:PORT, not {coordinator!r}.")
         self.size, self.index = num_processes, index
-        jax.distributed.initialize(
-            coordinator,
-            num_processes,
-            index,
-            cluster_detection_method="deactivate",
-            coordinator_bind_address=coordinator,  # the default is every interface
-            heartbeat_timeout_seconds=_HEARTBEAT_SECONDS,
-        )
+        # JAX's preemption service would take SIGTERM for a notice, and let the process run on.
+        with settings({"jax_enable_preemption_service": False}):
+            jax.distributed.initialize(
+                coordinator,
+                num_processes,
+                index,
+                cluster_detection_method="deactivate",
+                coordinator_bind_address=coordinator,  # the default is every interface
+                heartbeat_timeout_seconds=_HEARTBEAT_SECONDS,
+            )
         devices = [jax.local_devices(process_index=process)[0] for process in range(num_processes)]
         mesh, split = Mesh(np.array(devices), (_AXIS,)), PartitionSpec(_AXIS)
         self._sharding = NamedSharding(mesh, split)
@@ -46,6 +50,7 @@ class Cluster:
             lambda x: jax.lax.psum(x[0], _AXIS), mesh=mesh, in_specs=split, out_specs=PartitionSpec()
         )
         self._sum = jax.jit(summed)
+        self._compiled_sums: dict[Any, Any] = {}
         self.each(0)  # the transport waits only half a minute for its first exchange
 
     def total(self, array: Any) -> jax.Array:
@@ -55,11 +60,19 @@ class Cluster:
             (self.size, *array.shape), self._sharding, [on_device]
         )
         try:
-            return self._sum(stacked).addressable_data(0).block_until_ready()
+            return self._sum_of(stacked)(stacked).addressable_data(0).block_until_ready()
         except (jax.errors.JaxRuntimeError, ValueError) as error:
             raise ClusterError(
                 "another process of this fit has stopped or cannot be reached. Start all of them again."
             ) from error
+
+    def _sum_of(self, stacked: jax.Array) -> Any:
+        """Never from a cache on disk: a sum that one process has loaded and another has compiled hangs both."""
+        key = stacked.shape, stacked.dtype
+        if key not in self._compiled_sums:
+            with settings({"jax_enable_compilation_cache": False}):
+                self._compiled_sums[key] = self._sum.lower(stacked).compile()
+        return self._compiled_sums[key]
 
     def each(self, numbers: Any) -> np.ndarray:
         """(process, ...): everyone's numbers, in full precision."""

@@ -1,17 +1,18 @@
 """`jax.jit`, with the settings under which XLA's CPU backend runs these kernels fastest."""
 
+import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import cache, partial, wraps
 from typing import Any
 
 import jax
 
-from ppl_inference.runtime import hardware
+from ppl_inference.runtime import disk_cache, hardware
 
 # The kernels are loops of small steps. Handing those between threads halves the speed of the collapsed scan,
-# so each kernel keeps to one core, and `parallel.spread` runs several kernels at once.
+# so each kernel keeps to one core, and `threads.spread` runs several kernels at once.
 _CPU_OPTIONS = {
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
     "xla_cpu_multi_thread_eigen": False,
@@ -20,6 +21,43 @@ _CPU_OPTIONS = {
     "xla_cpu_prefer_vector_width": 512,
 }
 _nested = ContextVar("nested", default=False)
+
+# JAX keeps every kernel that it has compiled, for each set of shapes, and each holds memory mappings, of which
+# Linux allows a process 65,530. A fit compiles 10 to 60 kernels.
+_MAX_KERNELS = 200
+_num_kernels = 0
+
+
+class _Compilation(threading.local):
+    """Holds the cache on disk open from a kernel's tracing to the end of its first call. Later calls pay nothing."""
+
+    scope: ExitStack | None = None
+
+    def begin(self) -> None:
+        global _num_kernels
+        _num_kernels += 1
+        if self.scope is None:
+            self.scope = ExitStack()
+            self.scope.enter_context(disk_cache.kernel_cache())
+
+    def end(self) -> None:
+        if self.scope is not None:
+            self.scope.close()
+            self.scope = None
+
+
+_compilation = _Compilation()
+
+
+def release_kernels() -> None:
+    """Between jobs, drop the kernels in memory if there are many. Those needed again are read from disk.
+
+    JAX can only drop all, since array operations outside any `jit` are compiled and kept too.
+    """
+    global _num_kernels
+    if _num_kernels > _MAX_KERNELS and not disk_cache.is_in_use():
+        _num_kernels = 0
+        jax.clear_caches()
 
 
 @contextmanager
@@ -43,6 +81,7 @@ def compiled(function: Callable[..., Any] | None = None, /, **settings: Any) -> 
 
     @wraps(function)
     def traced(*args: Any, **kwargs: Any) -> Any:
+        _compilation.begin()
         with nested():
             return function(*args, **kwargs)
 
@@ -51,7 +90,12 @@ def compiled(function: Callable[..., Any] | None = None, /, **settings: Any) -> 
 
     @wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
-        return (plain if is_nested() else tuned())(*args, **kwargs)
+        if is_nested():
+            return plain(*args, **kwargs)
+        try:
+            return tuned()(*args, **kwargs)
+        finally:
+            _compilation.end()
 
     return call
 

@@ -1,0 +1,70 @@
+"""Keeping compiled kernels on disk, without taking over the user's JAX.
+
+JAX has one cache on disk for the whole process. So it is pointed at our folder only while our own code compiles,
+and never if the user has given it a folder.
+"""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import jax
+from jax.experimental.compilation_cache.compilation_cache import reset_cache
+
+_MIN_COMPILE_SECONDS = 0.02
+
+_lock = threading.Lock()
+_folder: str | None = None
+_num_users = 0
+_displaced: dict[str, Any] = {}
+
+
+def keep_kernels_in(folder: str | None) -> None:
+    global _folder
+    _folder = folder
+
+
+@contextmanager
+def kernel_cache() -> Iterator[None]:
+    """What compiles in this block is kept in the folder. Blocks may nest, and overlap between threads."""
+    global _num_users
+    with _lock:
+        if not _displaced and _folder is not None and jax.config.jax_compilation_cache_dir is None:
+            ours = {
+                "jax_compilation_cache_dir": _folder,
+                "jax_persistent_cache_min_compile_time_secs": _MIN_COMPILE_SECONDS,
+            }
+            _displaced.update(_swap(ours))
+        _num_users += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _num_users -= 1
+            if _displaced and not _num_users:
+                _swap(_displaced)
+                _displaced.clear()
+
+
+def is_in_use() -> bool:
+    return _num_users > 0
+
+
+@contextmanager
+def settings(values: dict[str, Any]) -> Iterator[None]:
+    """JAX has these settings in the block, and the user's own again after it."""
+    earlier = _swap(values)
+    try:
+        yield
+    finally:
+        _swap(earlier)
+
+
+def _swap(values: dict[str, Any]) -> dict[str, Any]:
+    """Gives the values that the settings had."""
+    earlier = {name: getattr(jax.config, name) for name in values}
+    for name, value in values.items():
+        jax.config.update(name, value)
+    reset_cache()  # JAX would otherwise go on with the folder that it opened first
+    return earlier

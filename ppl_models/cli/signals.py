@@ -1,0 +1,35 @@
+"""Stopping the command the moment that it is asked to.
+
+Python's own handlers wait until the main thread is back from compiling or from another process, and a
+KeyboardInterrupt that lands in an import or a finaliser is lost. A thread that listens for signals has neither fault.
+"""
+
+import os
+import signal
+import socket
+import threading
+from contextlib import suppress
+
+from ppl_models.files import discard_partial_files
+
+_STOPS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+
+
+def stop_at_once() -> None:
+    """From now on a signal ends the process, unless it is one that is ignored, as under nohup."""
+    listener, sender = socket.socketpair()
+    sender.setblocking(False)
+    signal.set_wakeup_fd(sender.detach())
+    for number in _STOPS:
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
+    threading.Thread(target=_listen, args=(listener,), daemon=True).start()
+
+
+def _listen(listener: socket.socket) -> None:
+    while (number := listener.recv(1)[0]) not in _STOPS:
+        pass
+    discard_partial_files()
+    with suppress(OSError):
+        os.write(2, b"\nppl-models: interrupted\n")
+    os._exit(128 + number)
