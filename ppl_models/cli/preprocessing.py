@@ -1,6 +1,8 @@
 """The preprocessing options that the commands share."""
 
 import argparse
+import os
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,12 +21,20 @@ _OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
         "either paper's rules; other options override them",
         {"choices": ("blog-comments", "topic-flow")},
     ),
-    "language": ("language of the stop words and stems (default: english)", {}),
+    "language": ("language of the stop words and stems, such as de (default: recognised from the text)", {}),
     "stop_words": (
         "a UTF-8 file of stop words, or 'none' (default: the language's list)",
         {"metavar": "FILE"},
     ),
-    "stem": ("reduce words to their stems", _FLAG),
+    "more_stop_words": ("stop these words too: a list with commas, or a UTF-8 file", {"metavar": "WORD,..."}),
+    "stem": ("treat the forms of a word as one, under its commonest spelling", _FLAG),
+    "segment": ("find the words of Chinese, Japanese or Thai (default: if they lack spaces)", _FLAG),
+    "phrases": ("make single terms of frequent phrases, such as 'financial aid'", _FLAG),
+    "keep_boilerplate": ("keep bots' messages, repeated texts and placeholders", _FLAG),
+    "drop_authors": (
+        "leave out these authors' messages: a list with commas, or a UTF-8 file",
+        {"metavar": "NAME,..."},
+    ),
     "min_count": ("drop words used fewer times (default: 1, 2 or 5, by the amount of text)", _COUNT),
     "min_messages": ("drop words found in fewer messages", _COUNT),
     "max_share": ("drop words found in a greater share of the messages", {"type": float, "metavar": "SHARE"}),
@@ -46,13 +56,26 @@ def add_preprocessing_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("preprocessing")
     for name, (description, settings) in _OPTIONS.items():
         group.add_argument(f"--{name.replace('_', '-')}", help=description, **settings)
+    group.add_argument(
+        "--phrase-list",
+        metavar="PHRASE,...",
+        help="make single terms of these: a list with commas, or a UTF-8 file",
+    )
 
 
 def preprocessing_options(args: argparse.Namespace) -> dict[str, Any]:
     """The options that were given, as keywords of `Corpus.from_messages`."""
     options = {name: value for name in _OPTIONS if (value := getattr(args, name)) is not None}
     if "stop_words" in options:
-        options["stop_words"] = _read_stop_words(options["stop_words"])
+        options["stop_words"] = [] if args.stop_words == "none" else _words(_read(args.stop_words))
+    if "more_stop_words" in options:
+        options["more_stop_words"] = _words(",".join(_listed(args.more_stop_words)))
+    if "drop_authors" in options:
+        options["drop_authors"] = _listed(args.drop_authors)
+    if args.phrase_list is not None:
+        if args.phrases:
+            raise InputError("give either --phrases, to find phrases, or --phrase-list, to name them.")
+        options["phrases"] = _listed(args.phrase_list)
     return options
 
 
@@ -74,19 +97,26 @@ def preprocessing_counts(frame: "pl.DataFrame", args: argparse.Namespace) -> dic
     from ppl_models.corpus.options import choose_options
 
     keywords = preprocessing_options(args)
-    options = choose_options(keywords.pop("preset", None), keywords)
-    corpus = Corpus(train_on_messages(frame, options, None))
+    choice = choose_options(keywords.pop("preset", None), keywords, split_contractions=True)
+    corpus = Corpus(train_on_messages(frame, choice, None))
     return {f"kept_{name}": size for name, size in corpus.sizes().items()} | corpus.counts
 
 
-def _read_stop_words(name: str) -> list[str]:
-    if name == "none":
-        return []
+def _words(text: str) -> list[str]:
+    return text.replace(",", " ").split()
+
+
+def _listed(given: str) -> list[str]:
+    """The items of a list with commas, or of the file that it names. A mistyped file is no list of one."""
+    is_file = given.lower().endswith((".txt", ".csv")) or os.path.isfile(given)
+    items = re.split("[,\n]", _read(given) if is_file else given)
+    return [item for item in map(str.strip, items) if item]
+
+
+def _read(name: str) -> str:
     try:
-        return Path(name).read_text(encoding="utf-8-sig").replace(",", " ").split()
+        return Path(name).read_text(encoding="utf-8-sig")
     except OSError as error:
-        raise InputError(f"cannot read the stop words in {name}: {error.strerror}.") from error
+        raise InputError(f"cannot read the list in {name}: {error.strerror}.") from error
     except UnicodeDecodeError as error:
-        raise InputError(
-            f"the stop words in {name} are not UTF-8; save the file in that encoding."
-        ) from error
+        raise InputError(f"the list in {name} is not UTF-8; save the file in that encoding.") from error

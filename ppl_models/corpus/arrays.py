@@ -35,6 +35,12 @@ def rank_in_run(starts: Mask) -> np.ndarray:
     return position - np.maximum.accumulate(np.where(starts, position, 0))
 
 
+def spans(starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
+    """The indices from each start to just before its stop, in one array."""
+    sizes = stops - starts
+    return np.repeat(starts - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
+
+
 def renumbering(keep: Mask) -> Ints:
     """The index of each element among those kept; -1 for the others."""
     return np.where(keep, np.cumsum(keep, dtype=np.int32) - 1, -1).astype(np.int32, copy=False)

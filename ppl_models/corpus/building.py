@@ -1,61 +1,111 @@
 """From messages or token lists to the contents of a corpus, for training and for new data."""
 
+import logging
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from ppl_models.corpus import columns, derived, history, threads, vocabulary
+from ppl_models.corpus import boilerplate, columns, derived, detection, history, phrases, threads, vocabulary
 from ppl_models.corpus.arrays import Ints, factorise, renumbering, run_starts
+from ppl_models.corpus.boilerplate import Boilerplate, Reasons
 from ppl_models.corpus.contents import Contents
 from ppl_models.corpus.encoding import Encoding, Splitting
-from ppl_models.corpus.options import Options, Tokenizer
+from ppl_models.corpus.options import Choice, Options, Tokenizer
+from ppl_models.corpus.repeats import Shingles
 from ppl_models.corpus.tokens import (
+    Lexer,
+    Tokenised,
     Tokens,
     given_tokens,
     is_deleted,
     joined,
     message_texts,
-    tokenise,
-    warn_if_unspaced,
 )
 from ppl_models.errors import InputError
 from ppl_models.reading.columns import SCHEMA
 from ppl_models.reading.series import nulls
 
 
-def train_on_messages(table: pl.DataFrame, options: Options, tokenizer: Tokenizer | None) -> Contents:
-    """Apply every rule. The result may be empty."""
+@dataclass(frozen=True, eq=False)
+class Screened:
+    """An ordered table as it was read, its tokens, and the messages that each rule will leave out."""
+
+    table: pl.DataFrame
+    lexer: Lexer
+    found: Tokenised
+    boilerplate: Boilerplate
+    reasons: Reasons
+
+
+def screen(table: pl.DataFrame, choice: Choice, tokenizer: Tokenizer | None) -> Screened:
+    """The first half of training, which the preview of a corpus shares."""
     if tokenizer is not None and not callable(tokenizer):
         raise InputError(f"tokenizer must be a function from text to a list of strings, not {tokenizer!r}.")
-    counts = {"deleted_bodies": int(is_deleted(table).sum())}
+    options = choice.options("english", segment=False)
+    _check_authors(table, options)
+    table, counts = boilerplate.without_placeholders(table, options)
+    counts["deleted_bodies"] = int(is_deleted(table).sum())
     kept = threads.without_deleted(table) if options.drop_deleted else table
     counts["deleted_replies_and_descendants"] = len(table) - len(kept)
     table, counts["posts_above_roots"] = _rooted(kept, options, keep_lone_posts=False)
 
-    tokens, lengths, counts["addresses"] = tokenise(message_texts(table), options, tokenizer)
-    if tokenizer is None:
-        warn_if_unspaced(tokens)
-    keep, dropped = threads.size_rules(table, lengths, options)
+    texts = message_texts(table)
+    lexer = Lexer(detection.settle(choice, texts, tokenizer is not None), tokenizer)
+    found = lexer.tokenise(texts)
+    shingles = Shingles(found.tokens, table, lexer)
+    learnt = boilerplate.learn(table, found, shingles, lexer.options)
+    reasons = boilerplate.reasons(table, shingles, learnt, lexer.options)
+    return Screened(table, lexer, found._replace(counts=counts | found.counts), learnt, reasons)
+
+
+def train_on_messages(table: pl.DataFrame, choice: Choice, tokenizer: Tokenizer | None) -> Contents:
+    """Apply every rule. The result may be empty."""
+    return train_on_screened(screen(table, choice, tokenizer))
+
+
+def train_on_screened(screened: Screened) -> Contents:
+    lexer, options = screened.lexer, screened.lexer.options
+    table, found = boilerplate.leave_out(screened.table, screened.found, screened.reasons, lexer)
+    keep, dropped = threads.size_rules(table, found.lengths, options)
+    tokens, counts = found.tokens.of_messages(keep), found.counts | dropped
     if not keep.all():
-        stays = keep[tokens.message]
         table = table.filter(keep)
-        tokens = Tokens(tokens.id[stays], renumbering(keep)[tokens.message[stays]], tokens.strings)
-    counts |= dropped | {"stop_word_tokens": int(lengths[keep].sum()) - len(tokens)}
-    return _train(table, tokens, options, counts, "built-in" if tokenizer is None else "own", tokenizer)
+        tokens = Tokens(tokens.id, renumbering(keep)[tokens.message], tokens.strings)
+    counts["stop_word_tokens"] = int(found.lengths[keep].sum()) - len(tokens)
+    terms: tuple[str, ...] = ()
+    if options.phrases:
+        stream = lexer.stream(message_texts(table))
+        terms = phrases.chosen(options.phrases, stream, lexer, len(table))
+        tokens, lengths, joins = phrases.with_phrases(stream, lexer, terms, len(table))
+        counts |= {
+            "stop_word_tokens": int(lengths.sum()) - len(tokens),
+            phrases.JOINED: joins[phrases.JOINED],
+        }
+    splitting: Splitting = "built-in" if lexer.tokenizer is None else "own"
+    return _train(table, tokens, lexer, counts, splitting, phrases=terms, boilerplate=screened.boilerplate)
 
 
 def train_on_tokens(documents: Iterable[Iterable[str]]) -> Contents:
     table, tokens = _documents(documents)
-    contents = _train(table, tokens, Options(min_count=1), {}, "spaces", None)
+    contents = _train(table, tokens, Lexer(Options(min_count=1, keep_boilerplate=True)), {}, "spaces")
     return replace(contents, sentence_start=run_starts(contents.message))
 
 
 def encode_messages(encoder: Encoding, table: pl.DataFrame) -> Contents:
-    table, posts = _rooted(table, encoder.options, keep_lone_posts=True)
-    tokens, counts = encoder.tokens(message_texts(table))
-    counts = {"deleted_bodies": int(is_deleted(table).sum()), "posts_above_roots": posts} | counts
+    options, lexer = encoder.options, encoder.lexer()
+    table, counts = boilerplate.without_placeholders(table, options)
+    table, counts["posts_above_roots"] = _rooted(table, options, keep_lone_posts=True)
+    counts["deleted_bodies"] = int(is_deleted(table).sum())
+    found = lexer.tokenise(message_texts(table))
+    reasons = boilerplate.reasons(table, Shingles(found.tokens, table, lexer), encoder.boilerplate, options)
+    table, (tokens, lengths, left_out) = boilerplate.leave_out(table, found, reasons, lexer)
+    counts |= left_out | {"stop_word_tokens": int(lengths.sum()) - len(tokens)}
+    if encoder.phrases:
+        tokens, with_phrases = encoder.tokens(message_texts(table))
+        counts |= {name: with_phrases[name] for name in ("stop_word_tokens", phrases.JOINED)}
     return _encode(encoder, table, tokens, counts)
 
 
@@ -90,6 +140,14 @@ def only_posts(source: Contents, among: np.ndarray | None = None) -> Contents:
     )
 
 
+def _check_authors(table: pl.DataFrame, options: Options) -> None:
+    """Not an error, since the training part of a split may lack an author whom the whole has."""
+    if options.drop_authors and (absent := set(options.drop_authors) - set(table["author"].unique())):
+        logging.getLogger(__name__).warning(
+            "drop_authors: no message is by %s.", ", ".join(map(repr, sorted(absent)))
+        )
+
+
 def _rooted(table: pl.DataFrame, options: Options, keep_lone_posts: bool) -> tuple[pl.DataFrame, int]:
     rooted = threads.comments_as_roots(table, keep_lone_posts) if options.roots == "comments" else table
     return threads.ordered(rooted), len(table) - len(rooted)
@@ -109,12 +167,14 @@ def _documents(documents: Iterable[Iterable[str]]) -> tuple[pl.DataFrame, Tokens
 def _train(
     table: pl.DataFrame,
     tokens: Tokens,
-    options: Options,
+    lexer: Lexer,
     counts: dict[str, int],
     splitting: Splitting,
-    tokenizer: Tokenizer | None,
+    **learnt: Any,
 ) -> Contents:
-    tokens, pruned = vocabulary.prune(tokens, len(table), options)
+    options = lexer.options
+    keys = tokens.strings if splitting == "spaces" else lexer.keys(tokens.strings)
+    tokens, pruned = vocabulary.prune(tokens, keys, len(table), options)
     post = threads.is_post(table)
     in_post = post.take(tokens.message)
     size = len(tokens.strings)
@@ -133,8 +193,9 @@ def _train(
         authors=tuple(names.to_list()),
         num_author_slots=len(names) + table["author"].null_count(),
         columns={"messages": columns.describe(wide), "threads": columns.describe(wide.filter(post))},
-        tokenizer=tokenizer,
+        tokenizer=lexer.tokenizer,
         history=history.History(table.select(history.COLUMNS)),
+        **learnt,
     )
     return _contents(encoder, table, tokens, counts | pruned, _own_slots(codes, len(names)), ())
 

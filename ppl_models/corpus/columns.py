@@ -120,9 +120,13 @@ def _describe(column: pl.Series) -> Statistics:
     fractions = column.dtype.is_float() and np.any(np.modf(np.nan_to_num(value))[0])
     if column.dtype in (pl.Datetime, pl.Duration) or (fractions and column.n_unique() > _MAX_FRACTIONS):
         return Statistics(*_moments(value), None, None)
+    if not column.dtype.is_nested() and column.dtype != pl.Object:
+        column = column.unique()
     labels = _as_labels(column)
     textual = column.dtype == pl.String or column.dtype.is_nested()
-    numeric = not column.dtype.is_nested() and np.all(~np.isnan(value) | labels.is_null().to_numpy())
+    numeric = not column.dtype.is_nested() and np.all(
+        ~np.isnan(_as_numbers(column)) | labels.is_null().to_numpy()
+    )
     mean, sd = _moments(value) if numeric else (None, None)
     levels = None if column.dtype.is_nested() else _levels(labels)
     return Statistics(mean, sd, levels, _levels(_as_items(column)[0]) if textual or not numeric else levels)

@@ -2,8 +2,7 @@
 
 import math
 import re
-import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from typing import Any
@@ -43,7 +42,12 @@ class Options:
 
     language: str = "english"
     stop_words: tuple[str, ...] = ()
+    more_stop_words: tuple[str, ...] = ()
     stem: bool = False
+    segment: bool = False
+    phrases: bool | tuple[str, ...] = False
+    keep_boilerplate: bool = False
+    drop_authors: tuple[str, ...] = ()
     min_count: int | None = None
     min_messages: int = 1
     max_share: float = 1.0
@@ -64,9 +68,15 @@ class Options:
             if not isinstance(value, Integral) or value < lowest:
                 raise InputError(f"{name} must be a whole number of at least {lowest}, not {value!r}.")
             object.__setattr__(self, name, int(value))
-        for name in ("stem", "shared_vocabulary", "drop_deleted"):
+        for name in ("stem", "segment", "keep_boilerplate", "shared_vocabulary", "drop_deleted"):
             if not isinstance(getattr(self, name), bool):
                 raise InputError(f"{name} must be True or False, not {getattr(self, name)!r}.")
+        for name in (
+            "more_stop_words",
+            "drop_authors",
+            *([] if isinstance(self.phrases, bool) else ["phrases"]),
+        ):
+            object.__setattr__(self, name, _strings(name, getattr(self, name)))
         if not (isinstance(self.max_share, Real) and 0 < self.max_share <= 1):
             raise InputError(f"max_share must be above 0 and at most 1, not {self.max_share!r}.")
         days = self.reply_within_days
@@ -79,7 +89,44 @@ class Options:
             raise InputError(f"roots must be 'posts' or 'comments', not {self.roots!r}.")
 
 
-def choose_options(preset: str | None, keywords: dict[str, Any], split_contractions: bool = False) -> Options:
+@dataclass(frozen=True)
+class Choice:
+    """The keywords that a user gave. The text decides the language and the segmenting, unless they do."""
+
+    keywords: Mapping[str, Any]
+    split_contractions: bool
+
+    @property
+    def language(self) -> str | None:
+        given = self.keywords.get("language")
+        return None if given is None else languages.language_name(given)
+
+    @property
+    def takes_stop_list(self) -> bool:
+        """Whether the stop words are those of the language."""
+        return self.keywords.get("stop_words", True) is True
+
+    def options(self, language: str, segment: bool) -> Options:
+        """With these where the user chose none."""
+        language = self.language or language
+        chosen = self.keywords.get("stop_words", True)
+        words = list(_strings("more_stop_words", self.keywords.get("more_stop_words", ())))
+        if chosen is not None and not isinstance(chosen, bool | str):
+            words += _strings("stop_words", chosen, "True, False, a language or a list of strings")
+        if self.split_contractions:
+            # As the built-in tokenizer does: "don't" is "don" and "t", and "Ph.D." is "phd".
+            words += [part for word in words for part in re.split("['’]", word.replace(".", "")) if part]
+        if chosen is True or isinstance(chosen, str):
+            words += languages.stop_list(language if chosen is True else languages.language_name(chosen))
+        settled = {
+            "language": language,
+            "stop_words": tuple(sorted({languages.lower_case(word, language) for word in words})),
+            "segment": segment if self.keywords.get("segment") is None else self.keywords["segment"],
+        }
+        return Options(**{**self.keywords, **settled})
+
+
+def choose_options(preset: str | None, keywords: dict[str, Any], split_contractions: bool = False) -> Choice:
     """The defaults, overridden by the preset, overridden by the keywords."""
     if preset is not None and preset not in PRESETS:
         raise InputError(f"unknown preset {preset!r}; choose from {', '.join(PRESETS)}.")
@@ -88,29 +135,14 @@ def choose_options(preset: str | None, keywords: dict[str, Any], split_contracti
         raise InputError(
             f"unknown preprocessing option {unknown[0]!r}; choose from preset, tokenizer, {', '.join(names)}."
         )
-    chosen = (PRESETS[preset] if preset else {}) | keywords
-    language = languages.language_name(chosen.get("language", "english"))
-    stop_words = _stop_words(chosen.get("stop_words", True), language)
-    if split_contractions and not isinstance(chosen.get("stop_words", True), bool | str):
-        # As the built-in tokenizer does: "don't" is "don" and "t".
-        stop_words = tuple(sorted({part for word in stop_words for part in (word, *re.split("['’]", word))}))
-    chosen.update(language=language, stop_words=stop_words)
-    return Options(**chosen)
+    given = {name: list(value) if isinstance(value, Iterator) else value for name, value in keywords.items()}
+    choice = Choice((PRESETS[preset] if preset else {}) | given, split_contractions)
+    choice.options("english", False)  # A wrong option is refused before any file is read.
+    return choice
 
 
-def _stop_words(choice: Any, language: str) -> tuple[str, ...]:
-    if choice is True:
-        choice = languages.stop_list(language)
-    elif choice is False or choice is None:
-        choice = ()
-    elif isinstance(choice, str):
-        choice = languages.stop_list(languages.language_name(choice))
-    words = list(choice) if isinstance(choice, Iterable) else [choice]
-    if not all(isinstance(word, str) for word in words):
-        raise InputError("stop_words must be True, False, a language or a list of strings.")
-    return tuple(sorted({fold(word) for word in words}))
-
-
-def fold(word: str) -> str:
-    """The form in which words are compared with the stop list."""
-    return unicodedata.normalize("NFKC", word).lower()
+def _strings(name: str, given: Any, expected: str = "a list of strings") -> tuple[str, ...]:
+    strings = tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
+    if not all(isinstance(string, str) for string in strings):
+        raise InputError(f"{name} must be {expected}, not {given!r:.60}.")
+    return tuple(map(str, strings))

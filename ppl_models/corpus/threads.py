@@ -6,7 +6,7 @@ import polars as pl
 from ppl_inference import climb, roots
 from ppl_models.corpus.arrays import Ints, Mask, days, factorise, positions
 from ppl_models.corpus.options import Options
-from ppl_models.corpus.tokens import is_deleted
+from ppl_models.corpus.tokens import is_deleted, is_left_out
 from ppl_models.reading.series import is_blank, nulls
 
 
@@ -64,9 +64,10 @@ def size_rules(table: pl.DataFrame, lengths: np.ndarray, options: Options) -> tu
     """Which messages of an ordered table stay, and how many threads each rule was the first to drop."""
     post = is_post(table)
     thread = thread_of(post)
+    answer = ~post & ~is_left_out(table)
     failing = {
-        "small_threads": np.bincount(thread) < options.min_thread_size,
-        "unanswered_threads": _unanswered(table, post, thread, options.reply_within_days),
+        "small_threads": np.bincount(thread, post | answer) < options.min_thread_size,
+        "unanswered_threads": _unanswered(table, answer, thread, options.reply_within_days),
         "short_post_threads": lengths[post] < options.min_post_words,
         "short_comment_threads": np.bincount(thread, lengths * ~post) < options.min_comment_words,
     }
@@ -78,9 +79,10 @@ def size_rules(table: pl.DataFrame, lengths: np.ndarray, options: Options) -> tu
     return keep[thread], counts | {"messages_in_dropped_threads": int((~keep[thread]).sum())}
 
 
-def _unanswered(table: pl.DataFrame, post: Mask, thread: Ints, limit: float | None) -> Mask:
+def _unanswered(table: pl.DataFrame, answer: Mask, thread: Ints, limit: float | None) -> Mask:
+    post = is_post(table)
     if limit is None:
         return np.zeros(post.sum(), bool)
     time = days(table["created"])
     late = time - time[post][thread] > limit  # False without dates, so an undated reply is in time.
-    return np.bincount(thread, ~post & ~late) == 0
+    return np.bincount(thread, answer & ~late) == 0

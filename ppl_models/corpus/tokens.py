@@ -5,7 +5,6 @@ some thirty pieces for each distinct one, and that is where the speed comes from
 """
 
 import itertools
-import logging
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -16,25 +15,18 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ppl_models.corpus import languages
-from ppl_models.corpus.arrays import Ints, Mask, factorise, grouped, owners, to_numpy
-from ppl_models.corpus.options import Options, Tokenizer, fold
+from ppl_models.corpus import languages, terms
+from ppl_models.corpus.arrays import Ints, Mask, factorise, grouped, owners, renumbering, to_numpy
+from ppl_models.corpus.options import Options, Tokenizer
+from ppl_models.corpus.terms import Edition, Kind
 from ppl_models.errors import InputError
 from ppl_models.reading.records import DELETED, REMOVED
-from ppl_models.reading.series import matching, nulls
+from ppl_models.reading.series import nulls
 
-_WORD = r"\p{L}[\p{L}\p{M}]+"
-_ADDRESS = (
-    r"(?:(?:https?|ftps?|file)://|www\.|mailto:)[^\s)\]>]+"
-    r"|[a-z0-9.-]+\.(?:com|org|net|edu|gov|io)/[^\s)\]>]*"
-    r"|[a-z0-9._+-]+@[a-z0-9-]+\.[a-z0-9.-]+"
-)
-_ENTITY = r"&(?:amp;)*(?:amp|gt|lt|quot|nbsp|#x?[0-9a-f]+);"
-# Soft hyphens, joiners and variation selectors stand inside words without being part of their spelling.
-_INVISIBLE = "[\u00ad\u200c\u200d\u2060\ufe00-\ufe0f]"
+# The text that a corpus's table holds in the place of a bot's message, or of one text posted many times.
+LEFT_OUT = "[left out]"
+
 _SENTENCE_END = r"([.!?…।॥؟][\"'”’)\]*_]*\s|[。！？]|\n\s*\n)"
-# Longer than nearly any word of a script that is written without spaces.
-_CLAUSE = r"[\p{Han}\p{Hiragana}\p{Katakana}]{7}|[\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]{16}"
 _BATCH_BYTES = 8_000_000
 
 
@@ -55,26 +47,172 @@ class Tokens:
         kept = ids >= 0
         return Tokens(ids[kept], self.message[kept], strings)
 
+    def of_messages(self, keep: Mask) -> "Tokens":
+        """Those of the marked messages, which keep their numbers."""
+        if keep.all():
+            return self
+        kept = keep.take(self.message)
+        return Tokens(self.id[kept], self.message[kept], self.strings)
+
 
 class Tokenised(NamedTuple):
-    """Tokens without stop words, each text's length with them, and how many addresses were left out."""
+    """Tokens without stop words, each text's length with them, and counts of what is no word at all."""
 
     tokens: Tokens
     lengths: np.ndarray
+    counts: dict[str, int]
+
+
+class Stream(NamedTuple):
+    """All terms of some texts, stop words and punctuation included, with the `Kind` of each string."""
+
+    tokens: Tokens
+    kinds: np.ndarray
     addresses: int
+
+    def content(self, num_texts: int) -> Tokenised:
+        kind = self.kinds.take(self.tokens.id)
+        lengths = np.bincount(self.tokens.message[kind <= Kind.STOP_WORD], minlength=num_texts)
+        counts = _counts(self.addresses, np.bincount(kind, minlength=len(Kind)))
+        return Tokenised(_content_words(self.tokens, self.kinds), lengths, counts)
+
+
+@dataclass(frozen=True)
+class Lexer:
+    """Turns texts into tokens as they are spelt, and tells which spellings are one word."""
+
+    options: Options
+    tokenizer: Tokenizer | None = None
+    edition: Edition = Edition.TERMS
+
+    def tokenise(self, texts: pl.Series) -> Tokenised:
+        if self.tokenizer is not None or texts.is_empty():
+            found = self.stream(texts).content(len(texts))
+        else:
+            found = self._built_in(texts, everything=False)[0]
+        if self.edition is Edition.LETTERS and self.options.stem:
+            index: dict[str, int] = {}
+            codes = [index.setdefault(stem, len(index)) for stem in self._stems(found.tokens.strings)]
+            found = found._replace(tokens=found.tokens.recoded(np.array(codes, np.int32), list(index)))
+        return found
+
+    def stream(self, texts: pl.Series) -> Stream:
+        if self.tokenizer is not None or texts.is_empty():
+            documents = (self.tokenizer(text) if text and self.tokenizer else () for text in texts)
+            tokens = given_tokens(documents, "the tokenizer's result for message")
+            return Stream(
+                tokens, self._with_stop_words(tokens.strings, np.zeros(len(tokens.strings), np.int8)), 0
+            )
+        # The end of a title or of a paragraph is punctuation too.
+        found, kinds = self._built_in(texts.str.replace_all(r"\n\s*\n", " . "), everything=True)
+        return Stream(found.tokens, kinds, found.counts["addresses"])
+
+    def keys(self, words: Sequence[str]) -> list[str]:
+        """What each word or phrase shares with its other spellings and, under stemming, with its other forms."""
+        if self.edition is Edition.LETTERS:
+            return list(words)
+        fold = languages.folded if self.tokenizer is None else languages.without_vowel_marks
+        return [
+            word if word.isascii() else fold(word)
+            for word in (self._stems(words) if self.options.stem else words)
+        ]
+
+    def _stems(self, words: Sequence[str]) -> list[str]:
+        stem = languages.stemmer(self.options.language).stemWord
+        if self.edition is Edition.LETTERS:
+            return [stem(word) or word for word in words]
+        return [" ".join([stem(part) or part for part in word.split(" ")]) for word in words]
+
+    def _with_stop_words(self, strings: list[str], kinds: np.ndarray) -> np.ndarray:
+        options = self.options
+        if self.edition is Edition.LETTERS:
+            stop_words = frozenset(options.stop_words)
+            stopped = [languages.lower_case(word, "english") in stop_words for word in strings]
+        else:
+            stop_words = languages.folded_stop_words(options.stop_words)
+            if self.tokenizer is not None:
+                strings = [languages.lower_case(word, options.language) for word in strings]
+            stopped = [(word if word.isascii() else languages.folded(word)) in stop_words for word in strings]
+        kinds[np.array(stopped, bool) & (kinds == Kind.WORD)] = Kind.STOP_WORD
+        return kinds
+
+    def _terms(self, pieces: pl.Series, punctuation: bool) -> tuple[Tokens, np.ndarray, np.ndarray]:
+        """The terms of each piece, the kind of each distinct term, and how many addresses each piece holds."""
+        language, segment = self.options.language, self.options.segment
+        pieces, addresses = terms.without_addresses(terms.normalised(pieces, language, self.edition), segment)
+        lists = terms.terms_in(terms.segmented(pieces) if segment else pieces, self.edition, punctuation)
+        found, piece = _flatten(lists)
+        ids, distinct = factorise(found)
+        strings, kinds = terms.classified(distinct, language)
+        return Tokens(ids, piece, strings), self._with_stop_words(strings, kinds), addresses
+
+    def _built_in(self, texts: pl.Series, everything: bool) -> tuple[Tokenised, np.ndarray]:
+        batches = _batches(texts)
+        if len(batches) == 1:
+            return self._in_batches(batches, everything, map)
+        with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+            return self._in_batches(batches, everything, pool.map)
+
+    def _in_batches(
+        self, batches: list[pl.Series], everything: bool, each: Callable[..., Any]
+    ) -> tuple[Tokenised, np.ndarray]:
+        chunks, offsets = zip(*each(_split_at_spaces, batches))
+        # Only the batches' dictionaries are merged: `unify_dictionaries` would copy every index as well.
+        codes, pieces = factorise(
+            pl.concat([pl.Series(chunk.dictionary, dtype=pl.String) for chunk in chunks])
+        )
+        merged = np.split(codes, np.cumsum([len(chunk.dictionary) for chunk in chunks[:-1]], dtype=int))
+        found, kinds, addresses = self._terms(pieces, punctuation=everything)
+        kind, size = kinds.take(found.id), len(addresses)
+        word_sizes = np.bincount(found.message[kind <= Kind.STOP_WORD], minlength=size).astype(np.int32)
+        words = found if everything else _content_words(found, kinds)
+        sizes = np.bincount(words.message, minlength=size).astype(np.int32)
+        first = np.cumsum(sizes, dtype=np.int32) - sizes
+
+        def expand(
+            chunk: pa.DictionaryArray, codes: Ints, edges: Ints
+        ) -> tuple[Ints, Ints, Ints, np.ndarray]:
+            """Replace each piece by its words."""
+            local = to_numpy(chunk.indices).astype(np.intp)
+            lengths = np.diff(_running_total(word_sizes.take(codes).take(local))[edges])
+            filled = np.flatnonzero((sizes.take(codes) > 0).take(local))  # Most pieces are stop words.
+            piece = codes.astype(np.intp).take(local.take(filled))
+            size = sizes.take(piece)
+            before = _running_total(size)
+            source = np.repeat(first.take(piece) - before[:-1], size) + np.arange(before[-1], dtype=np.int32)
+            kept = np.diff(before[np.searchsorted(filled, edges)])
+            return words.id.take(source), kept, lengths, np.bincount(local, minlength=len(codes))
+
+        ids, kept, lengths, uses = zip(*each(expand, chunks, merged, offsets))
+        del chunks
+        frequency = np.bincount(codes, np.concatenate(uses), size)
+        counts = _counts(
+            (frequency * addresses).sum(), np.bincount(kind, frequency.take(found.message), len(Kind))
+        )
+        tokens = Tokens(np.concatenate(ids), owners(np.concatenate(kept)), words.strings)
+        return Tokenised(tokens, np.concatenate(lengths), counts), kinds
 
 
 def is_deleted(table: pl.DataFrame) -> Mask:
     return ((table["text"] == DELETED) | (table["text"] == REMOVED)).to_numpy().astype(bool)
 
 
+def is_left_out(table: pl.DataFrame) -> Mask:
+    return table["text"].eq_missing(LEFT_OUT).to_numpy()
+
+
+def has_title(table: pl.DataFrame) -> Mask:
+    """Only a post's counts, since a reply's repeats it."""
+    return nulls(table["parent_id"]) & ~nulls(table["title"])
+
+
 def message_texts(table: pl.DataFrame) -> pl.Series:
-    """What each message says: a post's title, then its text unless that was deleted."""
+    """What each message says: a post's title, then its text unless that was deleted or left out."""
     # Scattering shares the bytes of all other texts, where a when/then over the column copies them.
     texts = table["text"].clone()
-    if len(empty := np.flatnonzero(is_deleted(table) | nulls(texts))):
+    if len(empty := np.flatnonzero(is_deleted(table) | is_left_out(table) | nulls(texts))):
         texts.scatter(empty, "")
-    if len(titled := np.flatnonzero(nulls(table["parent_id"]) & ~nulls(table["title"]))):
+    if len(titled := np.flatnonzero(has_title(table))):
         texts.scatter(titled, table["title"][titled] + "\n\n" + texts[titled])
     return texts
 
@@ -84,28 +222,6 @@ def split_sentences(texts: pl.Series) -> tuple[pl.Series, Ints]:
     separator = "\x1e"
     marked = texts.str.replace_all(separator, "\x1f").str.replace_all(_SENTENCE_END, "${1}" + separator)
     return _flatten(marked.str.split(separator))
-
-
-def tokenise(texts: pl.Series, options: Options, tokenizer: Tokenizer | None) -> Tokenised:
-    if tokenizer is not None or texts.is_empty():
-        documents = (tokenizer(text) if text and tokenizer else () for text in texts)
-        found = given_tokens(documents, "the tokenizer's result for message")
-        return Tokenised(_content_words(found, options), np.bincount(found.message, minlength=len(texts)), 0)
-    batches = _batches(texts)
-    if len(batches) == 1:
-        return _built_in_tokens(batches, options, map)
-    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
-        return _built_in_tokens(batches, options, pool.map)
-
-
-def warn_if_unspaced(tokens: Tokens) -> None:
-    clauses = matching(pl.Series(tokens.strings, dtype=pl.String), _CLAUSE)
-    if 5 * len(clauses) > len(tokens.strings):
-        logging.getLogger(__name__).warning(
-            "this text has no spaces between its words, so whole clauses such as %r count as words. "
-            "Pass tokenizer= to Corpus.from_messages, or put spaces between the words first.",
-            tokens.strings[clauses[0]][:20],
-        )
 
 
 def given_tokens(documents: Iterable[Iterable[str]], what: str = "document") -> Tokens:
@@ -125,54 +241,22 @@ def given_tokens(documents: Iterable[Iterable[str]], what: str = "document") -> 
     return Tokens(ids, owners(np.array([len(row) for row in rows], int)), [str(word) for word in index])
 
 
-def _content_words(tokens: Tokens, options: Options) -> Tokens:
-    """Without stop words, and stemmed if the options say so."""
-    stop_words = frozenset(options.stop_words)
-    kept = [number for number, word in enumerate(tokens.strings) if fold(word) not in stop_words]
-    forms = [tokens.strings[number] for number in kept]
-    if options.stem:
-        stems = languages.stemmer(options.language).stemWords(forms)
-        forms = [stem or form for stem, form in zip(stems, forms)]
-    index: dict[str, int] = {}
-    codes = np.full(len(tokens.strings), -1, np.int32)
-    codes[kept] = [index.setdefault(form, len(index)) for form in forms]
-    return tokens.recoded(codes, list(index))
-
-
 def joined(ids: Ints, message: Ints, strings: Sequence[str], size: int) -> pl.Series:
     """The text of each of `size` messages: its words with spaces between."""
     return grouped(pl.Series(strings, dtype=pl.String)[ids], message, size).list.join(" ")
 
 
-def _built_in_tokens(batches: list[pl.Series], options: Options, each: Callable[..., Any]) -> Tokenised:
-    chunks, offsets = zip(*each(_split_at_spaces, batches))
-    # Only the batches' dictionaries are merged: `unify_dictionaries` would copy every index as well.
-    codes, pieces = factorise(pl.concat([pl.Series(chunk.dictionary, dtype=pl.String) for chunk in chunks]))
-    merged = np.split(codes, np.cumsum([len(chunk.dictionary) for chunk in chunks[:-1]], dtype=int))
-    found, addresses = _find_words(pieces, options.language)
-    found_sizes = np.bincount(found.message, minlength=len(addresses)).astype(np.int32)
-    words = _content_words(found, options)
-    sizes = np.bincount(words.message, minlength=len(addresses)).astype(np.int32)
-    first = np.cumsum(sizes, dtype=np.int32) - sizes
+def _content_words(tokens: Tokens, kinds: np.ndarray) -> Tokens:
+    keep = kinds == Kind.WORD
+    return tokens.recoded(renumbering(keep), list(itertools.compress(tokens.strings, keep.tolist())))
 
-    def expand(chunk: pa.DictionaryArray, codes: Ints, edges: Ints) -> tuple[Ints, Ints, Ints, int]:
-        """Replace each piece by its words."""
-        piece = codes.astype(np.intp).take(to_numpy(chunk.indices))
-        size = sizes[piece]
-        before = _running_total(size)
-        source = np.repeat(first[piece] - before[:-1], size) + np.arange(before[-1], dtype=np.int32)
-        found_before = _running_total(found_sizes[piece])
-        return (
-            words.id.take(source),
-            np.diff(before[edges]),
-            np.diff(found_before[edges]),
-            addresses[piece].sum(),
-        )
 
-    ids, kept, lengths, dropped = zip(*each(expand, chunks, merged, offsets))
-    del chunks
-    tokens = Tokens(np.concatenate(ids), owners(np.concatenate(kept)), words.strings)
-    return Tokenised(tokens, np.concatenate(lengths), int(sum(dropped)))
+def _counts(addresses: int, of_kind: np.ndarray) -> dict[str, int]:
+    return {
+        "addresses": int(addresses),
+        "number_tokens": int(of_kind[Kind.NUMBER]),
+        "single_letter_tokens": int(of_kind[Kind.SINGLE_LETTER]),
+    }
 
 
 def _running_total(sizes: Ints) -> Ints:
@@ -190,27 +274,6 @@ def _batches(texts: pl.Series) -> list[pl.Series]:
 def _split_at_spaces(texts: pl.Series) -> tuple[pa.DictionaryArray, np.ndarray]:
     pieces = pc.ascii_split_whitespace(texts.rechunk().to_arrow())
     return pc.dictionary_encode(pieces.flatten()), to_numpy(pieces.offsets)
-
-
-def _find_words(pieces: pl.Series, language: str) -> tuple[Tokens, np.ndarray]:
-    """The words in each piece, and how many addresses it holds."""
-    foreign = matching(pieces, r"[^\x00-\x7f]")
-    if len(foreign):
-        pieces = pieces.scatter(
-            foreign, pieces[foreign].str.replace_all(_INVISIBLE, "").str.normalize("NFKC")
-        )
-    if language == "turkish":
-        pieces = pieces.str.replace_many({"I": "ı", "İ": "i"})
-    pieces = pieces.str.to_lowercase()
-    addresses = np.zeros(len(pieces), np.int32)
-    marked = matching(pieces, r"[/@&]|www\.|mailto:")
-    if len(marked):
-        suspects = pieces[marked]
-        addresses[marked] = suspects.str.count_matches(_ADDRESS).to_numpy()
-        pieces = pieces.scatter(marked, suspects.str.replace_all(f"{_ADDRESS}|{_ENTITY}", " "))
-    words, piece = _flatten(pieces.str.extract_all(_WORD))
-    ids, distinct = factorise(words)
-    return Tokens(ids, piece, distinct.to_list()), addresses
 
 
 def _flatten(lists: pl.Series) -> tuple[pl.Series, Ints]:

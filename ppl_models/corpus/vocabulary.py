@@ -3,15 +3,23 @@
 import numpy as np
 import polars as pl
 
-from ppl_models.corpus.arrays import Ints, Mask, run_starts
+from ppl_models.corpus.arrays import Ints, Mask, factorise, run_starts
 from ppl_models.corpus.options import Options
 from ppl_models.corpus.tokens import Tokens
 
 
-def prune(tokens: Tokens, num_messages: int, options: Options) -> tuple[Tokens, dict[str, int]]:
-    """The tokens that stay, numbered from the most frequent word down, and what each rule dropped."""
-    frequency = np.bincount(tokens.id, minlength=len(tokens.strings))
-    order = np.lexsort((pl.Series(tokens.strings, dtype=pl.String).rank().to_numpy(), -frequency))
+def prune(
+    tokens: Tokens, keys: list[str], num_messages: int, options: Options
+) -> tuple[Tokens, dict[str, int]]:
+    """The tokens that stay, numbered from the most frequent word down, and what each rule dropped.
+
+    Strings with one key are one word, which takes the commonest of them as its spelling.
+    """
+    uses = np.bincount(tokens.id, minlength=len(tokens.strings))
+    alphabetical = pl.Series(tokens.strings, dtype=pl.String).rank().to_numpy()
+    word_of = _commonest_spellings(keys, uses, alphabetical)
+    frequency = np.bincount(word_of, uses, len(uses)).astype(np.int64)
+    order = np.lexsort((alphabetical, -frequency))
     keep = frequency > 0
     counts = {}
 
@@ -23,7 +31,7 @@ def prune(tokens: Tokens, num_messages: int, options: Options) -> tuple[Tokens, 
     rare = frequency < _min_count(len(tokens), options)
     common = np.zeros_like(rare)
     if options.min_messages > 1 or options.max_share < 1:
-        spread = _messages_per_word(tokens)
+        spread = messages_per_word(tokens.recoded(word_of, tokens.strings))
         rare |= spread < options.min_messages
         common = spread > options.max_share * num_messages
     drop("rare", rare)
@@ -36,7 +44,7 @@ def prune(tokens: Tokens, num_messages: int, options: Options) -> tuple[Tokens, 
     chosen = order[keep[order]]
     codes = np.full(len(keep), -1, np.int32)
     codes[chosen] = np.arange(len(chosen))
-    return tokens.recoded(codes, [tokens.strings[word] for word in chosen.tolist()]), counts
+    return tokens.recoded(codes[word_of], [tokens.strings[word] for word in chosen.tolist()]), counts
 
 
 def field_vocabulary(ids: Ints, vocab_size: int, options: Options) -> tuple[Ints, int]:
@@ -48,12 +56,23 @@ def field_vocabulary(ids: Ints, vocab_size: int, options: Options) -> tuple[Ints
     return np.flatnonzero(keep).astype(np.int32), int(frequency[~keep].sum())
 
 
+def _commonest_spellings(keys: list[str], uses: np.ndarray, alphabetical: np.ndarray) -> Ints:
+    """For each string, the most used one that has its key."""
+    key, distinct = factorise(pl.Series(keys, dtype=pl.String))
+    best, shared = np.empty(len(distinct), np.int32), np.flatnonzero(np.bincount(key)[key] > 1)
+    best[key] = np.arange(len(key))
+    ranked = shared[np.lexsort((alphabetical[shared], -uses[shared], key[shared]))]
+    first = ranked[run_starts(key[ranked])]
+    best[key[first]] = first
+    return best[key]
+
+
 def _min_count(num_tokens: int, options: Options) -> int:
     if options.min_count is not None:
         return options.min_count
     return 1 if num_tokens < 10_000 else 2 if num_tokens < 200_000 else 5
 
 
-def _messages_per_word(tokens: Tokens) -> np.ndarray:
+def messages_per_word(tokens: Tokens) -> np.ndarray:
     pairs = np.sort(tokens.message.astype(np.int64) << 32 | tokens.id)
     return np.bincount(pairs[run_starts(pairs)] & 0xFFFFFFFF, minlength=len(tokens.strings))

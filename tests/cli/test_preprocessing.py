@@ -22,7 +22,7 @@ def parse(*argv):
 
 
 def test_every_option_has_a_flag_and_only_those_given_override_a_preset():
-    assert set(vars(parse())) == {"preset", *(field.name for field in fields(Options))}
+    assert set(vars(parse())) == {"preset", "phrase_list", *(field.name for field in fields(Options))}
     for preset in PRESETS:
         assert preprocessing_options(parse("--preset", preset, "--no-stem")) == {
             "preset": preset,

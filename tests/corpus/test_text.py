@@ -23,14 +23,18 @@ def words_of(text, **options):
         ("Yeah I would just really like to get help with work, system and bill", {}, "help work system bill"),
         ("Ja, die Straße gibt es schon mal", {"language": "de"}, "straße"),
         ("Это ещё очень хорошая ёлка", {"language": "ru"}, "хорошая ёлка"),
-        ("लड़कियों और लड़की", {"language": "hi", "stem": True}, "लड़क लड़क"),
+        ("लड़कियों और लड़की", {"language": "hi", "stem": True}, "लड़कियों लड़कियों"),
         ("see https://a.example/cats?x=dogs or www.fish.example, read example.com/birds", {}, "read"),
         ("ＣＡＴＳ ﬁsh cafe\u0301 hy\u00adphen cats\u00a0dogs", {}, "cats fish café hyphen cats dogs"),
         ("Die Häuser und das Haus", {"language": "de", "stem": True}, "haus haus"),
-        ("Книги и КНИГА", {"language": "Russian", "stem": True}, "книг книг"),
+        ("Книги и КНИГА", {"language": "Russian", "stem": True}, "книга книга"),
         ("यह हिन्दी की किताब है।", {"language": "hi"}, "हिन्दी किताब"),
         ("IŞIK İzmir", {"language": "tr"}, "ışık izmir"),
-        ("the running cats", {"stop_words": False, "stem": True}, "the run cat"),
+        (
+            "the running cats run runs runs",
+            {"stop_words": False, "stem": True},
+            "the runs cats runs runs runs",
+        ),
         ("the running cats", {"stop_words": ["CATS"]}, "the running"),
         ("we'll see cats don’t", {"stop_words": ["we'll", "don't"]}, "see cats"),
         ("猫和狗", {"tokenizer": list, "stop_words": ["和"]}, "猫 狗"),
@@ -73,8 +77,8 @@ def test_stop_lists_hold_function_words_and_no_subjects(language, stopped, subje
 def test_batches_agree_with_a_plain_regular_expression(monkeypatch):
     monkeypatch.setattr(tokens, "_BATCH_BYTES", 50)
     rng = np.random.default_rng(0)
-    texts = ["".join(rng.choice(list("abCéß  \n-.1"), rng.integers(0, 40))) for _ in range(200)]
-    found = tokens.tokenise(pl.Series(texts), Options(), None).tokens
+    texts = ["".join(rng.choice(list("abCéß  \n,!"), rng.integers(0, 40))) for _ in range(200)]
+    found = tokens.Lexer(Options()).tokenise(pl.Series(texts)).tokens
     expected = [(n, word) for n, text in enumerate(texts) for word in re.findall("[abcéß]{2,}", text.lower())]
     assert [(n, found.strings[word]) for n, word in zip(found.message, found.id)] == expected
 
@@ -107,7 +111,8 @@ def test_rare_words_go_by_default_only_from_a_larger_corpus():
     ("text", "options", "complaint"),
     [
         ("the and", {}, "no words are left.*stop word tokens: 2"),
-        ("1 2 3", {}, "no words were found"),
+        ("1 2 3", {}, "number tokens: 3"),
+        ("?!", {}, "no words were found"),
         ("cats", {"preset": "topic-flow"}, "small threads: 1"),
         ("cats", {"preset": "nope"}, "blog-comments"),
         ("cats", {"min_df": 2}, "unknown preprocessing option 'min_df'"),
@@ -116,7 +121,7 @@ def test_rare_words_go_by_default_only_from_a_larger_corpus():
         ("cats", {"stem": "no"}, "True or False"),
         ("cats", {"roots": "leaves"}, "roots"),
         ("cats", {"language": "elvish"}, "unknown language"),
-        ("cats", {"language": "finnish"}, "no stop list"),
+        ("cats", {"language": "tamil"}, "no stop list"),
         ("cats", {"language": "zh", "stem": True}, "no stemmer"),
         ("cats", {"tokenizer": str.lower}, "list of strings"),
     ],
@@ -142,10 +147,3 @@ def test_making_a_corpus_does_not_import_jax():
         "Corpus.from_messages(polars.DataFrame({'text': ['cats']})); sys.exit('jax' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
-
-
-def test_text_without_spaces_is_pointed_out(caplog):
-    words_of("今天 天气 很好")
-    assert not caplog.text
-    words_of("今天的天气真的非常好")
-    assert "tokenizer=" in caplog.text

@@ -102,7 +102,7 @@ def test_topic_flow_preset_drops_deleted_branches_and_then_small_threads():
     corpus = Corpus.from_messages(pets(), preset="topic-flow", min_messages=1)
     assert corpus.message_ids == list("qdef")
     assert (corpus.counts["deleted_replies_and_descendants"], corpus.counts["small_threads"]) == (2, 1)
-    assert spelled(corpus.words) == ["fish", "tank", "tank", "leak", "fish", "cat"]
+    assert spelled(corpus.words) == ["fish", "tanks", "tanks", "leak", "fish", "cats"]
 
 
 def test_blog_preset():

@@ -1,0 +1,132 @@
+"""Recognising a corpus's language, and whether it has spaces between words, from a sample of its texts."""
+
+import logging
+import re
+from collections import Counter
+
+import numpy as np
+import polars as pl
+
+from ppl_models.corpus import languages
+from ppl_models.corpus.options import Choice, Options
+from ppl_models.corpus.terms import HAN, HIRAGANA, KATAKANA, LAO_KHMER_BURMESE, THAI
+from ppl_models.corpus.tokens import Lexer
+from ppl_models.errors import InputError
+
+SAMPLE_TEXTS = 400
+SAMPLE_CHARACTERS = 300
+# Stop lists cover a fifth to a half of the prose of their own language, and little of any other.
+MIN_STOP_SHARE = 0.12
+# With this share, no other list can cover twice as much.
+_SURE_STOP_SHARE = 0.35
+
+_UNSPACED = f"[{HAN}{HIRAGANA}{THAI}{LAO_KHMER_BURMESE}]"
+# Longer than nearly any word of those scripts.
+_CLAUSE = f"[{HAN}{HIRAGANA}]{{5,}}|[{THAI}{LAO_KHMER_BURMESE}]{{14,}}"
+_LATIN = re.compile("[a-z\u00c0-\u024f\u1e00-\u1eff]")
+
+
+def settle(choice: Choice, texts: pl.Series, own_tokenizer: bool) -> Options:
+    """The options for these texts. A stop list that would plainly miss their function words is refused."""
+    sample = _sample(texts)
+    segment = not own_tokenizer and _is_unspaced(sample)
+    expected = choice.language or "english"
+    if choice.language and not choice.takes_stop_list:
+        return choice.options(expected, segment)
+    words = _words(sample)
+    found = _by_script(sample) or _by_stop_words(words, expected)
+    if choice.language and found != expected:
+        raise InputError(
+            f"the text is in {found.title()}, not {expected.title()}, so its stop words would fill the topics. "
+            f"Pass --language {languages.CODES[found]} (language={languages.CODES[found]!r}), "
+            "or your own stop words."
+        )
+    if choice.takes_stop_list and (missed := _function_words_left(sample, words, found)):
+        raise InputError(
+            f"the text is in no language that has a stop list here, so {', '.join(missed)} and the like would "
+            "fill the topics. Pass your own with --stop-words FILE (stop_words=[...]), or --stop-words none "
+            "(stop_words=False) to keep them."
+        )
+    if found != expected and choice.takes_stop_list:
+        logging.getLogger(__name__).warning(
+            "the text is read as %s, with its stop words; --language %s says so, or chooses another language.",
+            found.title(),
+            languages.CODES[found],
+        )
+    return choice.options(found, segment)
+
+
+def _sample(texts: pl.Series) -> pl.Series:
+    """Distinct texts, since a bot may write in another language than the people."""
+    rows = np.arange(len(texts))
+    if len(rows) > SAMPLE_TEXTS:  # Evenly spaced rows could fall in step with the threads.
+        rows = np.sort(np.random.default_rng(0).choice(len(rows), SAMPLE_TEXTS, replace=False))
+    length = SAMPLE_CHARACTERS * min(SAMPLE_TEXTS // max(len(rows), 1), 20)
+    return texts[rows].str.slice(0, length).unique(maintain_order=True)
+
+
+def _characters(sample: pl.Series, pattern: str) -> int:
+    return int(sample.str.extract_all(pattern).list.join("").str.len_chars().sum())
+
+
+def _is_unspaced(sample: pl.Series) -> bool:
+    """A few quoted sentences in another script do not make it so."""
+    clauses = _characters(sample, _CLAUSE)
+    return 4 * clauses > _characters(sample, f"{_UNSPACED}+") and 20 * clauses > _characters(
+        sample, r"\p{L}+"
+    )
+
+
+def _by_script(sample: pl.Series) -> str | None:
+    """The languages whose words cannot be counted before they are segmented."""
+    han, kana, thai = (_characters(sample, f"[{script}]+") for script in (HAN, HIRAGANA + KATAKANA, THAI))
+    letters = _characters(sample, r"\p{L}+")
+    if 2 * thai > letters:
+        return "thai"
+    # One of these characters says about as much as three letters.
+    if 4 * (han + kana) > letters:
+        return "japanese" if 10 * kana > han else "chinese"
+    return None
+
+
+def _words(sample: pl.Series) -> Counter[str]:
+    tokens = Lexer(Options()).tokenise(sample).tokens
+    words: Counter[str] = Counter()
+    for word, count in zip(tokens.strings, np.bincount(tokens.id).tolist()):
+        words[languages.folded(word)] += count
+    return words
+
+
+def _stopped(words: Counter[str], language: str) -> Counter[str]:
+    stop_words = languages.folded_stop_words(languages.stop_list(language))
+    return Counter({word: words[word] for word in stop_words & words.keys()})
+
+
+def _by_stop_words(words: Counter[str], expected: str) -> str:
+    """`expected`, unless another language's list plainly covers more."""
+    covered = _stopped(words, expected).total()
+    if covered >= _SURE_STOP_SHARE * words.total():
+        return expected
+    best = max(languages.CODES, key=lambda language: _stopped(words, language).total())
+    hits = _stopped(words, best)
+    if hits.total() < max(2 * covered, 1):
+        return expected
+    if not any(map(_LATIN.match, hits)):
+        foreign = sum(count for word, count in words.items() if not _LATIN.match(word))
+        return best if 2 * foreign > words.total() else expected
+    # Many languages share the Latin letters, and any two of those are a word in one of them.
+    several = len(hits) >= 4 and sum(len(word) > 2 for word in hits) >= 2
+    return best if several and hits.total() >= MIN_STOP_SHARE * words.total() else expected
+
+
+def _function_words_left(sample: pl.Series, words: Counter[str], language: str) -> list[str]:
+    """The sign of a language without a list: prose, most of whose commonest words are short and not stopped."""
+    is_prose = len(words) >= 100 and 5 * sample.str.contains(r"\w[,،] \w|।").sum() >= len(sample)
+    if not is_prose or language in ("chinese", "japanese", "thai", "korean", "vietnamese"):
+        return []
+    stopped = _stopped(words, language)
+    commonest = [word for word, _ in words.most_common(20)]
+    short = [word for word in commonest if len(word) <= 4 and not re.search(r"\d", word)]
+    missed = [word for word in short if word not in stopped]
+    plain = len(missed) >= 10 and sum(len(word) <= 3 for word in missed) >= 6
+    return missed[:5] if plain else []

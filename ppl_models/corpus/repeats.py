@@ -1,0 +1,228 @@
+"""Finding the texts that are posted again and again, whole or as a template with a name filled in.
+
+Texts are compared by their shingles: the hashes of each three content words in a row (Broder 1997, "On the
+Resemblance and Containment of Documents").
+"""
+
+import zlib
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from ppl_models.corpus.arrays import Ints, Mask, run_starts, spans
+from ppl_models.corpus.tokens import Lexer, Tokens, has_title
+
+SHINGLE = 3
+MIN_COPIES = 5
+# People say the same few words by chance, so a text of under twice the least length needs more copies.
+MIN_SHORT_COPIES = 10
+# A copy has at most this many words of its own, or a tenth of its words.
+MAX_OWN_WORDS = 4
+# More words than a name before the repeated part make that a signature under a person's own message.
+MAX_LEADING_WORDS = 2
+# The share of a group's messages that hold its template, and of a bot's that are copies.
+NEARLY_ALL = 0.8
+# A text of more authors than this is the site's notice or a chain letter, and makes none of them a bot.
+FEW_AUTHORS = 3
+
+_MULTIPLIER = np.uint32(0x9E3779B1)
+_FILTER_SHIFT = np.uint32(12)
+
+
+@dataclass(frozen=True, eq=False)
+class Shingles:
+    """`hashes[i]` is that of the shingle that starts at token i, if that lies within one message."""
+
+    tokens: Tokens
+    table: pl.DataFrame
+    lexer: Lexer
+
+    @property
+    def num_messages(self) -> int:
+        return len(self.table)
+
+    @cached_property
+    def words(self) -> np.ndarray:
+        """A hash of each token's word, which is the same in any corpus."""
+        hashes = np.array([zlib.crc32(word.encode()) for word in self.tokens.strings], np.uint32)
+        return hashes.take(self.tokens.id)
+
+    @cached_property
+    def hashes(self) -> np.ndarray:
+        hashes = self.words * _MULTIPLIER
+        for offset in range(1, SHINGLE):
+            hashes[:-offset] += self.words[offset:]
+            hashes *= _MULTIPLIER
+        return hashes
+
+    @cached_property
+    def edges(self) -> np.ndarray:
+        return np.searchsorted(self.tokens.message, np.arange(self.num_messages + 1, dtype=np.int32))
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        return np.diff(self.edges)
+
+    @cached_property
+    def bags(self) -> np.ndarray:
+        """A hash of each message's words, in any order."""
+        bags, filled = np.zeros(self.num_messages, np.uint32), self.sizes > 0
+        bags[filled] = np.add.reduceat(self.words, self.edges[:-1][filled], dtype=np.uint32)
+        return bags
+
+    def starts_of(self, wanted: np.ndarray) -> np.ndarray:
+        """The tokens at which one of these shingles starts. `wanted` is sorted."""
+        if not len(wanted):
+            return np.zeros(0, np.intp)
+        # A table of leading bits, small enough for the processor's cache, rules out nearly every token.
+        possible = np.zeros(2**32 >> int(_FILTER_SHIFT), bool)
+        possible[wanted >> _FILTER_SHIFT] = True
+        starts = np.flatnonzero(possible.take(self.hashes >> _FILTER_SHIFT))
+        starts = starts[pl.Series(self.hashes[starts]).is_in(pl.Series(wanted).implode()).to_numpy()]
+        return starts[starts + SHINGLE <= self.edges[self.tokens.message[starts] + 1]]
+
+    def covered(self, starts: np.ndarray) -> np.ndarray:
+        """How many tokens of each message lie in the shingles that begin at `starts`."""
+        fresh = np.minimum(np.diff(starts, prepend=-SHINGLE), SHINGLE)
+        return np.bincount(self.tokens.message[starts], fresh, self.num_messages).astype(np.int64)
+
+    def title_sizes(self, among: Mask) -> np.ndarray:
+        """How many tokens of each of these messages are its title's; 0 for the others."""
+        sizes = np.zeros(self.num_messages, np.int64)
+        if len(rows := np.flatnonzero(among & has_title(self.table))):
+            in_title = self.lexer.tokenise(self.table["title"][rows]).tokens.message
+            sizes[rows] = np.bincount(in_title, minlength=len(rows))
+        return sizes
+
+    def copies(self, passages: np.ndarray, min_words: int) -> tuple[Mask, Mask]:
+        """The messages whose text holds little besides these shingles, and those with a title of their own."""
+        starts = self.starts_of(passages)
+        covered = self.covered(starts)
+        enough = covered >= min_words
+        first = starts[run_starts(self.tokens.message[starts])]
+        leading, title = np.zeros_like(covered), self.title_sizes(enough)
+        leading[covered > 0] = first - self.edges[:-1][covered > 0]
+        copies = enough & _is_little(self.sizes - covered - np.minimum(leading, title), covered)
+        return copies, copies & (title > 0) & (2 * leading >= title)
+
+
+@dataclass(frozen=True, eq=False)
+class Repeats:
+    """`passages` are the shingles of repeated texts, of which the `personal` ones have few authors.
+
+    A `signed` message has a passage that nearly all of its author's have, and a `filled_in` one is mostly that.
+    """
+
+    passages: np.ndarray
+    personal: np.ndarray
+    filled_in: Mask
+    signed: Mask
+
+
+def find(shingles: Shingles, author: Ints, among: Mask, min_words: int) -> Repeats:
+    """What the messages in `among` repeat. A text counts if it has `min_words` distinct content words."""
+    ordered = np.sort(shingles.hashes)
+    frequent = ordered[MIN_COPIES - 1 :][ordered[MIN_COPIES - 1 :] == ordered[: 1 - MIN_COPIES]]
+    starts = shingles.starts_of(frequent[run_starts(frequent)])
+    covered = shingles.covered(starts)
+    candidates = among & (covered >= min_words) & (5 * covered >= 2 * shingles.sizes)
+    filled_in, signed = np.zeros(len(among), bool), np.zeros(len(among), bool)
+    if candidates.sum() < MIN_COPIES:
+        return Repeats(frequent[:0], frequent[:0], filled_in, signed)
+
+    rows = _rows(shingles, starts, candidates, author, ordered)
+    shingle = pl.col("shingle")
+    # Copies have the same frequent shingles or, if their names recur too, at least the same commonest one.
+    commonest = shingle.filter(pl.col("uses") == pl.max("uses")).min()
+    groups = rows.group_by("message").agg(whole=shingle.cast(pl.Int64).sum(), commonest=commonest)
+    shared = [
+        _against_template(rows, groups.select("message", group=name)) for name in ("whole", "commonest")
+    ]
+    copied = pl.concat(_copies(messages, min_words) for messages in shared)
+    by_author = _against_template(
+        rows, rows.select("message", group="author").filter(pl.col("group") >= 0).unique()
+    )
+    by_author = by_author.filter(
+        pl.col("distinct") >= min_words, pl.col("uses") <= FEW_AUTHORS * pl.len().over("group")
+    )
+    signed[by_author["message"].to_numpy()] = True
+    mostly = (pl.col("covered") >= pl.col("own")) & (pl.col("leading") <= MAX_LEADING_WORDS)
+    filled_in[by_author.filter(mostly)["message"].to_numpy()] = True
+    passages = _passages(rows, copied)
+    personal = passages.filter(pl.col("authors") <= FEW_AUTHORS)
+    return Repeats(passages["shingle"].to_numpy(), personal["shingle"].to_numpy(), filled_in, signed)
+
+
+def _is_little[T: (np.ndarray, pl.Expr)](own: T, covered: T) -> T:
+    return ((own <= MAX_OWN_WORDS) & (2 * own <= covered)) | (9 * own <= covered)
+
+
+def _rows(
+    shingles: Shingles, starts: np.ndarray, chosen: Mask, author: Ints, ordered: np.ndarray
+) -> pl.DataFrame:
+    """A row for each token of the chosen messages, with its shingle if that is frequent, and the shingle's uses."""
+    token = spans(shingles.edges[:-1][chosen], shingles.edges[1:][chosen])
+    message, hashes = shingles.tokens.message[token], shingles.hashes[token]
+    frequent = np.isin(token, starts, kind="table")
+    distinct, which = np.unique(hashes, return_inverse=True)
+    uses = (np.searchsorted(ordered, distinct, "right") - np.searchsorted(ordered, distinct))[which]
+    in_title = token - shingles.edges[message] < shingles.title_sizes(chosen)[message]
+    columns = {
+        "in_title": in_title,
+        "message": message,
+        "author": author[message],
+        "word": shingles.words[token],
+    }
+    return pl.DataFrame(columns | {"shingle": hashes, "uses": uses * frequent}).with_columns(
+        shingle=pl.when(pl.col("uses") > 0).then("shingle")
+    )
+
+
+def _against_template(rows: pl.DataFrame, groups: pl.DataFrame) -> pl.DataFrame:
+    """For each message of a large enough group, how it stands to the shingles that nearly all of them hold."""
+    groups = groups.with_columns(pl.col("group").cast(pl.Int64), size=pl.len().over("group"))
+    rows = rows.join(groups.filter(pl.col("size") >= MIN_COPIES), on="message", maintain_order="left")
+    enough = pl.len() >= pl.max_horizontal(NEARLY_ALL * pl.first("size"), MIN_COPIES)
+
+    def held(name: str) -> pl.DataFrame:
+        """A template gives each copy a word equally often; chance, among few words, does not."""
+        times = rows.drop_nulls(name).group_by("group", "size", name, "message").agg(times=pl.len())
+        steady = times.group_by("group", name).agg(steady=enough & (pl.n_unique("times") == 1))
+        return steady.filter("steady").rename({"steady": f"held_{name}"})
+
+    for name in ("shingle", "word"):
+        rows = rows.join(held(name), on=["group", name], how="left", maintain_order="left")
+    stock = pl.col("held_shingle").is_not_null()
+    covered = pl.any_horizontal(stock.shift(offset, fill_value=False) for offset in range(SHINGLE))
+    rows = rows.with_columns(stock=stock, covered=covered)
+    own = ~pl.col("covered") & pl.col("held_word").is_null() & ~pl.col("in_title")
+    return rows.group_by("message", "group").agg(
+        pl.sum("covered"),
+        own=own.sum(),
+        leading=(own & (pl.col("covered").cum_sum() == 0)).sum(),
+        distinct=pl.col("word").filter("covered").n_unique(),
+        shingle=pl.col("shingle").filter("stock"),
+        uses=pl.col("uses").filter("stock").median(),
+    )
+
+
+def _copies(messages: pl.DataFrame, min_words: int) -> pl.DataFrame:
+    """message, shingle: the copies of a template, where there are enough of them."""
+    distinct = pl.col("distinct")
+    copies = messages.filter(
+        distinct >= min_words,
+        _is_little(pl.col("own"), pl.col("covered")),
+        pl.col("leading") <= MAX_LEADING_WORDS,
+    )
+    needed = pl.when(distinct >= 2 * min_words).then(MIN_COPIES).otherwise(MIN_SHORT_COPIES)
+    return copies.filter(pl.len().over("group") >= needed).select("message", "shingle")
+
+
+def _passages(rows: pl.DataFrame, copied: pl.DataFrame) -> pl.DataFrame:
+    """shingle, authors: the templates' shingles, but for those mostly met in other messages, as a signature's are."""
+    in_templates = pl.col("shingle").is_in(copied["shingle"].explode(empty_as_null=False).unique().implode())
+    in_copies = rows.filter(in_templates, pl.col("message").is_in(copied["message"].implode()))
+    spread = in_copies.group_by("shingle", "uses").agg(pl.len(), authors=pl.n_unique("author"))
+    return spread.filter(2 * pl.col("len") >= pl.col("uses")).sort("shingle")
