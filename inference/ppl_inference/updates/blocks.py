@@ -15,6 +15,7 @@ from ppl_inference.compiler import dependence, recording
 from ppl_inference.graph import density, expression
 from ppl_inference.graph.factor_graph import Graph, Structure, Summary
 from ppl_inference.kernels.chunks import add_at
+from ppl_inference.updates.centring import Held
 
 # With fewer rows, a site joins the others under NUTS.
 _MIN_ROWS = 32
@@ -23,13 +24,17 @@ _MIN_ROWS = 32
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Block:
-    """`parts` are the terms of the density that `sites` enter. `owners` gives the row behind each entry."""
+    """`parts` are the terms of the density that `sites` enter. `owners` gives the row behind each entry.
+
+    With `held`, one more site gives way as these move, and `parts` are the terms that then change.
+    """
 
     structure: Structure = field(metadata={"static": True})
     sites: tuple[str, ...] = field(metadata={"static": True})
     parts: tuple[str, ...] = field(metadata={"static": True})
     rows: int = field(metadata={"static": True})
     owners: Mapping[str, Any] | None = None
+    held: Held | None = field(default=None, metadata={"static": True})
 
     @property
     def sources(self) -> list[str]:
@@ -64,6 +69,22 @@ def whole(graph: Graph, names: Sequence[str]) -> Block:
     return Block(
         graph.structure, tuple(names), tuple(n for n, node in terms.items() if node.inputs & {*names}), 1
     )
+
+
+def centred(graph: Graph, block: Block, others: Sequence[Block]) -> Block | None:
+    """The block's centred form, if one of the `others` is noise that the model shifts or scales by its sites."""
+    terms = _terms(graph)[0]
+    noises = [other.sites[0] for other in sorted(others, key=lambda other: -other.rows) if other.owners]
+    found = (
+        Held.within(term, noise, block.sites)
+        for noise in noises
+        for name, term in terms.items()
+        if name != noise
+    )
+    if block.owners is not None or (held := next(filter(None, found), None)) is None:
+        return None
+    parts = tuple(name for name, term in terms.items() if not held.shields(term, block.sites))
+    return Block(block.structure, block.sites, parts, 1, held=held)
 
 
 def by_rows(graph: Graph, name: str) -> Block | None:

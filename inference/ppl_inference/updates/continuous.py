@@ -1,7 +1,8 @@
 """Updating continuous sites on the counts, with any table whose prior they set integrated out."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from itertools import batched
 from typing import Any
 
 import jax
@@ -12,10 +13,12 @@ from jax.flatten_util import ravel_pytree
 from scipy import optimize
 
 from ppl_inference.graph import density
-from ppl_inference.graph.factor_graph import Outcome
+from ppl_inference.graph.factor_graph import Graph, Outcome
 from ppl_inference.kernels import hamiltonian, streams
 from ppl_inference.runtime.compiling import compiled
-from ppl_inference.updates.blocks import Block
+from ppl_inference.updates import Update
+from ppl_inference.updates.blocks import Block, centred
+from ppl_inference.updates.offsets import offset_moves
 from ppl_inference.updates.sweep import Sweep
 
 type Arrays = Mapping[str, Array]
@@ -24,11 +27,28 @@ type Arrays = Mapping[str, Array]
 def _conditional(block: Block, positions: Arrays, inputs: Arrays, counts: Arrays) -> Any:
     """The block's position as (row, coordinate), its log density by row, and the way back."""
     flat, restore = ravel_pytree({name: positions[name] for name in block.sites})
+    held = block.held
+    array = held and held.array({**inputs, **positions})
+
+    def moved(position: Array) -> tuple[dict[str, Array], Any]:
+        """The positions that have changed, and the log Jacobian of the site that gave way."""
+        new = restore(position.ravel())
+        if held is None:
+            return new, 0
+        noise, log_jacobian = held.position(array, {**inputs, **positions, **new})
+        return new | {held.site: noise}, log_jacobian
 
     def log_density(position: Array) -> Array:
-        return block.log_density({**positions, **restore(position.ravel())}, inputs, counts)
+        new, log_jacobian = moved(position)
+        return block.log_density({**positions, **new}, inputs, counts) + log_jacobian
 
-    return flat.reshape(block.rows, -1), log_density, lambda position: restore(position.ravel())
+    def settled(position: Array) -> dict[str, Array]:
+        new = moved(position)[0]
+        if held is not None:  # noise with a scale of 0 cannot give way, and then nothing has moved
+            new[held.site] = jnp.where(jnp.isfinite(new[held.site]), new[held.site], positions[held.site])
+        return new
+
+    return flat.reshape(block.rows, -1), log_density, settled
 
 
 @compiled
@@ -39,46 +59,61 @@ def _step(stream: Array, tuning: hamiltonian.Tuning, adapt: Any, block: Block, *
     return restore(position), hamiltonian.retuned(tuning, gradient, acceptance, adapt)
 
 
+def _arguments(block: Block, sweep: Sweep) -> tuple[Block, Arrays, Arrays, Arrays]:
+    counts: dict[str, Any] = sweep.counts(block.sources)
+    for source in block.structure.sources:
+        # A row that owns some of the table's entries would own other elements after each sweep.
+        if isinstance(source, Outcome) and source.name in counts and source.latents and block.owners is None:
+            weight = counts[source.name].reshape(source.shape[0], -1).sum(axis=1)
+            counts[source.name] = density.Chosen([sweep.latents[name] for name in source.latents], weight)
+    return block, sweep.positions, sweep.known, counts
+
+
 class _OnCounts:
     def __init__(self, block: Block) -> None:
         self.sites, self.block = block.sites, block
 
     def arguments(self, sweep: Sweep) -> tuple[Block, Arrays, Arrays, Arrays]:
-        counts: dict[str, Any] = sweep.counts(self.block.sources)
-        for source in self.block.structure.sources:
-            # A row that owns some of the table's entries would own other elements after each sweep.
-            if (
-                isinstance(source, Outcome)
-                and source.name in counts
-                and source.latents
-                and self.block.owners is None
-            ):
-                weight = counts[source.name].reshape(source.shape[0], -1).sum(axis=1)
-                counts[source.name] = density.Chosen([sweep.latents[name] for name in source.latents], weight)
-        return self.block, sweep.positions, sweep.known, counts
+        return _arguments(self.block, sweep)
 
 
-class Hamiltonian(_OnCounts):
-    def __init__(self, block: Block) -> None:
-        super().__init__(block)
-        batched = f"HMC on the counts, {block.rows:,} independent rows in a batch"
-        self.description = "NUTS on the counts" if block.owners is None else batched
+class Hamiltonian:
+    """A step on a block as it is declared, and then one on its `centred` form if it has one."""
+
+    def __init__(self, block: Block, centred: Block | None = None) -> None:
+        self.sites, self._forms = block.sites, [block, centred] if centred else [block]
+        in_batch = f"HMC on the counts, {block.rows:,} independent rows in a batch"
+        self.description = "NUTS on the counts" if block.owners is None else in_batch
+        if centred and centred.held:
+            self.description += f", as declared and again with {centred.held.site} giving way"
 
     def prepare(self, sweep: Sweep) -> None:
-        if self.sites[0] not in sweep.tuning:
-            arguments = self.arguments(sweep)
-            position = _flat(self.block, sweep.positions).reshape(self.block.rows, -1)
-            sweep.tuning[self.sites[0]] = hamiltonian.first_tuning(
-                position, lambda x: _loss(x.ravel(), *arguments)[1].reshape(x.shape)
-            )
+        """The forms' tunings stand in one flat tuple, under the name of the first site."""
+        for form in self._forms[len(self._tunings(sweep)) :]:
+            arguments, position = _arguments(form, sweep), _flat(form, sweep.positions).reshape(form.rows, -1)
+            first = hamiltonian.first_tuning(position, partial(_gradient, arguments))
+            sweep.tuning[self.sites[0]] = (*sweep.tuning.get(self.sites[0], ()), *first)
+
+    def _tunings(self, sweep: Sweep) -> list[hamiltonian.Tuning]:
+        arrays = batched(sweep.tuning.get(self.sites[0], ()), len(hamiltonian.Tuning._fields))
+        return [hamiltonian.Tuning(*tuning) for tuning in arrays]
 
     def __call__(self, sweep: Sweep) -> None:
         self.prepare(sweep)
-        tuning = hamiltonian.Tuning(*sweep.tuning[self.sites[0]])
-        positions, sweep.tuning[self.sites[0]] = _step(
-            sweep.stream(), tuning, sweep.adapt, *self.arguments(sweep)
-        )
-        sweep.set_positions(positions)
+        retuned: list[Array] = []
+        for form, tuning in zip(self._forms, self._tunings(sweep)):
+            positions, tuning = _step(sweep.stream(), tuning, sweep.adapt, *_arguments(form, sweep))
+            sweep.set_positions(positions)
+            retuned += tuning
+        sweep.tuning[self.sites[0]] = tuple(retuned)
+
+
+def exact_updates(graph: Graph, blocks: Sequence[Block]) -> list[Update]:
+    """Hamiltonian steps on each block, and the moves along the directions in which those alone would be slow."""
+    return [
+        *(Hamiltonian(block, centred(graph, block, blocks)) for block in blocks),
+        *offset_moves(graph, blocks),
+    ]
 
 
 class UserContinuous(_OnCounts):
@@ -115,6 +150,10 @@ def _loss(flat: Array, block: Block, *arguments: Arrays) -> tuple[Array, Array]:
     log_density = _conditional(block, *arguments)[1]
     value, pull_back = jax.vjp(lambda x: -log_density(x), flat)
     return value, pull_back(jnp.ones_like(value))[0]
+
+
+def _gradient(arguments: Any, position: np.ndarray) -> Array:
+    return _loss(position.ravel(), *arguments)[1].reshape(position.shape)
 
 
 def _flat(block: Block, positions: Arrays) -> np.ndarray:
