@@ -86,7 +86,7 @@ def _profile(fit: Record, fields: Sequence[str], chain: int | None) -> Profile:
         places = np.searchsorted(vocabulary, np.array(view.vocabulary, object))
         sizes = words.topic_counts(fit, field, chain)[:, None] + 1e-9 if len(fields) > 1 else 1
         counts[:, places] += topic_word(fit, field, chain).values * sizes
-        frequencies[places] += np.bincount(view.id, minlength=len(places))
+        frequencies[places] += view.frequencies
     # A lone topic is the word frequencies, so nothing would be left of it.
     offsets = words.normalised(counts) - words.normalised(frequencies) * (fit.num_topics > 1)
     lengths = np.maximum(np.linalg.norm(offsets, axis=1, keepdims=True), 1e-300)

@@ -13,7 +13,7 @@ from ppl_models.diagnostics.diagnosis import Diagnosis
 from ppl_models.diagnostics.moves import Moves
 from ppl_models.diagnostics.topics import Topics
 from ppl_models.diagnostics.verdict import judge
-from ppl_models.errors import InputError
+from ppl_models.errors import InputError, WordsWithheld
 from ppl_models.record.record import Record, fields_with_topics
 
 
@@ -50,6 +50,11 @@ def diagnose(
 
 
 def _alone(name: str, fit: Record) -> Diagnosis:
+    if fit.digest is not None:  # the fit was diagnosed before its words were left out
+        if fit.digest.diagnosis is None:
+            raise WordsWithheld("the diagnosis")
+        kept = Diagnosis(**fit.digest.diagnosis)
+        return replace(kept, variants=kept.variants.with_columns(fit=pl.lit(name)))
     skipped: list[str] = []
     moves = Moves(fit)
     topics, headlines = _topics(fit, skipped)

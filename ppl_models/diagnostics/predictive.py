@@ -8,6 +8,7 @@ import polars as pl
 
 from ppl_inference import simulate_sites
 from ppl_models.compile_cache import use_compilation_cache
+from ppl_models.corpus.observed import ReplyAuthors, WordIds
 from ppl_models.corpus.views import Words
 from ppl_models.diagnostics import axes
 from ppl_models.diagnostics.columns import table
@@ -65,14 +66,14 @@ def _row(name: str, observed: float, replicated: np.ndarray) -> dict[str, Any]:
 
 def _checks(fit: Record, name: str, data: np.ndarray) -> Checks:
     site = fit.schema.sites[name]
-    if site.observes[:1] and site.observes[0] in fit.schema.fields:
-        yield from _of_words(getattr(fit.corpus, site.observes[0]), fit.corpus.messages.parent)
-    elif site.observes[:1] == ("replies",):
-        replies = fit.corpus.replies(site.observes[1])
+    if isinstance(site.observes, WordIds):
+        yield from _of_words(getattr(fit.corpus, site.observes.field), fit.corpus.messages.parent)
+    elif isinstance(site.observes, ReplyAuthors):
+        replies = fit.corpus.replies(site.observes.count_by)
         known = replies.known
         if known.any():
             yield "replies by the most active author", lambda author: _commonest(author[known])
-            if site.observes[1] != "response":  # which counts an author once in a thread
+            if site.observes.count_by != "response":  # which counts an author once in a thread
                 yield (
                     "replies by an author already in the thread",
                     (lambda author: _repeated(replies.thread[known], author[known])),

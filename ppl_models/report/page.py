@@ -22,7 +22,7 @@ from ppl_models.diagnostics import Diagnosis, diagnose
 from ppl_models.errors import InputError
 from ppl_models.evaluation.plot import plot_comparison
 from ppl_models.evaluation.tables import legend, readable
-from ppl_models.files import check_writable, replacing
+from ppl_models.files import REPORT, check_replaceable, replacing
 from ppl_models.record.record import Record, fields_with_topics
 from ppl_models.report import cards, flow_section
 from ppl_models.report.pieces import Picture, Table, cell, percent
@@ -37,9 +37,10 @@ def write_report(
     path: str | PathLike[str] = "report.html",
     others: Sequence[Record] = (),
     comparison: pl.DataFrame | None = None,
+    overwrite: bool = False,
 ) -> Path:
     """What `Fit.report` does."""
-    check_writable(path)
+    check_replaceable(path, REPORT, overwrite)
     if comparison is not None and not isinstance(comparison, pl.DataFrame):
         raise InputError(f"comparison must be a table from compare, not {type(comparison).__name__}.")
     page = render(fit, diagnose(fit, *others), comparison)
