@@ -1,5 +1,8 @@
 """Topics as tables of words."""
 
+import math
+from collections.abc import Sequence
+
 import numpy as np
 import polars as pl
 import xarray as xr
@@ -12,59 +15,81 @@ from ppl_models.record.schema import VOCABULARY
 
 ORDERS = ("probability", "term_score")
 
+_COLUMNS = ("field", "rank", "word", "score")
+_LOCAL_DIMS = ("thread", "message", "sentence", "reply")
+
+
+def topic_table(fit: Record, field: str | None = None, chain: int | None = None) -> xr.DataArray:
+    """(..., topic, word), with every further axis that the model gives its topics, such as eras or sentiments.
+
+    `field` is a word field, "authors", or a table over words. Only an axis over single threads is pooled.
+    """
+    table, usage = _table(fit, field, chain)
+    return _pooled(table, usage, [str(dim) for dim in table.dims if dim in _LOCAL_DIMS])
+
 
 def topic_word(fit: Record, field: str | None = None, chain: int | None = None) -> xr.DataArray:
-    """`field` is a word field, "authors", or a table over words."""
+    """(topic, word), for analyses that need one row a topic: further axes are pooled by how much each is used."""
+    table, usage = _table(fit, field, chain)
+    return _pooled(table, usage, [str(dim) for dim in table.dims[:-2]])
+
+
+def _table(fit: Record, field: str | None, chain: int | None) -> tuple[xr.DataArray, np.ndarray]:
+    """(..., topic, word), and the usage of its rows."""
     estimate = fit.chain(chain)
-    name, axis, last = _source(fit, field or word_fields(fit)[0])
+    name, axis, dims, last = _source(fit, field or word_fields(fit)[0])
     table = (
         np.atleast_2d(estimate.means[name]) if name in estimate.means else source_at_means(fit, name, chain)
     )
-    # A table with further axes is averaged over them, by how much each row is used.
     usage = estimate.usage.get(name, np.ones(table.shape[:-1])).reshape(*table.shape[:-1], 1) + 1e-9
-    rows = (
-        np.moveaxis(table * usage, axis, 0)
-        .reshape(table.shape[axis], -1, table.shape[-1])
-        .sum(axis=1, dtype=float)
-    )
-    labelled = fit.labelled(rows / rows.sum(axis=1, keepdims=True), ("topic", last), name)
-    return labelled if last == "author" else labelled.rename({last: "word"})
+    dims = dims or tuple(f"axis_{place}" for place in range(table.ndim - 1))
+    further = [f"{dim}_index" if dim in _COLUMNS else dim for dim in (*dims[:axis], *dims[axis + 1 :])]
+    labelled = fit.labelled(np.moveaxis(table, axis, -2), (*further, "topic", last), name)
+    return labelled if last == "author" else labelled.rename({last: "word"}), np.moveaxis(usage, axis, -2)
 
 
-def _source(fit: Record, field: str) -> tuple[str, int, str]:
-    """The table's name, its axis of topics, and its last dimension."""
+def _pooled(table: xr.DataArray, usage: np.ndarray, dims: Sequence[str]) -> xr.DataArray:
+    rows = (table.values * usage).sum(axis=table.get_axis_num(dims), dtype=float)
+    kept = table.isel(dict.fromkeys(dims, 0), drop=True)
+    return kept.copy(data=rows / rows.sum(axis=-1, keepdims=True))
+
+
+def _source(fit: Record, field: str) -> tuple[str, int, tuple[str, ...], str]:
+    """The table's name, its axis of topics, the dimensions of its rows if they are known, and its last one."""
     schema = fit.schema
     if emission := schema.topics.get(field):
-        return emission.source, emission.axis, "author" if field == "authors" else VOCABULARY[field]
+        dims = schema.sites[emission.source].dims[:-1] if emission.source in schema.sites else emission.dims
+        return emission.source, emission.axis, dims, "author" if field == "authors" else VOCABULARY[field]
     if field in word_tables(fit):
-        return field, 0, schema.sites[field].dims[-1]
+        *rows, last = schema.sites[field].dims
+        return field, rows.index("topic") if "topic" in rows else 0, tuple(rows), last
     raise InputError(f"{fit.name} has no topics over {field!r}; it has them over {', '.join(schema.topics)}.")
 
 
 def top_words(
     fit: Record, n: int = 10, by: str = "probability", field: str | None = None, chain: int | None = None
 ) -> pl.DataFrame:
+    """topic, a column for each further axis of the tables, field, rank, word, score."""
     by = by.lower().replace("-", "_").replace(" ", "_")
     if by not in ORDERS:
         raise InputError(f"by must be {' or '.join(map(repr, ORDERS))}, not {by!r}.")
     check_counts(n=n)
     frames = []
-    for chosen_field in [field] if field else word_fields(fit):
-        table = topic_word(fit, chosen_field, chain)
+    for chosen in [field] if field else word_fields(fit):
+        table = topic_table(fit, chosen, chain).transpose("topic", ...)
         scores = table.values if by == "probability" else term_score(table.values)
-        if chosen_field == "authors":
-            table, scores = (array[:, : len(fit.corpus.encoder.authors)] for array in (table, scores))
-        topic, rank, word = ranked(scores, n)
-        words = pl.Series(table[table.dims[1]].values[word].tolist(), dtype=pl.String)
-        columns = {
-            "topic": topic,
-            "field": chosen_field,
-            "rank": rank,
-            "word": words,
-            "score": scores[topic, word],
-        }
-        frames.append(pl.DataFrame(columns))
-    return pl.concat(frames).sort("topic", maintain_order=True)
+        if chosen == "authors":
+            scores = scores[..., : len(fit.corpus.encoder.authors)]
+        rows = scores.reshape(math.prod(scores.shape[:-1]), -1)
+        row, rank, word = ranked(rows, n)
+        places = zip(table.dims, np.unravel_index(row, scores.shape[:-1]))
+        columns = {str(dim): table[dim].values[place].tolist() for dim, place in places}
+        words = pl.Series(table[table.dims[-1]].values[word].tolist(), dtype=pl.String)
+        frames.append(
+            pl.DataFrame(columns | {"field": chosen, "rank": rank, "word": words, "score": rows[row, word]})
+        )
+    topics = pl.concat(frames, how="diagonal_relaxed")
+    return topics.select(pl.exclude(_COLUMNS), *_COLUMNS).sort("topic", maintain_order=True)
 
 
 def term_score(table: np.ndarray) -> np.ndarray:
@@ -74,5 +99,6 @@ def term_score(table: np.ndarray) -> np.ndarray:
 
 
 def lines(topics: pl.DataFrame) -> pl.DataFrame:
-    """topic, field, words: a row for each list of `top_words`."""
-    return topics.group_by("topic", "field", maintain_order=True).agg(words=pl.col("word").str.join(" "))
+    """A row for each list of `top_words`, with its `words` as one text."""
+    lists = topics.group_by(pl.exclude("rank", "word", "score"), maintain_order=True)
+    return lists.agg(words=pl.col("word").str.join(" "))

@@ -10,9 +10,10 @@ from ppl_inference import Check, Directives, Rule, check_sampler, explain_plan, 
 from ppl_models.compile_cache import use_compilation_cache
 from ppl_models.corpus import Corpus
 from ppl_models.corpus.corpus import as_corpus
-from ppl_models.corpus.simulated import identify, with_authors
+from ppl_models.corpus.simulated import identify, rows_of_authors, with_authors
 from ppl_models.examples import tiny_corpus
 from ppl_models.models import resolve
+from ppl_models.prediction.peeking import trace_to_draw
 
 
 def explain(
@@ -36,16 +37,16 @@ def simulate(
     """A corpus of the same shape whose words, authors and outcomes are drawn from the model.
 
     Its `truth` holds every site's value. `given` fixes some of them. An observed array other than word ids,
-    authors or a column has no place in a corpus, so its drawn value is in `truth` alone.
+    authors or a column has no place in a corpus, so its drawn value is in `truth` alone. The real values of what
+    is drawn are never read: statistics of the words are those of random words, and any other use is refused.
     """
-    corpus = as_corpus(corpus)
-    trace = resolve(model, keywords).trace(corpus)
+    corpus, trace = trace_to_draw(resolve(model, keywords), as_corpus(corpus))
     values = simulate_sites(trace, np.random.default_rng(seed), given)
     changes, authors, homeless = [], [], []
     for name, array in trace.observations.items():
         if identify(corpus, array):
             changes.append((array, values[name]))
-        elif (rows := _rows_of_authors(corpus, array)) is not None:
+        elif (rows := rows_of_authors(corpus, array)) is not None:
             authors.append((rows, values[name]))
         else:
             homeless.append(name)
@@ -57,12 +58,6 @@ def simulate(
     for rows, author in authors:
         drawn = Corpus(with_authors(drawn, rows, author))
     return drawn
-
-
-def _rows_of_authors(corpus: Corpus, array: np.ndarray) -> np.ndarray | None:
-    """The messages whose authors the array holds, if it is `messages.author` or `threads.author`."""
-    options = (np.arange(len(corpus.messages)), corpus.threads.post)
-    return next((rows for rows in options if np.array_equal(corpus.messages.author[rows], array)), None)
 
 
 def check(

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 import polars as pl
 
-from ppl_models.corpus import building, placeholders, probing, simulated, storage, withholding
+from ppl_models.corpus import building, placeholders, simulated, storage, withholding
 from ppl_models.corpus.arrays import Ints, Mask
 from ppl_models.corpus.contents import Contents
 from ppl_models.corpus.encoding import Encoding
@@ -166,9 +166,19 @@ class Corpus(Views):
         later = self.contents.later
         return None if later is None else self.history.answers(self.table, later)
 
-    def probe(self) -> "Corpus":
-        """A small corpus like this one whose axes differ in size from each other and from all of these."""
-        return Corpus(probing.probe(self.contents, self.axes().values()))
+    def with_newcomers_apart(self) -> "Corpus":
+        """With an index in each thread for an author whom training did not know, so that no thread informs another."""
+        contents, slots = self.contents, self.encoder.num_author_slots
+        new = contents.author >= slots
+        pairs, number = np.unique(
+            np.stack([contents.author[new], contents.thread[new]], axis=1), return_inverse=True, axis=0
+        )
+        if len(pairs) == len(contents.new_authors):
+            return self
+        author = contents.author.copy()
+        author[new] = slots + number.ravel()
+        names = tuple(contents.new_authors[old - slots] for old in pairs[:, 0])
+        return Corpus(replace(contents, author=author, new_authors=names))
 
     def with_placeholders(self) -> "Corpus":
         """With a one-token reply by an unknown author at the end of each thread, dated like the post."""

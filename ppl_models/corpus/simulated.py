@@ -24,14 +24,24 @@ _ATTRIBUTES = {"numbers": ("value", "standard"), "categories": ("id",), "lists":
 def with_observed(
     corpus: Views, changes: Sequence[tuple[Any, Any]], truth: Mapping[str, Any] | None
 ) -> Contents:
+    """`changes` pairs an array of one of the views with its replacement."""
+    values = {}
+    for original, new in changes:
+        key = _find(corpus, original)
+        values[key] = np.asarray(new)
+        if np.shape(new) != np.shape(original):
+            raise InputError(
+                f"the values for {'.'.join(key)} have shape {np.shape(new)}, not {np.shape(original)}."
+            )
+    return with_values(corpus, values, truth)
+
+
+def with_values(
+    corpus: Views, values: Mapping[Observed, np.ndarray], truth: Mapping[str, Any] | None
+) -> Contents:
     contents = replace(corpus.contents, truth=truth)
     fields = {}
-    for original, values in changes:
-        key, new = _find(corpus, original), np.asarray(values)
-        if new.shape != np.shape(original):
-            raise InputError(
-                f"the values for {'.'.join(key)} have shape {new.shape}, not {np.shape(original)}."
-            )
+    for key, new in values.items():
         if isinstance(key, WordIds):
             fields[key.field] = _indices(new, getattr(corpus, key.field).vocab_size, key)
         elif isinstance(key, ReplyAuthors):
@@ -52,18 +62,25 @@ def _find(corpus: Views, original: Any) -> Observed:
 
 def identify(corpus: Views, original: Any) -> Observed | None:
     """Which of the corpus's arrays this is. Identity decides; among equal arrays, one of a view in use."""
-    in_use = list(_observable(corpus))
+    in_use = list(observable(corpus))
     for key, array in in_use:
         if array is original:
             return key
     for key, array in in_use:
         if np.array_equal(array, original):
             return key
-    twins = _observable(_fully_opened(corpus))
+    twins = observable(_fully_opened(corpus))
     return next((key for key, array in twins if np.array_equal(array, original)), None)
 
 
-def _observable(corpus: Views) -> Iterator[tuple[Observed, np.ndarray]]:
+def rows_of_authors(corpus: Views, array: np.ndarray) -> np.ndarray | None:
+    """The messages whose authors the array holds, if it is `messages.author` or `threads.author`."""
+    options = (np.arange(len(corpus.messages)), corpus.threads.post)
+    return next((rows for rows in options if np.array_equal(corpus.messages.author[rows], array)), None)
+
+
+def observable(corpus: Views) -> Iterator[tuple[Observed, np.ndarray]]:
+    """The arrays of the views in use."""
     axes = corpus.axes()
     for field in FIELDS:
         if field in axes:

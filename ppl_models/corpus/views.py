@@ -1,5 +1,6 @@
 """The views over words, sentences and replies."""
 
+import logging
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -28,6 +29,7 @@ class Words:
             # Only a placeholder's token can be outside the field's vocabulary; it is word 0 in every field.
             self._id = contents.encoder.from_words[field].take(self._id).clip(0)
         self.vocab_size = len(contents.encoder.to_words[field])
+        self._unmatched: set[str] = set()
 
     def __len__(self) -> int:
         return len(self._id)
@@ -56,17 +58,31 @@ class Words:
         return self._contents.sentence[self._contents.in_field(self.field)]
 
     def matching(self, words: Iterable[str]) -> Mask:
-        """Which entries of the vocabulary are among these words, once they are tokenised like the text."""
+        """Which entries of the vocabulary are among these words, once they are tokenised like the text.
+
+        Words that match nothing are named in a warning.
+        """
         words = [words] if isinstance(words, str) else list(words)
         encoder = self._contents.encoder
         tokens, _ = encoder.tokens(pl.Series(words, dtype=pl.String))
-        ids = encoder.word_ids([*words, *tokens.strings])
-        found = np.isin(encoder.to_words[self.field], ids)
-        if not found.any():
+        ids = np.concatenate([encoder.word_ids(words), encoder.word_ids(tokens.strings)[tokens.id]])
+        known = encoder.to_words[self.field]
+        matched = set(np.concatenate([np.arange(len(words)), tokens.message])[np.isin(ids, known)].tolist())
+        missing = [word for number, word in enumerate(words) if number not in matched]
+        advice = " A seed is a whole word, without wildcards." if any("*" in word for word in missing) else ""
+        if not matched:
             raise InputError(
-                f"none of the seed words {', '.join(words[:8])} is in the vocabulary. Choose others."
+                f"none of the seed words {', '.join(words[:8])} is in the vocabulary. Choose others.{advice}"
             )
-        return found
+        # Corpora with stand-ins are new threads or samples, and the user heard of it with the training corpus.
+        if not (self._unmatched.issuperset(missing) or self._contents.placeholder.any()):
+            self._unmatched.update(missing)
+            logging.getLogger(__name__).warning(
+                "these seed words are not in the vocabulary, and have no effect: %s.%s",
+                ", ".join(missing),
+                advice,
+            )
+        return np.isin(known, ids)
 
     def hidden(self, seed: int) -> Mask:
         """A seeded half of each message's tokens, the same for the same bag of words wherever it stands."""

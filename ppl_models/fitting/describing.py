@@ -1,7 +1,7 @@
 """Working out a fit's schema: what each site and each of its axes is about."""
 
-from collections.abc import Collection, Mapping
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from ppl_inference import (
     Graph,
     Labels,
+    Node,
     Plan,
     Trace,
     explain_plan,
@@ -20,10 +21,11 @@ from ppl_inference import (
 )
 from ppl_models.corpus import Corpus
 from ppl_models.corpus.encoding import FIELDS
+from ppl_models.corpus.meaning import Axis
 from ppl_models.corpus.simulated import identify
 from ppl_models.models import Model
+from ppl_models.prediction.layout import SiteAxes, layout_of
 from ppl_models.record.schema import (
-    GLOBAL_DIMS,
     RESERVED_DIMS,
     VOCABULARY,
     Emission,
@@ -36,34 +38,19 @@ from ppl_models.record.schema import (
 
 _DIMS = {f"{field}_vocabulary": dim for field, dim in VOCABULARY.items()}
 _DIMS |= {field: dim.replace("word", "token") for field, dim in VOCABULARY.items()}
-_GROWS, _VARIES = "+", "?"
 
 
 def describe(model: Model, corpus: Corpus, plan: Plan) -> Schema:
     graph, trace = plan.graph, plan.graph.trace
-    shapes = _shapes(trace, [*trace.sites, *kept_deterministic(graph)])
     observes = {name: identify(corpus, array) or () for name, array in trace.observations.items()}
     bare = {name: SiteInfo(Kind.OBSERVED, "", (), (), False, observes=key) for name, key in observes.items()}
     found = labels(graph)
     topics, main = _topics(graph, bare, found, model.all_keywords().get("num_topics"))
     named = _named(found, main, trace)
-    by_axis = {axis: dim for dim, labels in named.items() for axis in labels.axes}
-    axes = _corpus_axes(model, corpus, shapes, by_axis)
-    coords: dict[str, tuple[str, ...]] = {}
+    computed = _computed_nodes(graph, topics)
+    layout, dims = layout_of(model, corpus, trace, computed), _Dims(trace, named)
     sites = {}
-    for name, shape in shapes.items():
-        dims: list[str] = []
-        for axis, size in enumerate(shape):
-            dim = (
-                axes[name][axis]
-                or by_axis.get((name, axis))
-                or _other_dim(graph, corpus, name, axis, size, coords)
-            )
-            dims.append(dim.strip(_GROWS + _VARIES) or f"{name}_dim_{axis}")
-            dims[-1] = f"to_{dims[-1]}" if dims[-1] in dims[:-1] else dims[-1]
-        # If in doubt a table is held at its fitted value, and a change of its shape is then an error.
-        held = ("", *GLOBAL_DIMS) if name in graph.latents else ("", *GLOBAL_DIMS, _VARIES)
-        local = any(dim not in held for dim in axes[name])
+    for name in (*trace.sites, *kept_deterministic(graph)):
         about: dict[str, Any] = {"kind": Kind.DETERMINISTIC, "family": "deterministic"}
         if name in trace.sites:
             about = _about(plan, name) | {"observes": observes.get(name, ())}
@@ -71,45 +58,75 @@ def describe(model: Model, corpus: Corpus, plan: Plan) -> Schema:
             about["parents"] = tuple(
                 other for other in trace.sites if other in trace.deterministic[name].inputs
             )
-        sites[name] = SiteInfo(dims=tuple(dims), shape=shape, local=local, **about)
+        shape = tuple(map(int, trace.shape(name)))
+        site_dims = dims.of_site(name, shape, layout.axes[name])
+        sites[name] = SiteInfo(dims=site_dims, shape=shape, local=name in layout.local, **about)
+    for what, emission in topics.items():
+        if emission.source in computed:
+            topics[what] = replace(emission, dims=dims.of_rows(graph, emission, layout.axes[emission.source]))
     trees = {name: _tree(graph, name) for name, latent in graph.latents.items() if latent.tree}
-    return Schema(_distinct_dims(sites), named, topics, trees, coords, explain_plan(plan))
+    return Schema(sites, named, topics, trees, dims.coords, explain_plan(plan))
 
 
-def _shapes(trace: Trace, names: Any) -> dict[str, tuple[int, ...]]:
-    return {name: tuple(map(int, trace.shape(name))) for name in names}
+def _computed_nodes(graph: Graph, topics: Mapping[str, Emission]) -> dict[str, Node]:
+    """The tables of topics that the model computes, by the names of their sources."""
+    sources = (graph.sources[emission.source] for emission in topics.values())
+    return {source.name: source.node for source in sources if hasattr(source, "node")}
 
 
-def _corpus_axes(
-    model: Model, corpus: Corpus, shapes: Mapping[str, tuple[int, ...]], labelled: Collection[tuple[str, int]]
-) -> dict[str, list[str]]:
-    """The corpus's name for each axis, or "" if its size is constant.
+class _Dims:
+    """Gives names to axes. A name has one size and one list of labels and, unless reserved, is not a site's."""
 
-    Another axis is `_GROWS` if it is a multiple of a local axis or a constant longer, and else `_VARIES`.
-    """
-    sizes = corpus.axes()
-    try:
-        probe = corpus.probe()
-        other = _shapes(model.trace(probe), shapes)
-        pairs = {(sizes[axis], size): axis for axis, size in probe.axes().items() if axis in sizes}
-    except Exception:  # the model closes over arrays of this very corpus, so sizes alone must tell
-        other = {
-            n: tuple(size if (n, axis) in labelled else -1 for axis, size in enumerate(s))
-            for n, s in shapes.items()
+    def __init__(self, trace: Trace, named: Mapping[str, Labels]) -> None:
+        self._trace, self._named = trace, named
+        self._by_axis = {axis: dim for dim, group in named.items() for axis in group.axes}
+        self._taken = {*trace.sites, *trace.deterministic, "chain", "draw"} - {*RESERVED_DIMS}
+        self._sizes: dict[str, int] = {}
+        self.coords: dict[str, tuple[str, ...]] = {}
+
+    def of_site(self, name: str, shape: Sequence[int], axes: SiteAxes) -> tuple[str, ...]:
+        plates = self._trace.sites[name].plates if name in self._trace.sites else {}
+        wanted = [_dim(axis, self._by_axis.get((name, n)), plates.get(n)) for n, axis in enumerate(axes)]
+        return self._distinct(name, wanted, shape, axes)
+
+    def of_rows(self, graph: Graph, emission: Emission, axes: SiteAxes) -> tuple[str, ...]:
+        """Of a computed table, but for its last axis."""
+        terms = [term for factor in graph.reading(emission.source) for term in factor.terms]
+        by_latent = {
+            t.axis: dim for dim, group in self._named.items() for t in terms if t.latent in group.latents
         }
-        pairs = {(size, -1): axis for axis, size in reversed(sizes.items())}
-    names = {
-        pair: "reply" if axis.startswith("replies_") else _DIMS.get(axis, axis)
-        for pair, axis in pairs.items()
-    }
+        shape = graph.sources[emission.source].shape[:-1]
+        wanted = [_dim(axis, by_latent.get(n), None) for n, axis in enumerate(axes[: len(shape)])]
+        return self._distinct(emission.site, wanted, shape, axes)
 
-    def dim(size: int, probed: int) -> str:
-        if (size, probed) in names or probed in (size, -1):
-            return names.get((size, probed), "")
-        local = [pair for pair, name in names.items() if name not in GLOBAL_DIMS]
-        return _GROWS if any(size - a == probed - b or size * b == probed * a for a, b in local) else _VARIES
+    def _distinct(
+        self, name: str, wanted: Sequence[str], shape: Sequence[int], axes: SiteAxes
+    ) -> tuple[str, ...]:
+        dims: list[str] = []
+        for place, (dim, size, axis) in enumerate(zip(wanted, shape, axes)):
+            names = (
+                axis.labels
+                if axis and axis.size == size and dim not in (*self._named, *RESERVED_DIMS)
+                else None
+            )
+            dim = f"to_{dim}" if dim in wanted[:place] and dim else dim
+            dim = f"{dim}_index" if dim in self._taken else dim
+            clashes = self._sizes.get(dim, size) != size or (names and self.coords.get(dim, names) != names)
+            dims.append(f"{name}_dim_{place}" if not dim or clashes or dim in dims else dim)
+            self._sizes[dims[-1]] = size
+            if names:
+                self.coords[dims[-1]] = names
+        return tuple(dims)
 
-    return {name: list(map(dim, shape, other[name])) for name, shape in shapes.items()}
+
+def _dim(axis: Axis | None, label: str | None, plate: str | None) -> str:
+    """The corpus's name for an axis comes first, then that of a latent's values, a plate's, and a column's."""
+    if axis and axis.of_corpus:
+        return "reply" if axis.name.startswith("replies_") else _DIMS.get(axis.name, axis.name)
+    own = axis.name if axis else ""
+    if axis and axis.labels and (plate or own) in RESERVED_DIMS and not label:
+        return f"{plate or own}_level"
+    return label or plate or own
 
 
 def _about(plan: Plan, name: str) -> dict[str, Any]:
@@ -174,33 +191,6 @@ def _named(found: list[Labels], main: Labels | None, trace: Trace) -> dict[str, 
             ]
             named[plates[0] if plates else f"{group.latents[0]}_value"] = group
     return named
-
-
-def _other_dim(graph: Graph, corpus: Corpus, name: str, axis: int, size: int, coords: dict[str, Any]) -> str:
-    """A plate's name, with the names of covariates or levels if it can only be theirs."""
-    site = graph.trace.sites.get(name)
-    dim = site.plates.get(axis, "") if site else ""
-    options = set()
-    for rows in (corpus.threads, corpus.messages):
-        options |= {design.names for design in rows.designs if dim.startswith(("covariate", "feature"))}
-        options |= {view.levels for view in rows.asked.values() if hasattr(view, "levels")}
-    with suppress(ValueError):
-        (names,) = (names for names in options if len(names) == size)
-        coords[dim or f"{name}_dim_{axis}"] = names
-    return dim
-
-
-def _distinct_dims(sites: dict[str, SiteInfo]) -> dict[str, SiteInfo]:
-    """A dimension has one size and, unless it is reserved, not the name of a site."""
-    taken = {*sites, "chain", "draw"} - {*RESERVED_DIMS}
-    sizes: dict[str, int] = {}
-    for name, site in sites.items():
-        dims = [f"{dim}_index" if dim in taken else dim for dim in site.dims]
-        for axis, (dim, size) in enumerate(zip(dims, site.shape)):
-            if sizes.setdefault(dim, size) != size or dim in dims[:axis]:
-                dims[axis] = f"{name}_dim_{axis}"
-        sites[name] = SiteInfo(**{**vars(site), "dims": tuple(dims)})
-    return sites
 
 
 def _tree(graph: Graph, name: str) -> TreeInfo:

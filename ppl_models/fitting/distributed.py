@@ -15,7 +15,7 @@ import numpy as np
 from ppl_inference import Cluster, Estimate, Plan, Recorded, Sharing, State, refusal
 from ppl_models.corpus import Corpus
 from ppl_models.errors import InputError
-from ppl_models.prediction import word_statistics
+from ppl_models.prediction.company import training_statistics
 from ppl_models.record.record import Record
 
 
@@ -80,7 +80,7 @@ def _check_agreement(base: Record, share_plan: Plan, cluster: Cluster, run: Any)
     )
     shared = _shared_tables(base, share_plan)
     arrays = [share_plan.graph.priors.get(name, 0) for name in shared]
-    arrays += word_statistics.values_in(share_plan.graph.trace, base.corpus)
+    arrays += training_statistics(base.model, base.corpus)
     numbers = (
         [share_plan.graph.tables[name].shape for name in shared],
         [zlib.crc32(np.ravel(a)) for a in arrays],

@@ -19,7 +19,7 @@ import numpy as np
 from ppl_inference import Trace, fill_slots, slot
 from ppl_models.corpus import Corpus
 from ppl_models.models import Model
-from ppl_models.prediction import word_statistics
+from ppl_models.prediction.company import Settled, settled
 from ppl_models.record.record import Record
 
 # A corpus is small up to this many tokens. Its fields are then lengthened to one of a few sizes.
@@ -89,17 +89,20 @@ class Traces:
         return filled
 
 
-_KEPT: WeakKeyDictionary[Record, tuple[Traces, list[np.ndarray]]] = WeakKeyDictionary()
+_KEPT: WeakKeyDictionary[Record, tuple[Settled, Traces]] = WeakKeyDictionary()
+
+
+def settled_model(fit: Record) -> Settled:
+    """The fit's model with its training statistics. They are found, and tried out, on first use."""
+    if fit not in _KEPT:
+        _KEPT[fit] = settled(fit.model, fit.stand_in), Traces(fit.model)
+    return _KEPT[fit][0]
 
 
 def trace_on(fit: Record, corpus: Corpus) -> Trace:
     """The model's trace on new threads."""
-    traces, statistics = _KEPT.setdefault(fit, (Traces(fit.model), []))
-    trace = traces.on(corpus)
-    if not (nodes := word_statistics.nodes_in(trace, corpus)):
-        return trace
-    statistics[:] = statistics or word_statistics.values_in(fit.model.trace(fit.stand_in), fit.stand_in)
-    return word_statistics.held(trace, nodes, statistics)
+    model = settled_model(fit)
+    return model.trace(corpus) if model.statistics else model.checked(_KEPT[fit][1].on(corpus))
 
 
 class _View:

@@ -11,9 +11,10 @@ from ppl_models.corpus.observed import Observed, ReplyAuthors, WordIds, from_sav
 
 # The dimension of each vocabulary, and of each field's tokens.
 VOCABULARY = {"words": "word", "post_words": "post_word", "comment_words": "comment_word"}
-GLOBAL_DIMS = ("author", *VOCABULARY.values())
+# A site's second axis over the same things has "to_" before its name.
+AUTHOR_DIMS = ("author", "to_author")
 # Fold-in and the tables know these dimensions by name.
-RESERVED_DIMS = (*GLOBAL_DIMS, "topic", "thread", "message")
+RESERVED_DIMS = ("author", *VOCABULARY.values(), "topic", "thread", "message")
 
 
 class Kind(StrEnum):
@@ -48,12 +49,16 @@ class SiteInfo:
 
 @dataclass(frozen=True)
 class Emission:
-    """`source` has a row over the values of `site` for each value of `latent`, along `axis`."""
+    """`source` has a row over the values of `site` for each value of `latent`, along `axis`.
+
+    `dims` name the axes of the rows if the source is computed, and so has no `SiteInfo` to name them.
+    """
 
     site: str
     source: str
     latent: str
     axis: int
+    dims: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import pytest
 
 from ppl_models.corpus import Corpus, Encoder
 from ppl_models.errors import InputError
-from tests.corpus.forums import pets, random_forum, table
+from tests.corpus.forums import pets, table
 
 FIELDS = ("words", "post_words", "comment_words")
 MODES = ("verbosity", "response", "comment")
@@ -98,21 +98,6 @@ def test_placeholders(corpus):
 def test_a_placeholder_has_a_comment_word_even_if_word_0_is_not_one():
     corpus = Corpus.from_messages(table([("p", None, "a", 0, "cats cats"), ("r", "p", "b", 1, "dogs")]))
     assert corpus.with_placeholders().comment_words.id.tolist() == [0, 0]
-
-
-@pytest.mark.parametrize("seed", range(4))
-def test_a_probe_has_axes_of_distinct_sizes(seed):
-    sources = [pets(), random_forum(0, 9), random_forum(1, 15), pl.DataFrame({"text": ["cats"]})]
-    corpus = Corpus.from_messages(sources[seed], shared_vocabulary=seed == 1)
-    assert len(corpus.axes()) == 3
-    everything(corpus)
-    everything(probe := corpus.probe())
-    sizes = probe.axes()
-    assert sizes.keys() == corpus.axes().keys()
-    assert sizes.pop("replies_verbosity") == sizes["comment_words"]
-    assert len(set(sizes.values()) - set(corpus.axes().values())) == len(sizes)
-    assert probe.post_words.vocabulary[: corpus.post_words.vocab_size] == corpus.post_words.vocabulary
-    assert probe.authors[: corpus.num_authors] == corpus.authors
 
 
 @pytest.mark.parametrize("mode", MODES)

@@ -10,11 +10,11 @@ from ppl_inference.graph.expression import ELEMENTWISE, Node
 
 NONE, MANY = -1, -2
 
-_POINTWISE = {*ELEMENTWISE, "add_any", "ceil", "floor", "is_finite", "round", "stop_gradient"}
-_POINTWISE |= {"acos", "asin", "atan", "atan2", "cos", "cosh", "sin", "sinh", "tan", "tanh"}
-_POINTWISE |= {"cbrt", "integer_pow", "one_minus_square", "pow", "rsqrt", "sqrt", "square"}
-_POINTWISE |= {"exp", "exp2", "expm1", "log", "log1p", "logistic"}
-_POINTWISE |= {"digamma", "erf", "erf_inv", "erfc", "lgamma", "polygamma"}
+POINTWISE = {*ELEMENTWISE, "add_any", "ceil", "floor", "is_finite", "round", "stop_gradient"}
+POINTWISE |= {"acos", "asin", "atan", "atan2", "cos", "cosh", "sin", "sinh", "tan", "tanh"}
+POINTWISE |= {"cbrt", "integer_pow", "one_minus_square", "pow", "rsqrt", "sqrt", "square"}
+POINTWISE |= {"exp", "exp2", "expm1", "log", "log1p", "logistic"}
+POINTWISE |= {"digamma", "erf", "erf_inv", "erfc", "lgamma", "polygamma"}
 _MOVING = {"broadcast_in_dim", "concatenate", "pad", "reshape", "rev", "slice", "split", "squeeze", "stack"}
 _MOVING |= {"tile", "transpose", "unstack"}
 
@@ -41,7 +41,7 @@ def owners(nodes: Sequence[Node], name: str, owner: np.ndarray) -> list[np.ndarr
 
 def _rule(node: Node, args: list[np.ndarray]) -> np.ndarray:
     params = node.params
-    if node.op in _POINTWISE:
+    if node.op in POINTWISE:
         return reduce(_merge, map(_compact, args))
     if node.op in _MOVING:
         return np.asarray(expression.apply(node, args))

@@ -50,7 +50,7 @@ def trace(
             raise refusal(name, "observes a value computed from other sites", "Pass data alone as obs=")
         has_slots = any(earlier.op == "slot" for earlier in ancestors([node]))
         recorder.observations[name] = node if has_slots else evaluate([node], {})[0]
-    return Trace(sites, nodes["deterministic"], recorder.observations)
+    return Trace(sites, nodes["deterministic"], recorder.observations, recorder.plate_sizes)
 
 
 @dataclass
@@ -66,6 +66,7 @@ class _Recorder(Messenger):
         self.learn_params = learn_params
         self.sites: dict[str, Site] = {}
         self.observations: dict[str, Any] = {}
+        self.plate_sizes: dict[str, int] = {}
         self.arrays: dict[str, dict[str, Any]] = {"sites": {}, "deterministic": {}, "observations": {}}
 
     def place(self) -> str:
@@ -88,6 +89,8 @@ class _Recorder(Messenger):
             raise ModelError(
                 f"plate {name!r} is subsampled, and exact updates need all of it. Drop subsample_size."
             )
+        elif kind == "plate":
+            self.plate_sizes[name] = msg["args"][0]
         elif kind == "control_flow":
             raise ModelError(
                 f"the model samples inside scan or cond{self.place()}. "

@@ -1,7 +1,7 @@
 """A traced model: each site's distribution, as expressions of the other sites."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import StrEnum, auto
 from functools import cache
 from typing import Any
@@ -128,6 +128,7 @@ class Trace:
     sites: Mapping[str, Site]
     deterministic: Mapping[str, Node]
     observations: Mapping[str, Any]  # the very objects that the model passed as `obs`
+    plate_sizes: Mapping[str, int] = field(default_factory=dict)  # likewise, as each plate got its size
 
     def shape(self, name: str) -> tuple[int, ...]:
         """Of a site's value, deterministic or not."""
