@@ -65,9 +65,14 @@ class Corpus(Views):
         Args:
             preset: "blog-comments" or "topic-flow", the preprocessing of either paper. Keywords override it.
             tokenizer: a function from text to strings, in place of the built-in one.
-            language: for stop words and stems; a name or a two-letter code. English by default.
+            language: for stop words and stems; a name or a two-letter code. By default it is recognised from the text.
             stop_words: True for the language's list (the default), False for none, or your own words.
-            stem: reduce words to their Snowball stems.
+            more_stop_words: words to stop besides those.
+            stem: treat the forms of a word as one, under its commonest spelling.
+            segment: find the words of Chinese, Japanese or Thai. By default, if they lack spaces.
+            phrases: True to make single terms of frequent phrases, or your own list.
+            keep_boilerplate: keep bots' messages, repeated texts and placeholders.
+            drop_authors: leave out these authors' messages.
             min_count: drop rarer words, field by field. By default 1, 2 or 5, as the field grows.
             min_messages, max_share: drop words found in fewer messages, or in a greater share of them.
             max_vocabulary: keep only this many of the most frequent words.
@@ -192,7 +197,8 @@ class Corpus(Views):
         """With later messages, of which `recent` counts those dated before each post."""
         if isinstance(messages, pl.DataFrame) and messages.is_empty():
             return self
-        later = (messages.table if isinstance(messages, Corpus) else read(messages)).select(COLUMNS)
+        table = messages.table if isinstance(messages, Corpus) else read(messages)
+        later = self.encoder.without_bots(table.select(COLUMNS))
         if later["created"].is_null().all():
             raise InputError(
                 "the activity has no dates, so none of it is known to precede a post. Give it a column 'created'."
@@ -254,9 +260,7 @@ class Corpus(Views):
         counts = {name: n for name, n in self.counts.items() if n and name != "messages_without_words"}
         dropped = ", ".join(f"{name.replace('_', ' ')}: {n:,}" for name, n in counts.items())
         if not dropped:
-            raise NoWords(
-                "no words were found; a word has two or more letters. Check the text, or pass a tokenizer."
-            )
+            raise NoWords("no words were found. Check the text, or pass a tokenizer.")
         raise NoWords(
             f"no words are left after preprocessing (dropped {dropped}). "
             "Relax the preset, the stop words or the frequency and size limits, or give more text."

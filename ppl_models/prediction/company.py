@@ -174,6 +174,7 @@ def training_statistics(model: Model, training: Corpus) -> list[np.ndarray]:
     """Every value that the model computes from all of the corpus, as far as they can be found."""
     if model.in_zoo:
         return []
+    model.trace(training)  # a fault of the corpus itself is the caller's to see
     whole = next(_trials(training.contents))
     try:
         return next(candidates(model, training, Corpus(samples.split(whole)[0]), Corpus(whole))).values()

@@ -62,7 +62,7 @@ def source_at_means(fit: Record, source: str, chain: int | None) -> np.ndarray:
 
 
 def fixed_sites(fit: Record, graph: Graph, estimate: Estimate, local: bool = False) -> dict[str, np.ndarray]:
-    """Known authors and groups keep their posterior. New ones are NaN, or get the prior's mass where they are values."""
+    """Known authors and groups keep their posterior. New ones are NaN as rows, and get prior mass as values."""
     fixed = {}
     for name, site in graph.trace.sites.items():
         info, shape = fit.schema.sites[name], site.value_shape

@@ -116,7 +116,7 @@ def candidates(model: Model, training: Corpus, part: Corpus, whole: Corpus) -> I
             replayed = [held.trace(model, corpus) for corpus in corpora[:2]] if held else traces[:2]
         except Exception:  # a size was held
             continue
-        yield replace(held, **_constants(*replayed, traces[2]))
+        yield Statistics(held.steps, *_constants(replayed[0], replayed[1], traces[2]))
     yield Statistics()
 
 
@@ -133,8 +133,8 @@ def _summaries(logs: Sequence["_Log"]) -> list[_Key]:
     return found
 
 
-def _constants(part: Trace, whole: Trace, training: Trace) -> dict[str, Any]:
-    """The nodes of `whole` that are statistics, at their training values."""
+def _constants(part: Trace, whole: Trace, training: Trace) -> tuple[Trace, dict[Node, np.ndarray]]:
+    """`whole`, and those of its nodes that are statistics, at their training values."""
     part, whole, training = map(with_constant_nodes, (part, whole, training))
     in_part, in_training = counterparts(whole, part), counterparts(whole, training)
     chosen = []
@@ -150,7 +150,7 @@ def _constants(part: Trace, whole: Trace, training: Trace) -> dict[str, Any]:
         elif len({tuple(arg.shape for arg in twin.args) for twin in twins}) > 1:
             chosen.append(node)
     values = evaluate([in_training[node] for node in chosen], {})
-    return {"reference": whole, "constants": dict(zip(chosen, map(np.asarray, values)))}
+    return whole, dict(zip(chosen, map(np.asarray, values)))
 
 
 def _reader(trace: Trace, node: Node) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 
 from ppl_models.corpus import Corpus, withholding
 from ppl_models.errors import InputError
-from ppl_models.prediction import word_statistics
+from ppl_models.prediction.company import training_statistics
 from ppl_models.record.record import Record
 
 
@@ -17,7 +17,7 @@ def predicts_without_words(fit: Record) -> bool:
     blank = withholding.without_words(fit.corpus.contents, fit.corpus.fingerprint())
     corpora = fit.corpus, Corpus(replace(blank, withheld=None))
     try:
-        true, found = (word_statistics.values_in(fit.model.trace(corpus), corpus) for corpus in corpora)
+        true, found = (training_statistics(fit.model, corpus) for corpus in corpora)
     except InputError:  # it reads a column of prose
         return False
     return len(true) == len(found) and all(

@@ -53,7 +53,8 @@ class Pointwise:
         """Flat, and NaN for an element that is masked."""
         graph = self._graph
         needs_jax = self._computed or self._direct or self._priors
-        logs, priors, found = jax.device_get(self._compute(graph.data, values)) if needs_jax else ({}, {}, {})
+        computed: Any = jax.device_get(self._compute(graph.data, values)) if needs_jax else ({}, {}, {})
+        logs, priors, found = computed
         logs = {**graph.constants, **logs}
         for name in graph.tables.keys() & {*self._sites, *(factor.source for factor in self._factors)}:
             logs[name] = np.log(as_rows(graph.tables[name], values[name]))

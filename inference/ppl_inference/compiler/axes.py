@@ -39,14 +39,14 @@ _IN_PLACE = ("concatenate", "dynamic_slice", "dynamic_update_slice", "pad", "sli
 def site_axes[Axis: Sized](
     trace: Trace,
     describe: Callable[[np.ndarray], Described[Axis] | None],
-    declared: Mapping[tuple[str, int], Axis],
+    declared: Mapping[Any, Axis],
 ) -> Callable[[Node | str], tuple[Axis | None, ...]]:
     """For each axis of a site or a node, the nearest known axis that the model lines it up with or indexes it by.
 
-    `describe` is asked about the model's constants and observations. `declared` holds axes of sites that are known.
+    `describe` is asked about the model's constants and observations. `declared` holds known axes, by (site, axis).
     """
     links = _Links(trace, describe)
-    found: dict[_End, Axis] = {**links.known, **{end: axis for end, axis in declared.items()}}
+    found: dict[_End, Axis] = links.known | dict(declared)
     waiting = deque(found)
     while waiting:
         end = waiting.popleft()

@@ -36,10 +36,11 @@ def counterparts(trace: Trace, other: Trace) -> dict[Node, Node]:
     found: dict[Node, Node] = {}
     while waiting:
         first, second = map(_unadapted, waiting.pop())
-        if isinstance(first, Node) and isinstance(second, Node) and first not in found:
-            if (first.op, len(first.args)) == (second.op, len(second.args)):
-                found[first] = second
-                waiting += zip(first.args, second.args)
+        if not (isinstance(first, Node) and isinstance(second, Node)) or first in found:
+            continue
+        if (first.op, len(first.args)) == (second.op, len(second.args)):
+            found[first] = second
+            waiting += zip(first.args, second.args)
     return found
 
 
