@@ -2,6 +2,7 @@
 
 import argparse
 import re
+import sys
 from typing import TYPE_CHECKING
 
 from ppl_models.errors import InputError
@@ -24,8 +25,8 @@ def add_reading_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("reading")
     group.add_argument(
         "--format",
-        help="reddit, convokit, hackernews, stackexchange, discourse, wordpress, disqus, slack, mbox, "
-        "csv, tsv, excel, json, jsonl or parquet (default: recognised from the content)",
+        help="a platform such as reddit, slack or discord; csv, tsv, excel, json, parquet or mail; "
+        "or your own description, FILE.toml (default: recognised from the content)",
     )
     group.add_argument(
         "--columns",
@@ -36,6 +37,13 @@ def add_reading_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--encoding", help="of text that is not UTF-8, such as cp1252")
     group.add_argument(
         "--date-order", choices=("day-first", "month-first"), help="for dates such as 01/02/2024"
+    )
+    group.add_argument("--decimal", choices=("point", "comma"), help="for numbers such as 1,500")
+    group.add_argument(
+        "--private", action="store_true", help="also read direct messages and private channels"
+    )
+    group.add_argument(
+        "--source-column", metavar="NAME", help="add a column that records which file each message came from"
     )
     group.add_argument(
         "--community", action="append", metavar="NAME,...", help="keep only these subreddits or forums"
@@ -57,10 +65,10 @@ def _parse_columns(options: list[str]) -> dict[str, list[str]]:
 
 
 def read_inputs(args: argparse.Namespace) -> tuple["pl.DataFrame", dict[str, int]]:
-    """The message table, and the count of each repair."""
-    from ppl_models.reading import read_counted
+    """The message table, and the count of each repair. What was understood goes to standard error."""
+    from ppl_models.reading import read_explained
 
-    return read_counted(
+    reading = read_explained(
         args.files,
         format=args.format,
         columns=_parse_columns(args.columns or []),
@@ -69,4 +77,9 @@ def read_inputs(args: argparse.Namespace) -> tuple["pl.DataFrame", dict[str, int
         community=[name for names in args.community or [] for name in names.split(",")],
         since=args.since,
         until=args.until,
+        decimal=args.decimal,
+        private=args.private,
+        source_column=args.source_column,
     )
+    print(reading, file=sys.stderr)
+    return reading.messages, reading.counts

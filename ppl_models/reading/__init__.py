@@ -8,24 +8,32 @@ from typing import Any
 import polars as pl
 
 from ppl_models.errors import InputError
+from ppl_models.reading.account import Reading
 from ppl_models.reading.columns import parse_choice
 from ppl_models.reading.combine import combine
+from ppl_models.reading.doubts import check_parents, explain_shared_ids
 from ppl_models.reading.forest import repair
+from ppl_models.reading.formats import Format
+from ppl_models.reading.ids import SharedIds
 from ppl_models.reading.loading import load
-from ppl_models.reading.options import Options, parse_bound
+from ppl_models.reading.options import Options, parse_bound, parse_decimal
+from ppl_models.reading.records import SOURCE
 
-__all__ = ["read", "read_counted"]
+__all__ = ["Reading", "read", "read_counted", "read_explained"]
 
 
 def read(
     *sources: Any,
-    format: str | None = None,
+    format: Format | None = None,
     columns: Mapping[str, str | Sequence[str] | None] | None = None,
     encoding: str | None = None,
     date_order: str | None = None,
     community: str | Sequence[str] | None = None,
     since: str | float | date | None = None,
     until: str | float | date | None = None,
+    decimal: str | None = None,
+    private: bool = False,
+    source_column: str | None = None,
 ) -> pl.DataFrame:
     """Read files, folders, zip archives, or pandas or Polars frames into one message table.
 
@@ -35,15 +43,19 @@ def read(
 
     Args:
         sources: Paths or frames, or lists of them.
-        format: The files' format, where it is not recognised.
+        format: The files' format, where it is not recognised, or your own description of it: a mapping, or
+            the path of a TOML file.
         columns: The column behind a field, as in `{"text": "Remarks"}`; None reads without that field.
         encoding: The encoding of text files that are not UTF-8.
         date_order: `"day-first"` or `"month-first"`, for dates such as 01/02/2024.
         community: Keep only these subreddits or forums.
         since: Keep only the messages from this time on.
         until: Keep only the messages before this time.
+        decimal: `"point"` or `"comma"`, for numbers such as 1,500.
+        private: Also read direct messages and private channels.
+        source_column: The name of a column that is to record which file each message came from.
     """
-    return read_counted(
+    return read_explained(
         *sources,
         format=format,
         columns=columns,
@@ -52,34 +64,56 @@ def read(
         community=community,
         since=since,
         until=until,
-    )[0]
+        decimal=decimal,
+        private=private,
+        source_column=source_column,
+    ).messages
 
 
-def read_counted(
+def read_counted(*sources: Any, **options: Any) -> tuple[pl.DataFrame, dict[str, int]]:
+    """`read`, and how often each kind of repair or omission occurred. Kinds that did not are left out."""
+    reading = read_explained(*sources, **options)
+    return reading.messages, reading.counts
+
+
+def read_explained(
     *sources: Any,
-    format: str | None = None,
+    format: Format | None = None,
     columns: Mapping[str, str | Sequence[str] | None] | None = None,
     encoding: str | None = None,
     date_order: str | None = None,
     community: str | Sequence[str] | None = None,
     since: str | float | date | None = None,
     until: str | float | date | None = None,
-) -> tuple[pl.DataFrame, dict[str, int]]:
-    """`read`, and how often each kind of repair or omission occurred. Kinds that did not are left out."""
+    decimal: str | None = None,
+    private: bool = False,
+    source_column: str | None = None,
+) -> Reading:
+    """`read`, with an account of what was understood. Print the result to see it."""
     options = Options(
-        parse_choice(columns),
-        date_order,
-        [community] if isinstance(community, str) else list(community or []),
-        parse_bound("--since", since, date_order),
-        parse_bound("--until", until, date_order),
+        format=format,
+        encoding=encoding,
+        private=private,
+        source_column=source_column,
+        decimal=parse_decimal(decimal),
+        columns=parse_choice(columns),
+        date_order=date_order,
+        communities=[community] if isinstance(community, str) else list(community or []),
+        since=parse_bound("--since", since, date_order),
+        until=parse_bound("--until", until, date_order),
     )
     counts: Counter[str] = Counter()
-    tables = load(sources, format, encoding, options, counts)
-    name = tables[0][0] + (" and the others" if len(tables) > 1 else "")
-    frame = combine(tables, counts)
-    del tables
+    loaded = load(sources, options, counts)
+    tables = [table for table, _ in loaded]
+    frame = combine([(table.name, messages) for table, messages in loaded], counts)
+    del loaded
+    if source_column in frame.columns:
+        raise InputError(f"--source-column: the data have a column {source_column!r}. Choose another name.")
+    check_parents(frame, tables, options.columns)
     try:
         frame = repair(frame, counts)
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from error
-    return frame, {kind: int(count) for kind, count in counts.items() if count}
+    except SharedIds as error:
+        raise explain_shared_ids(error, frame, tables) from error
+    if source_column:
+        frame = frame.rename({SOURCE: source_column})
+    return Reading(frame, {kind: int(count) for kind, count in counts.items() if count}, tables)

@@ -8,6 +8,7 @@ from pathlib import PurePath
 import polars as pl
 
 from ppl_models.errors import InputError
+from ppl_models.reading.dates import TIME, holds_dates
 
 type Chosen = dict[str, list[str]]
 
@@ -17,7 +18,7 @@ SCHEMA = pl.Schema(
         "parent_id": pl.String(),
         "thread_id": pl.String(),
         "author": pl.String(),
-        "created": pl.Datetime("us", "UTC"),
+        "created": TIME,
         "title": pl.String(),
         "text": pl.String(),
     }
@@ -27,10 +28,11 @@ POST_NAMES = "link_id submission_id story_id article_id question_id video_id pos
 MAIL_NAMES = "author_email comment_author_email user_email sender_email from_email email_address email"
 # In order of preference.
 USUAL_NAMES = {
-    "id": "id comment_id message_id msg_id reply_id answer_id utterance_id tweet_id id_str cid",
+    "id": "id comment_id message_id msg_id reply_id answer_id utterance_id tweet_id status_id id_str cid",
     "parent_id": """parent_id parent reply_to_id in_reply_to_id parent_comment_id comment_parent_id
         comment_parent parent_message_id parent_post_id reply_to in_reply_to replied_to
-        reply_to_message_id in_reply_to_status_id in_reply_to_tweet_id in_response_to_tweet_id""",
+        reply_to_message_id in_reply_to_status_id in_reply_to_tweet_id in_response_to_tweet_id
+        reply_to_status_id reply_to_msg_id is_reply_to_id is_reply_to""",
     "thread_id": f"""thread_id thread_ts conversation_id discussion_id topic_id root_id {POST_NAMES}
         thread conversation root""",
     "author": f"""author comment_author author_username author_name comment_author_name username user
@@ -49,6 +51,17 @@ USUAL_NAMES = {
         body_html html""",
     "community": "subreddit community forum board channel subreddit_name",
 }
+# Names of these shapes are tried where a table has no usual one.
+AUTHOR_LIKE = re.compile(
+    r"(?:comment|post|message|reply|submission|answer|question|review|tweet)?"
+    r"(?:author|user|commenter|poster|account|owner|creator|sender|writer)"
+    r"(?:login|handle|acct|(?:user|screen|display|nick|channel)?name|id)?"
+)
+NO_WORDS = r"^(?:[0-9.,\s]+[KkM]?|[0-9.,]+[KkM]? \w+|\[.*\]|(?i:true|false|na|nan|none))$"
+DATE_LIKE = re.compile(r"date|time|creat|posted|publish|sent")
+OTHER_DATE = re.compile(
+    r"edit|updat|modif|delet|retriev|scrap|crawl|collect|export|download|account|user|author|join|birth|last|clos"
+)
 REPLY_TABLE = re.compile(r"comment|repl(y|ies)|answer|^RC_", re.IGNORECASE)
 POST_TABLE = re.compile(r"post|submission|thread|question|article|^RS_", re.IGNORECASE)
 
@@ -63,6 +76,8 @@ USUAL = {field: [key(name) for name in names.split()] for field, names in USUAL_
 POST_KEYS = [*(key(name) for name in POST_NAMES.split()), "post"]
 MAIL_KEYS = [key(name) for name in MAIL_NAMES.split()]
 KNOWN = {name for names in USUAL.values() for name in names}
+PLURALS = {field: [name + "s" for name in USUAL[field]] for field in SCHEMA}
+HEADINGS = KNOWN.union(*PLURALS.values())
 
 
 def parse_choice(columns: Mapping[str, str | Sequence[str] | None] | None) -> Chosen:
@@ -80,7 +95,7 @@ def parse_choice(columns: Mapping[str, str | Sequence[str] | None] | None) -> Ch
 def header_score(cells: Iterable[str], chosen: Chosen) -> int:
     """How many of a row's cells are names of fields."""
     keys = {key(cell) for cell in cells if len(cell) < 500}
-    return len(keys & KNOWN.union(key(name) for names in chosen.values() for name in names))
+    return len(keys & HEADINGS.union(key(name) for names in chosen.values() for name in names))
 
 
 def candidates(columns: Sequence[str], field: str, chosen: Chosen) -> list[str]:
@@ -100,6 +115,11 @@ def spellings(columns: Sequence[str], field: str, chosen: Chosen) -> list[str]:
     """The columns that spell the best of a field's names; the records of one file may differ in this."""
     found = candidates(columns, field, chosen)
     return [column for column in found if key(column) == key(found[0])]
+
+
+def may_hold_text(columns: Sequence[str], chosen: Chosen) -> bool:
+    plural = any(key(column) in PLURALS["text"] for column in columns)
+    return plural or any(candidates(columns, field, chosen) for field in ("text", "title"))
 
 
 def is_message_table(frame: pl.DataFrame) -> bool:
@@ -142,14 +162,37 @@ def match_columns(name: str, frame: pl.DataFrame, chosen: Chosen) -> dict[str, l
     if is_message_table(frame):
         return {field: columns[:1] for field, columns in found.items() if columns}
     found |= {field: columns for field, columns in _by_content(frame, found).items() if field not in chosen}
-    if "id" not in chosen and "ts" in frame.columns and found["thread_id"][:1] == ["thread_ts"]:
-        found["id"] = ["ts"]  # Slack names a message by its time, and a thread by that of its post.
+    taken = {column for columns in found.values() for column in columns}
+    taken.update(column for names in chosen.values() for column in names)
+    free = [
+        frame[column]
+        for column in frame.columns
+        if column not in taken and not frame[column].dtype.is_nested()
+    ]
+    found |= {
+        field: _by_likeness(field, free) for field in SCHEMA if not found[field] and field not in chosen
+    }
     if not found["id"] and "id" not in chosen and (id_column := _own_id(name, frame, found, chosen)):
         found["id"], found["thread_id"] = (
             [id_column],
             [column for column in found["thread_id"] if column != id_column],
         )
     return {field: _complementary(frame, columns) for field, columns in found.items() if columns}
+
+
+def _by_likeness(field: str, columns: list[pl.Series]) -> list[str]:
+    """The first column whose name and values both suit a field. `Comments` may be texts, or their number."""
+
+    def suits(column: pl.Series) -> bool:
+        name = key(column.name)
+        if field == "created":
+            return bool(DATE_LIKE.search(name)) and not OTHER_DATE.search(name) and holds_dates(column)
+        if name not in PLURALS[field] and not (field == "author" and AUTHOR_LIKE.fullmatch(name)):
+            return False
+        values = column.filter(filled(column)).head(1000).cast(pl.String)
+        return name.endswith(("id", "ids")) or 2 * values.str.contains(NO_WORDS).sum() < len(values)
+
+    return [column.name for column in columns if suits(column)][:1]
 
 
 def _by_content(frame: pl.DataFrame, found: dict[str, list[str]]) -> dict[str, list[str]]:

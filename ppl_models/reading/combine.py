@@ -8,6 +8,8 @@ import polars as pl
 from ppl_models.errors import InputError
 from ppl_models.reading.columns import SCHEMA
 from ppl_models.reading.ids import ID_COLUMNS, IS_REPLY, NO_TEXT, respell, without_reddit_prefixes
+from ppl_models.reading.records import SITE
+from ppl_models.reading.sources import distinct_names
 
 TABLE = "__table__"
 OWN, PARENT, THREAD = map(pl.col, ID_COLUMNS)
@@ -15,12 +17,28 @@ OWN, PARENT, THREAD = map(pl.col, ID_COLUMNS)
 
 def combine(tables: list[tuple[str, pl.DataFrame]], counts: Counter[str]) -> pl.DataFrame:
     frame = pl.concat([frame for _, frame in tables], how="diagonal_relaxed")
-    frame = respell(without_reddit_prefixes(frame), counts)
+    frame = _sites_apart(respell(without_reddit_prefixes(frame), counts))
     if len(tables) == 1:
         return frame
     numbers = np.repeat(np.arange(len(tables), dtype=np.int32), [frame.height for _, frame in tables])
     frame = _comments_apart(frame.with_columns(pl.Series(TABLE, numbers)), counts)
     return _files_apart(frame, [name for name, _ in tables], counts).drop(TABLE)
+
+
+def _sites_apart(frame: pl.DataFrame) -> pl.DataFrame:
+    """Where several sites or chats number their own messages and users, the site stands before each number."""
+    if SITE not in frame.columns:
+        return frame
+    sites = frame[SITE].drop_nulls().unique().to_list()
+    if len(sites) < 2:
+        return frame.drop(SITE)
+    prefix = (pl.col(SITE).replace(sites, distinct_names(sites)) + "/").fill_null("")
+    author = (
+        pl.when(pl.col("author").str.contains("^[0-9]+$")).then(prefix + pl.col("author")).otherwise("author")
+    )
+    return frame.with_columns(author=author, **{name: prefix + pl.col(name) for name in ID_COLUMNS}).drop(
+        SITE
+    )
 
 
 def _clashing_tables(frame: pl.DataFrame) -> pl.Series:

@@ -8,10 +8,9 @@ import polars as pl
 from dateutil import parser
 
 from ppl_models.errors import InputError
-from ppl_models.reading.columns import SCHEMA
 from ppl_models.reading.series import constant, is_blank, microseconds
 
-TIME = SCHEMA["created"]
+TIME = pl.Datetime("us", "UTC")
 DATE_ORDERS = ("day-first", "month-first")
 DAY_AND_MONTH = (
     r"^(?:[A-Za-z]+,? )?(?<before>[0-9]+:[0-9:]+(?: ?[AaPp][Mm])?,? )?"
@@ -33,26 +32,71 @@ ZONE_HOURS = {
 }
 COMPACT = r"^(19|20)[0-9]{2}([01][0-9][0-3][0-9]([0-9]{4}|[0-9]{6})?)?$"  # 2024, 20240131, 202401311200
 SPREADSHEET_DAYS = (25_569, 73_050)  # 1970 to 2099, as spreadsheets count days
+DAY = 86_400 * 10**6
+YEAR = 365 * DAY
 YEAR_10000 = 253_402_300_800 * 10**6
 
 
-def parse_times(name: str, values: pl.Series, date_order: str | None, counts: Counter[str]) -> pl.Series:
-    """A time without a zone is UTC. A few unreadable ones become null; a column of them is an error."""
+def parse_times(
+    name: str, values: pl.Series, date_order: str | None, counts: Counter[str], relative: bool = False
+) -> pl.Series:
+    """A time without a zone is UTC. A few unreadable ones become null.
+
+    A column of them is an error, unless it is known to hold `relative` times such as "2 days ago".
+    """
     if values.dtype in (pl.Datetime, pl.Date):
-        return microseconds(values).cast(TIME)
+        return _without_zeros(microseconds(values).cast(TIME), counts, alone=False)
+    return _without_zeros(_from_cells(name, values, date_order, counts, relative), counts, alone=True)
+
+
+def _without_zeros(times: pl.Series, counts: Counter[str], alone: bool) -> pl.Series:
+    """Programs write an unknown time as zero, which in some zone is the start of 1970, or of the year 1.
+
+    Among other times of 1970 it is a true one, for some data count from their own start. If there is no other
+    time at all, `alone` decides.
+    """
+    micros = times.to_physical()
+    if not times.count() or micros.min() > DAY:  # type: ignore[operator]
+        return times
+    zero = ((micros.abs() <= DAY) | (micros < -1000 * YEAR)).fill_null(False)
+    others = micros.filter(~zero).drop_nulls()
+    is_unknown = (others.abs() > YEAR).all() if len(others) else alone and micros.drop_nulls().n_unique() == 1
+    if not is_unknown:
+        return times
+    counts["zero_dates"] += int(zero.sum())
+    return times.set(zero, None)
+
+
+def _from_cells(
+    name: str, values: pl.Series, date_order: str | None, counts: Counter[str], relative: bool
+) -> pl.Series:
     texts = values.cast(pl.String)
     is_iso = texts.str.contains("^[0-9]{4}-").all()
     times = _from_text(texts) if is_iso else _from_any_spelling(name, texts, date_order)
     if times.null_count() == texts.null_count():
         return times
     unread = (times.is_null() & texts.is_not_null()).arg_true()
-    if 2 * len(unread) > texts.count():
+    if 2 * len(unread) > texts.count() and not relative:
         raise InputError(
             f"{name}, record {unread[0] + 1}: {texts[unread[0]][:60]!r} in column {values.name!r} is "
             "not a date. Write dates as 2024-01-31 12:00, or pass --columns created= to read without them."
         )
     counts["unreadable_dates"] += len(unread)
     return times
+
+
+def holds_dates(column: pl.Series) -> bool:
+    """Whether most of a column's first values are times since 1980, as durations and counts are not."""
+    if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Duration, pl.Time):
+        return False
+    texts = column.drop_nulls().head(50).cast(pl.String).replace("", None).drop_nulls()
+    numbers = texts.cast(pl.Float64, strict=False)
+    if numbers.count():
+        return 2 * (numbers > 10 * YEAR / 10**6).sum() > len(texts)
+    dated = texts.str.contains(DAY_AND_MONTH) | (
+        texts.str.contains("[0-9]{4}") & _from_text(texts).is_not_null()
+    )
+    return 2 * dated.sum() > len(texts)
 
 
 def _from_any_spelling(name: str, texts: pl.Series, date_order: str | None) -> pl.Series:
@@ -69,10 +113,11 @@ def _from_numbers(texts: pl.Series) -> pl.Series:
     if grouped.any():
         digits = digits.str.replace_all("[^0-9]", "").zip_with(grouped, digits)
     numbers = digits.cast(pl.Float64, strict=False).fill_nan(None)
-    if numbers.count() and numbers.is_between(*SPREADSHEET_DAYS).all():
-        numbers = ((numbers - SPREADSHEET_DAYS[0]) * 86_400).round()
-    elif numbers.count() and texts.str.contains(COMPACT).all():
-        whole = texts.str.replace(r"^(....)$", "${1}0101").str.pad_end(14, "0")
+    stated = numbers.filter(numbers != 0)
+    if len(stated) and stated.is_between(*SPREADSHEET_DAYS).all():
+        numbers = ((numbers - SPREADSHEET_DAYS[0]).clip(0) * 86_400).round()
+    elif len(stated) and texts.str.contains(f"{COMPACT}|^0$").all():
+        whole = texts.replace("0", "1970").str.replace(r"^(....)$", "${1}0101").str.pad_end(14, "0")
         return whole.str.to_datetime("%Y%m%d%H%M%S", time_unit="us", time_zone="UTC", strict=False)
     # Seconds, milliseconds, microseconds and nanoseconds do not overlap between 1973 and 5138.
     size = pl.lit(numbers).abs()

@@ -1,6 +1,7 @@
 """From a table under its own column names to the columns and types of the message table."""
 
 from collections import Counter
+from collections.abc import Mapping
 
 import polars as pl
 
@@ -9,23 +10,23 @@ from ppl_models.reading import privacy
 from ppl_models.reading.columns import (
     POST_KEYS,
     SCHEMA,
-    Chosen,
     holds_replies,
     is_named_for_messages,
     key,
-    match_columns,
 )
 from ppl_models.reading.dates import parse_times
 from ppl_models.reading.extras import extra_columns
-from ppl_models.reading.ids import ID_COLUMNS, IS_REPLY, REDDIT_PREFIX
+from ppl_models.reading.ids import ID_COLUMNS, IS_REPLY, NO_TEXT, REDDIT_PREFIX
 from ppl_models.reading.limits import MAX_RECORD, too_large
 from ppl_models.reading.markup import clean, html_to_text
-from ppl_models.reading.records import DELETED, MISSING, REMOVED, Table, present
+from ppl_models.reading.numbers import Decimal
+from ppl_models.reading.records import DELETED, MISSING, REMOVED, SITE, SOURCE, Table, present
 from ppl_models.reading.series import constant, is_blank, matching, true_rows
 from ppl_models.reading.sources import NoMessages
 
 GONE = [DELETED, REMOVED, "[unknown]", "[gelöscht]", "u/[deleted]"]
 NO_DATE = [*MISSING, "-", "0000-00-00 00:00:00"]
+YOUTUBE_REPLY = r"^(Ug[\w-]+)\.[\w-]+$"
 ROUNDED_ID = r"^[0-9](?:[.,][0-9]+)?[eE]\+(?:1[1-9]|2[0-9])$"
 
 
@@ -48,8 +49,9 @@ def _merged(name: str, frame: pl.DataFrame, columns: list[str]) -> pl.Series:
 
 
 def field_times(
-    name: str, frame: pl.DataFrame, columns: list[str], date_order: str | None, counts: Counter[str]
+    table: Table, frame: pl.DataFrame, columns: list[str], date_order: str | None, counts: Counter[str]
 ) -> pl.Series:
+    name = table.name
     clock = [c for c in frame.columns if key(c) == "time" and key(columns[0]) == "date" and c not in columns]
     if frame[columns[0]].dtype.is_temporal() and len(columns + clock) == 1:
         return parse_times(name, frame[columns[0]], date_order, counts)
@@ -57,7 +59,7 @@ def field_times(
     if clock:
         of_day = _merged(name, frame, clock).str.extract(r"^\s*([0-9]{1,2}:[0-9]{2}.*)")
         values = (values.str.replace(r"[ T][0-9]{1,2}:.*", "") + " " + of_day).fill_null(values)
-    return parse_times(name, values.alias(columns[0]), date_order, counts)
+    return parse_times(name, values.alias(columns[0]), date_order, counts, table.relative_dates)
 
 
 def _ids(name: str, values: pl.Series, field: str) -> pl.Series:
@@ -82,55 +84,77 @@ def _texts(table: Table, texts: pl.Series, counts: Counter[str]) -> pl.Series:
     return clean(texts, counts)
 
 
-def _authors(values: pl.Series, counts: Counter[str]) -> pl.Series:
+def _authors(values: pl.Series, names: Mapping[str, str], counts: Counter[str]) -> pl.Series:
     if is_blank(values):
         return values
+    if names:
+        bearers = Counter(names.values())
+        values = values.replace(
+            {own: name if bearers[name] == 1 else f"{name} ({own})" for own, name in names.items()}
+        )
     authors = present(values, MISSING + GONE).str.normalize("NFC")
     counts["deleted_authors"] += authors.null_count() - values.null_count() - int((values == "").sum())
     return privacy.hide_authors(authors, counts)
 
 
-def _no_text(name: str, frame: pl.DataFrame, found: dict[str, list[str]]) -> InputError:
-    meant = "parent_id" in found or "thread_id" in found or is_named_for_messages(name)
-    error = InputError if meant else NoMessages
-    names = ", ".join(repr(column[:30]) for column in frame.columns[:20])
-    return error(f"{name}: no text column among {names}. Name it with --columns text=COLUMN.")
+def _parents_in_ids(ids: pl.Series) -> pl.Series | None:
+    """YouTube names a reply after the comment that it answers, and many tables of them keep no other link."""
+    return ids.str.extract(YOUTUBE_REPLY) if len(matching(ids, YOUTUBE_REPLY)) else None
+
+
+def check_has_text(name: str, frame: pl.DataFrame, found: dict[str, list[str]]) -> None:
+    if "text" not in found and not _only_titles(frame, found):
+        meant = "parent_id" in found or "thread_id" in found or is_named_for_messages(name)
+        error = InputError if meant else NoMessages
+        names = ", ".join(repr(column[:200]) for column in frame.columns[:60])
+        raise error(f"{name}: no text column among {names}. Name it with --columns text=COLUMN.")
 
 
 def to_messages(
-    table: Table, frame: pl.DataFrame, chosen: Chosen, date_order: str | None, counts: Counter[str]
+    table: Table,
+    frame: pl.DataFrame,
+    found: dict[str, list[str]],
+    date_order: str | None,
+    decimal: Decimal | None,
+    counts: Counter[str],
 ) -> pl.DataFrame:
-    """The seven columns of the message table, then the table's others."""
+    """The seven columns of the message table from those `found` for them, then the table's others."""
     name = table.name
-    found = match_columns(name, frame, chosen)
-    if "text" not in found and not _only_titles(frame, found):
-        raise _no_text(name, frame, found)
+    check_has_text(name, frame, found)
     absent = constant(None, pl.String, frame.height)
     fields = {f: _merged(name, frame, found[f]) if f in found else absent for f in SCHEMA if f != "created"}
     fields.update({field: _ids(name, fields[field], field) for field in ID_COLUMNS})
-    fields["author"] = _authors(fields["author"], counts)
-    fields["title"] = present(clean(fields["title"], counts))
+    if "parent_id" not in found and (parents := _parents_in_ids(fields["id"])) is not None:
+        fields["parent_id"] = parents
+    names = table.author_names if found.get("author") == ["author"] else {}
+    fields["author"] = _authors(fields["author"], names, counts)
+    fields["title"] = present(clean(fields["title"], counts), NO_TEXT)
     fields["text"] = _texts(table, fields["text"], counts)
     fields["created"] = constant(None, SCHEMA["created"], frame.height)
     if "created" in found:
-        fields["created"] = field_times(name, frame, found["created"], date_order, counts)
-    used = {column for columns in found.values() for column in columns}
-    extras = extra_columns((column for column in frame if column.name not in used), table.typed, counts)
-    messages = pl.DataFrame({field: fields[field] for field in SCHEMA}).hstack(extras)
-    return _with_replies_marked(table, _without_bare_rows(messages, counts), found)
+        fields["created"] = field_times(table, frame, found["created"], date_order, counts)
+    messages = pl.DataFrame({field: fields[field] for field in SCHEMA})
+    if (bare := _bare_rows(messages)) is not None:
+        counts["skipped_records"] += int(bare.sum())
+        messages, frame = messages.filter(~bare), frame.filter(~bare)
+    used = {SITE, SOURCE, *(column for columns in found.values() for column in columns)}
+    extras = extra_columns(
+        (column for column in frame if column.name not in used), table.typed, decimal, counts
+    )
+    working = [frame[column] for column in (SITE, SOURCE) if column in frame.columns]
+    return _with_replies_marked(table, messages.hstack(extras + working), found)
 
 
-def _without_bare_rows(messages: pl.DataFrame, counts: Counter[str]) -> pl.DataFrame:
+def _bare_rows(messages: pl.DataFrame) -> pl.Series | None:
     """Where messages have authors or times, a row with at most an id is a blank or a line of totals."""
     if not (messages["text"] == "").any():
-        return messages
+        return None
     described = pl.any_horizontal(pl.col("author", "created").is_not_null())
     linked = pl.any_horizontal(pl.col("parent_id", "thread_id", "title").is_not_null())
     blank = pl.col("id").is_null() & pl.col("id").is_not_null().any()
     bare = (pl.col("text") == "") & ~described & ~linked & (described.any() | blank)
     rows = messages.select(bare).to_series()
-    counts["skipped_records"] += int(rows.sum())
-    return messages.filter(~rows) if rows.any() else messages
+    return rows if rows.any() else None
 
 
 def _only_titles(frame: pl.DataFrame, found: dict[str, list[str]]) -> bool:
@@ -144,7 +168,7 @@ def _only_titles(frame: pl.DataFrame, found: dict[str, list[str]]) -> bool:
 
 def _with_replies_marked(table: Table, messages: pl.DataFrame, found: dict[str, list[str]]) -> pl.DataFrame:
     """Mark the rows that the table's layout shows to be comments, so that none is taken for an absent post."""
-    if table.mapped or "thread_id" not in found or key(found["thread_id"][0]) not in POST_KEYS:
+    if "thread_id" not in found or key(found["thread_id"][0]) not in POST_KEYS:
         return messages.hstack([constant(False, pl.Boolean, messages.height).alias(IS_REPLY)])
     by_name = holds_replies(table.name, found.get("text", []))
     identifier, thread = (pl.col(field).str.replace(REDDIT_PREFIX, "") for field in ("id", "thread_id"))

@@ -7,6 +7,7 @@ import polars as pl
 
 from ppl_inference import climb, depths, roots
 from ppl_models.reading.ids import IS_REPLY, parent_rows, unique_ids, unused
+from ppl_models.reading.records import SOURCE
 from ppl_models.reading.series import is_blank, microseconds
 
 NO_TIME = np.iinfo(np.int64).min
@@ -60,12 +61,13 @@ def _trees(frame: pl.DataFrame, parent: np.ndarray) -> pl.DataFrame:
 
 
 def _placeholders(frame: pl.DataFrame, threads: pl.Series) -> pl.DataFrame:
-    """Empty posts for the threads that have none, dated as their first reply."""
+    """Empty posts for the threads that have none, with the time and the source of their first reply."""
+    source = [SOURCE] if SOURCE in frame.columns else []
     posts = (
-        frame.select("thread_id", "created")
+        frame.select("thread_id", "created", *source)
         .filter(pl.col("thread_id").is_in(threads.implode()))
         .group_by("thread_id", maintain_order=True)
-        .agg(pl.col("created").min())
+        .agg(pl.col("created").min(), *(pl.col(name).first() for name in source))
     )
     return posts.with_columns(id=unused(posts["thread_id"], frame["id"]), text=pl.lit(""))
 

@@ -1,6 +1,7 @@
 """Giving each message one id of its own, and finding the message that an id refers to."""
 
 from collections import Counter
+from difflib import SequenceMatcher
 
 import numpy as np
 import polars as pl
@@ -16,6 +17,7 @@ NO_THREAD = [*MISSING, "-", "none", "False"]
 NO_PARENT = [*NO_THREAD, "0", "-1"]
 ID_COLUMNS = ("id", "parent_id", "thread_id")
 IS_REPLY = "__is_reply__"  # a working column: the row comes from a table of comments, so it is no post
+MAX_SHARED_IDS = 0.01  # the share of rows up to which an id that recurs is a slip, and not the wrong column
 NO_TEXT = ["", DELETED, REMOVED]
 
 
@@ -34,7 +36,27 @@ def without_reddit_prefixes(frame: pl.DataFrame) -> pl.DataFrame:
     prefixed = sum(len(matching(column, REDDIT_PREFIX)) for column in columns)
     if prefixed in (0, sum(column.count() for column in columns)):
         return frame
-    return frame.with_columns(pl.col(ID_COLUMNS).str.replace(REDDIT_PREFIX, ""))
+    # For a time, Pushshift wrote a parent's id as a decimal number.
+    parents, rows = frame["parent_id"], matching(frame["parent_id"], "^[0-9]{10,19}$")
+    if len(rows := rows[matching(frame["thread_id"][rows], "^t3_")]):
+        parents = parents.clone().scatter(rows, [np.base_repr(int(n), 36).lower() for n in parents[rows]])
+    return frame.with_columns(parents).with_columns(pl.col(ID_COLUMNS).str.replace(REDDIT_PREFIX, ""))
+
+
+class SharedIds(InputError):
+    """Different messages have one id. Whoever knows the id's column adds what to do."""
+
+
+def _are_other_messages(copies: pl.DataFrame) -> pl.Series:
+    """Which rows are not edits of the row that was kept, going by their authors, their times and their words."""
+    author, created = (pl.col(name) == pl.col(f"kept_{name}") for name in ("author", "created"))
+    verdicts = copies.select(
+        pl.when(~author).then(True).when(created).then(False).when(author & ~created).then(True)
+    )
+    unsure = verdicts.to_series().is_null().arg_true()
+    pairs = copies[unsure].select(pl.col("text", "kept_text").str.head(200)).iter_rows()
+    unlike = [SequenceMatcher(None, *pair, autojunk=False).ratio() < 0.5 for pair in pairs]
+    return verdicts.to_series().scatter(unsure, pl.Series(unlike, dtype=pl.Boolean))
 
 
 def unique_ids(frame: pl.DataFrame, counts: Counter[str]) -> pl.DataFrame:
@@ -46,24 +68,29 @@ def unique_ids(frame: pl.DataFrame, counts: Counter[str]) -> pl.DataFrame:
         frame = frame.with_columns(frame["id"].clone().scatter(rows, numbered))
     if frame["id"].n_unique() == frame.height:
         return frame
+    content = ("text", "author", "created")
     repeats = (
-        frame.select("id", "thread_id", "text").with_row_index("row").filter(pl.col("id").is_duplicated())
+        frame.select("id", "thread_id", *content).with_row_index("row").filter(pl.col("id").is_duplicated())
     )
     thread = pl.col("thread_id").fill_null(pl.col("thread_id").min().over("id"))
     gone = pl.col("text").is_in(NO_TEXT)
     repeats = repeats.with_columns(thread).sort(gone, maintain_order=True)
-    dropped = repeats.with_columns(kept=pl.col("text").first().over("id", "thread_id")).filter(
-        ~pl.struct("id", "thread_id").is_first_distinct()
-    )
-    counts["duplicates"] += dropped.height
-    differing = dropped.filter(~gone, pl.col("text") != pl.col("kept"))
-    if differing.height > max(frame.height / 2, 10):
-        raise InputError(
-            f"most messages share their id with another, such as {differing['id'][0][:40]!r}. "
-            "Name the right column with --columns id=COLUMN, or pass --columns id= to number the rows."
+    kept = pl.col(content).first().over("id", "thread_id").name.prefix("kept_")
+    dropped = repeats.with_columns(kept).filter(~pl.struct("id", "thread_id").is_first_distinct())
+    differing = dropped.filter(~gone, pl.col("text") != pl.col("kept_text"))
+    is_most = differing.height > max(frame.height / 2, 10)
+    others = differing if is_most else differing.filter(_are_other_messages(differing))
+    if others.height > frame.height * MAX_SHARED_IDS:
+        raise SharedIds(
+            f"{others.height:,} messages share their id with a different one, such as {others['id'][0][:40]!r}"
         )
-    counts["duplicates_with_other_text"] += differing.height
-    return frame.filter(~pl.int_range(pl.len(), dtype=pl.UInt32).is_in(dropped["row"].implode()))
+    renamed = unused(others["id"] + "/" + others["row"].cast(pl.String), frame["id"])
+    counts["ids_renamed"] += others.height
+    counts["duplicates"] += dropped.height - others.height
+    counts["duplicates_with_other_text"] += differing.height - others.height
+    frame = frame.with_columns(frame["id"].clone().scatter(others["row"], renamed))
+    rows = dropped.join(others, on="row", how="anti")["row"]
+    return frame.filter(~pl.int_range(pl.len(), dtype=pl.UInt32).is_in(rows.implode()))
 
 
 def _find(frame: pl.DataFrame, on: dict[str, pl.Expr], wanted: dict[str, pl.Expr]) -> pl.Series:

@@ -12,45 +12,75 @@ from typing import Any
 import polars as pl
 
 from ppl_models.errors import InputError
-from ppl_models.reading.columns import key
-from ppl_models.reading.fields import to_messages
-from ppl_models.reading.formats import file_tables
+from ppl_models.reading.account import Understood
+from ppl_models.reading.columns import SCHEMA, is_message_table, key, match_columns, may_hold_text, spellings
+from ppl_models.reading.descriptions import platforms
+from ppl_models.reading.fields import check_has_text, to_messages
+from ppl_models.reading.formats import as_described, file_tables, parse_format
 from ppl_models.reading.formats.frames import frame_table
 from ppl_models.reading.markup import TooManyTags
 from ppl_models.reading.options import Options
-from ppl_models.reading.records import Table
-from ppl_models.reading.sources import NoMessages, Source, check_encoding, find_files
+from ppl_models.reading.records import SOURCE, Table
+from ppl_models.reading.sources import (
+    NoMessages,
+    OnlyPrivate,
+    Source,
+    check_encoding,
+    distinct_names,
+    find_files,
+)
 from ppl_models.reading.wide import split_posts
 
+type Loaded = tuple[Understood, pl.DataFrame]
 
-def load(
-    sources: Iterable[Any], format: str | None, encoding: str | None, options: Options, counts: Counter[str]
-) -> list[tuple[str, pl.DataFrame]]:
-    check_encoding(encoding)
+
+def load(sources: Iterable[Any], options: Options, counts: Counter[str]) -> list[Loaded]:
+    check_encoding(options.encoding)
+    format = parse_format(options.format)
     paths, frames = _paths_and_frames(sources)
-    loaded, passed_over, seen = [], [], set[str]()
+    loaded, passed_over, seen = list[Loaded](), list[NoMessages](), set[str]()
     with ExitStack() as opened:
-        given = [frame_table(frame, counts) for frame in frames]
-        files = [file for path in paths for file in find_files(Source(path, counts, encoding), opened)]
-        for table in chain(given, file_tables(files, format, options.columns)):
+        given = [(frame_table(frame, counts), None) for frame in frames]
+        files = _files(paths, options, counts, opened)
+        tables = chain(given, file_tables(files, format, options.columns, options.private))
+        for number, (table, source) in enumerate(tables, start=1):
+            label = source.label if source else f"frame {number}"
             try:
                 with _errors_in(table.name):
+                    if not table.origins:
+                        table = as_described(table, source, format, options.columns, counts, options.private)
                     frame = _rows(table, options, counts)
-                    seen.update(map(key, frame.columns))
-                    loaded += [(table.name, part) for part in _messages(table, frame, options, counts)]
+                    seen.update(key(c.name) for c in frame if c.count() or not table.origins)
+                    loaded += _messages(
+                        table, frame, label if options.source_column else None, options, counts
+                    )
+            except OnlyPrivate as error:
+                passed_over.insert(0, error)
             except NoMessages as error:
                 if table.named:
                     raise
                 passed_over.append(error)
-    counts["skipped_files"] += len(passed_over)
-    if not loaded and counts["private_files"]:
-        raise InputError(f"{paths[0]} holds only private conversations. To read one, name its folder.")
+                counts["skipped_files"] += 1
     if not loaded:
         raise passed_over[0] if passed_over else InputError(f"{paths[0]} holds no files. Check the path.")
-    if not given and not any(frame.height for _, frame in loaded):
-        raise _nothing_left(loaded[0][0], counts)
-    _check_choice(loaded[0][0], seen, options)
+    if not given and not any(messages.height for _, messages in loaded):
+        raise _nothing_left(loaded[0][0].name, counts)
+    _check_choice(loaded[0][0].name, seen, options)
     return loaded
+
+
+def _files(paths: list[Path], options: Options, counts: Counter[str], opened: ExitStack) -> list[Source]:
+    """A file's label is the path that was named. Where only one was, it is the file or folder within that."""
+    found = [list(find_files(Source(path, counts, options.encoding), opened)) for path in paths]
+    files = list(chain.from_iterable(found))
+    if not options.source_column or not files:
+        return files
+    if len(paths) > 1:
+        names = distinct_names([os.path.abspath(path) for path in paths])
+        labels = [name for name, within in zip(names, found) for _ in within]
+    else:
+        labels = [name.partition("/")[0] for name in distinct_names([str(file) for file in files])]
+    return [replace(file, label=label) for file, label in zip(files, labels)]
 
 
 def _paths_and_frames(sources: Iterable[Any]) -> tuple[list[Path], list[Any]]:
@@ -75,25 +105,56 @@ def _errors_in(name: str) -> Iterator[None]:
 
 
 def _rows(table: Table, options: Options, counts: Counter[str]) -> pl.DataFrame:
-    batches = (options.select(table.name, batch, counts) for batch in table.batches if batch.width)
+    batches = (
+        options.select(table, batch, counts)
+        for batch in _while_of_use(table, options)
+        if batch.height or table.typed
+    )
     if not table.typed:
         # Held compressed until the file is closed, for the window of a Reddit dump alone takes 2 GB.
         held = deque(batch.write_ipc(None, compression="zstd") for batch in batches)
         batches = (pl.read_ipc(held.popleft().getvalue()) for _ in range(len(held)))
     if frames := list(batches):
         return pl.concat(frames, how="diagonal_relaxed")
-    raise NoMessages(f"{table.name} holds no messages. Check that it is the right file, and complete.")
+    if table.origins or table.format in platforms():
+        raise NoMessages(
+            f"{table.name}: read as {table.format}, it holds no messages. Choose another --format."
+        )
+    raise NoMessages(
+        f"{table.name} has a header but no messages. Check that it is the right file, and complete."
+    )
+
+
+def _while_of_use(table: Table, options: Options) -> Iterator[pl.DataFrame]:
+    """The batches, but no more of a text file whose header shows that it has no text, such as a list of users."""
+    for batch in table.batches:
+        if not batch.height and not table.typed and not may_hold_text(batch.columns, options.columns):
+            check_has_text(table.name, batch, match_columns(table.name, batch, options.columns))
+        yield batch
 
 
 def _messages(
-    table: Table, frame: pl.DataFrame, options: Options, counts: Counter[str]
-) -> list[pl.DataFrame]:
-    parts = None if table.mapped else split_posts(frame, options.columns)
+    table: Table, frame: pl.DataFrame, label: str | None, options: Options, counts: Counter[str]
+) -> Iterator[Loaded]:
+    parts = None if table.origins else split_posts(frame, options.columns)
     names = [f"{table.name}, posts", f"{table.name}, comments"] if parts else [table.name]
-    return [
-        to_messages(replace(table, name=name), part, options.columns, options.date_order, counts)
-        for name, part in zip(names, parts or [frame])
-    ]
+    for name, part in zip(names, parts or [frame]):
+        found = match_columns(name, part, options.columns)
+        messages = to_messages(
+            replace(table, name=name), part, found, options.date_order, options.decimal, counts
+        )
+        if label and SOURCE not in messages.columns:
+            messages = messages.with_columns(pl.lit(label).alias(SOURCE))
+        columns = {field: "|".join(columns) for field, columns in found.items()}
+        if table.origins:
+            columns = {f: c for f, c in columns.items() if c not in SCHEMA or part[c].count()}
+            origins = dict.fromkeys(SCHEMA, "its place in the file") if is_message_table(part) else {}
+            columns = {
+                field: {**origins, **table.origins}.get(column, column) for field, column in columns.items()
+            }
+        elif parts and part is parts[0]:
+            columns["id"] = spellings(frame.columns, "thread_id", options.columns)[0]
+        yield Understood(name, table.format, columns), messages
 
 
 def _check_choice(name: str, seen: set[str], options: Options) -> None:

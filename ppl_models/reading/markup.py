@@ -16,6 +16,7 @@ from ppl_models.errors import InputError
 from ppl_models.reading import bbcode
 from ppl_models.reading.limits import MAX_TAGS
 from ppl_models.reading.privacy import ADDRESS
+from ppl_models.reading.records import DELETED, MISSING, REMOVED
 from ppl_models.reading.series import matching
 
 BLOCKS = (
@@ -32,7 +33,17 @@ TAG = (
 CODE = r"```[^`]*```|`[^`\n]+`"
 ENTITY = r"&(?:amp;)*(#[0-9]{1,7}|#[xX][0-9A-Fa-f]{1,6}|[A-Za-z][A-Za-z0-9]{1,30});"
 TARGET = r"""\((?:[a-z]+:|www\.|[/#])(?:[^()\s]|\([^()\s]*\))*(?: "[^"\n]*")?\)"""
+# Copies of other messages, link previews, pictures' captions and attachments on Discourse; mentions on Mastodon.
+NOT_OWN_WORDS = (
+    "aside.quote, aside.onebox, div.onebox, a.inline-onebox, .lightbox .meta, a.attachment, .h-card"
+)
+# A site's note where it took a text away, and a table's word for no text.
+WAS_DELETED = r"\[ ?(?i:deleted by (?:user|creator|author)) ?\]"
+WAS_REMOVED = r"\[ ?(?i:removed by (?:reddit|moderator))[^\]]{0,200}\](?:\(\S*\))?(?:[. ]*\])?"
+NO_TEXT = "|".join(pl.escape_regex(word) for word in MISSING if word)
+PLACEHOLDER = rf"\A\s*(?:{WAS_DELETED}|{WAS_REMOVED}|{NO_TEXT})\s*\z"
 MARKDOWN = (
+    r"!?\[[^\[\]]*\]\((?:giphy\||emote\||upload://)[^()\s]*\)|!\[(?:gif|img|video)\]\([\w|]+(?: \"[^\"]*\")?\)",
     rf"!?\[([^\[\]]*)\] ?{TARGET}",
     r"""(^|[\s("'])\*{1,3}([\w"'\[“‘„«](?:[^*\n]*[^\s*])?)\*{1,3}(?-u:\B)""",
     r"~~([^~\n]+)~~",
@@ -64,8 +75,8 @@ def _quote_tags(text: str) -> str:
     return _code_or_tag.sub(lambda match: match[1] or f"`{match[2]}`", text) if "<" in text else text
 
 
-def html_to_text(markup: str, quotes: str = "aside.quote") -> str:
-    """`quotes` selects the copies of other messages; by default, those that Discourse makes."""
+def html_to_text(markup: str, quotes: str = NOT_OWN_WORDS) -> str:
+    """`quotes` selects what the author did not write, such as copies of other messages."""
     if markup.count("<") > MAX_TAGS:
         raise TooManyTags(
             f"the message that starts {markup[:40]!r} has over {MAX_TAGS:,} HTML tags. Remove it."
@@ -105,6 +116,13 @@ def _without_addresses(texts: pl.Series) -> pl.Series:
     return texts.str.replace_all(ADDRESS, "")
 
 
+def _without_placeholders(texts: pl.Series) -> pl.Series:
+    marks = pl.when(texts.str.contains(WAS_DELETED)).then(pl.lit(DELETED))
+    return pl.select(
+        marks.when(texts.str.contains(WAS_REMOVED)).then(pl.lit(REMOVED)).otherwise(pl.lit(""))
+    ).to_series()
+
+
 def _each_without_html(texts: pl.Series) -> pl.Series:
     return pl.Series([_without_html(text) for text in texts], dtype=pl.String)
 
@@ -125,16 +143,17 @@ def _plain_characters(texts: pl.Series) -> pl.Series:
 # What each step is counted as, how to find the texts that need it, and the step.
 STEPS = (
     (None, ODD_CHARACTERS, _plain_characters),
+    ("placeholder_texts", PLACEHOLDER, _without_placeholders),
     ("html_cleaned", f"{TAG}|{ENTITY}", _each_without_html),
     ("bbcode_cleaned", bbcode.CLOSING, _each_without_bbcode),
     ("markdown_cleaned", SIGNS, _without_markdown),
     ("addresses_removed", "@", _without_addresses),
 )
-ANY_SIGN = rf"[<&@]|\[/|{SIGNS}|{ODD_CHARACTERS}"
+ANY_SIGN = rf"[<&@]|\[/|{SIGNS}|{ODD_CHARACTERS}|{PLACEHOLDER}"
 
 
 def clean(texts: pl.Series, counts: Counter[str]) -> pl.Series:
-    """Remove HTML, BBCode, Markdown and mail addresses, and count the texts that had each."""
+    """Remove placeholders, HTML, BBCode, Markdown and mail addresses, and count the texts that had each."""
     rows = matching(texts, ANY_SIGN)
     touched: dict[str | None, set[int]] = {count: set() for count, _, _ in STEPS}
     for _ in range(MAX_PASSES):

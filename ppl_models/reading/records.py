@@ -2,8 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cache
 from itertools import batched
 from typing import Any
@@ -19,6 +19,9 @@ type Record = dict[str, Any]
 BATCH_ROWS = 20_000
 DELETED, REMOVED = "[deleted]", "[removed]"
 MISSING = ["", "None", "null", "NULL", "nan", "NaN", "NaT", "NA", "N/A", "n/a", "#N/A", "<NA>", r"\N"]
+BOXES = {"$oid", "$date", "$numberLong", "$numberInt", "rendered"}
+# Working columns: the site within which a row's ids are unique, and the file that it came from.
+SITE, SOURCE = "__site__", "__source__"
 SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -28,16 +31,24 @@ class Table:
 
     name: str
     batches: Iterable[pl.DataFrame]
+    format: str
     typed: bool = False  # the columns have types of their own, so text that looks like a number is text
     html: bool = False
     named: bool = True  # the caller named it; otherwise it may turn out to hold no messages
-    mapped: bool = False  # a format's reader has already named the columns
+    # Where a platform's reader found the fields that it has already named.
+    origins: Mapping[str, str] = field(default_factory=dict)
+    # The name for each of the ids in `author`. It is complete once the batches have been read.
+    author_names: Mapping[str, str] = field(default_factory=dict)
+    relative_dates: bool = False  # the platform writes "2 days ago", so a column of such is no mistake
 
 
-def withheld(message: Record, counts: Counter[str]) -> Record:
-    """What the site hid from its readers keeps its place in the thread, without its words."""
-    counts["hidden_texts"] += 1
-    return message | {"text": REMOVED}
+def unboxed(value: Any, spans: bool) -> Any:
+    """The single value in MongoDB's `{"$oid": ...}` or WordPress's `{"rendered": ...}`, or the text of `spans`."""
+    while isinstance(value, dict) and (boxes := value.keys() & BOXES):
+        value = value[min(boxes)]
+    if spans and isinstance(value, list) and any(isinstance(span, dict) for span in value):
+        return "".join(str(span.get("text", "") if isinstance(span, dict) else span) for span in value)
+    return value
 
 
 def as_text(value: object) -> str | None:

@@ -12,11 +12,12 @@ import sys
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from pathlib import Path
+from itertools import takewhile
+from pathlib import Path, PurePath
 from typing import IO, Any
 
 from ppl_models.errors import InputError
@@ -48,6 +49,15 @@ class NoMessages(InputError):
     """A file or a sheet holds no messages: an error if it was named, passed over if it lies among others."""
 
 
+class OnlyPrivate(NoMessages):
+    """All of an input is private. It is passed over beside any other, even if it was named."""
+
+    def __init__(self, name: object) -> None:
+        super().__init__(
+            f"{name} holds only private messages, which are left out. To read them, pass --private."
+        )
+
+
 def _mark_cut_emoji(error: UnicodeError) -> tuple[str, int]:
     """Turn the first bytes of an emoji into what JSON makes of half of one; refuse other stray bytes."""
     assert isinstance(error, UnicodeDecodeError)
@@ -67,6 +77,7 @@ class Source:
     counts: Counter[str]
     encoding: str | None = None
     depth: int = 0  # how many folders lie between it and the path that the caller named
+    label: str | None = None  # what its messages record as their source, if the caller asked for that
 
     def __str__(self) -> str:
         return str(self.path)
@@ -110,7 +121,7 @@ class Source:
     @property
     def head_text(self) -> str:
         """The start of the file, good enough to recognise it by."""
-        return re.sub(r"\r\n?", "\n", self.head.decode(self.codec, "replace").removeprefix("\ufeff"))
+        return _head_text(self)
 
     def lines(self, limit: int = MAX_RECORD) -> Iterator[str]:
         """The file's lines, each ending in a plain line feed."""
@@ -138,6 +149,19 @@ def _head(source: Source) -> bytes:
         return stream.read(HEAD_BYTES)
 
 
+@lru_cache(maxsize=1)
+def _head_text(source: Source) -> str:
+    text = source.head.decode(source.codec, "replace").removeprefix("\ufeff")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def distinct_names(paths: Sequence[str]) -> list[str]:
+    """Paths without the folders that all of them start with."""
+    parts = [PurePath(path).parts for path in paths]
+    shared = len(list(takewhile(lambda names: len(set(names)) == 1, zip(*(path[:-1] for path in parts)))))
+    return ["/".join(path[shared:]) for path in parts]
+
+
 def check_encoding(encoding: str | None) -> None:
     try:
         b" ".decode(encoding or "utf-8", "replace")
@@ -152,7 +176,9 @@ def _damaged(name: object, error: Exception) -> str:
 
 
 def _links_back(path: Path | zipfile.Path) -> bool:
-    return isinstance(path, Path) and path.parent.resolve().is_relative_to(path.resolve())
+    return (
+        isinstance(path, Path) and path.is_symlink() and path.parent.resolve().is_relative_to(path.resolve())
+    )
 
 
 def _open_zip(path: Path) -> zipfile.ZipFile:
@@ -167,8 +193,11 @@ def find_files(source: Source, opened: ExitStack) -> Iterator[Source]:
     """Yield a file, or the files in a folder or a zip archive by name."""
     path = source.path
     if path.is_dir():
+        is_maildir = (path / "cur").is_dir() and (path / "new").is_dir()
         for child in sorted(path.iterdir(), key=str):
-            if not child.name.startswith((".", "~$", "__MACOSX")) and not _links_back(child):
+            if is_maildir and (child.name == "tmp" or (child.name.startswith(".") and child.is_dir())):
+                source.counts["skipped_folders"] += child.name != "tmp"  # such as .Drafts and .Trash
+            elif not child.name.startswith((".", "~$", "__MACOSX")) and not _links_back(child):
                 yield from find_files(replace(source, path=child, depth=source.depth + 1), opened)
     elif not path.exists():
         raise InputError(f"{path}: no such file or folder. Check the path.")

@@ -1,110 +1,137 @@
-"""The formats, and the tables that each reads from a set of files."""
+"""The tables that a set of files holds, each read as its layout and its platform ask."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Never
+import os
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain
+from pathlib import PurePath
+from typing import Any, NamedTuple, Never
+
+import polars as pl
 
 from ppl_models.errors import InputError
-from ppl_models.reading.columns import Chosen
-from ppl_models.reading.formats import (
-    convokit,
-    delimited,
-    discourse,
-    disqus,
-    frames,
-    hackernews,
-    json_tables,
-    mail,
-    reddit,
-    slack,
-    stackexchange,
-    wordpress,
-)
-from ppl_models.reading.formats.recognition import recognise
-from ppl_models.reading.records import Record, Table, pack
-from ppl_models.reading.sources import NoMessages, Source
+from ppl_models.reading.columns import SCHEMA, Chosen
+from ppl_models.reading.descriptions import Platform, own_platform, platforms
+from ppl_models.reading.formats import delimited, described, frames, json_tables, mail, slack
+from ppl_models.reading.formats.recognition import Layout, layout_of, platform_of
+from ppl_models.reading.records import Table
+from ppl_models.reading.sources import NoMessages, OnlyPrivate, Source
 
+type Format = str | os.PathLike[str] | Mapping[str, Any]
 
-@dataclass(frozen=True)
-class Export:
-    """A site's own format, whose reader yields records under the names of the message table."""
-
-    records: Callable[[Source], Iterable[Record]]
-    html: bool = False
-    # The files that share one numbering of messages have the same site.
-    site: Callable[[Source], str] = lambda source: ""
-    link: Callable[[Iterable[Record]], Iterable[Record]] = lambda records: records
-
-
-EXPORTS = {
-    "reddit": Export(reddit.records),
-    "convokit": Export(convokit.records, site=str),
-    "hackernews": Export(hackernews.records, html=True),
-    "stackexchange": Export(stackexchange.records, html=True, site=lambda source: str(source.path.parent)),
-    "discourse": Export(discourse.records, html=True),
-    "wordpress": Export(wordpress.records, html=True, site=str),
-    "disqus": Export(disqus.records, html=True),
-    "slack": Export(slack.records),
-    "mbox": Export(mail.records, link=mail.link),
-}
-TABLES: dict[str, Callable[[Source, Chosen], Iterable[Table]]] = {
-    "csv": delimited.text_tables,
-    "tsv": lambda source, chosen: delimited.text_tables(source, chosen, separators="\t"),
-    "excel": delimited.workbook_tables,
-    "json": json_tables.tables,
-    "jsonl": json_tables.tables,
-    "parquet": frames.parquet_tables,
+LAYOUTS = {layout.value: layout for layout in Layout if layout is not Layout.XML}
+LAYOUTS |= {"jsonl": Layout.JSON, "mbox": Layout.MAIL}
+TABLES: dict[Layout, Callable[[Source, Chosen], Iterable[Table]]] = {
+    Layout.CSV: delimited.text_tables,
+    Layout.TSV: lambda source, chosen: delimited.text_tables(source, chosen, separators="\t"),
+    Layout.EXCEL: delimited.workbook_tables,
+    Layout.JSON: json_tables.tables,
+    Layout.PARQUET: frames.parquet_tables,
 }
 
 
-def _failing(error: NoMessages) -> Iterator[Never]:
+class _File(NamedTuple):
+    """A file as it was recognised, or the reason why it was not."""
+
+    source: Source
+    layout: Layout | InputError
+    platform: Platform | None = None
+
+
+def parse_format(format: Format | None) -> Layout | Platform | None:
+    if format is None:
+        return None
+    if not isinstance(format, str) or format.lower().endswith(".toml"):
+        return own_platform(format)
+    if found := LAYOUTS.get(format) or platforms().get(format):
+        return found
+    names = ", ".join([*platforms(), *LAYOUTS])
+    raise InputError(f"--format: {format!r} is not one of {names}, nor a description that ends in .toml.")
+
+
+def _recognised(source: Source, format: Layout | Platform | None) -> _File:
+    try:
+        layout = layout_of(source)
+    except InputError as error:
+        return _File(source, format if source.named and isinstance(format, Layout) else error)
+    return _File(source, layout, platform_of(source, layout, platforms().values()))
+
+
+def _without_side_files(files: Sequence[_File]) -> Iterator[_File]:
+    """An export's lists of users and its attachments are no messages, though they may well be tables."""
+    patterns = {str(f.source.folder).rstrip("/"): f.platform.side_files for f in files if f.platform}
+    patterns = {folder: pattern for folder, pattern in patterns.items() if pattern}
+    for file in files:
+        path = PurePath(str(file.source.folder), file.source.path.name)
+        exports = (folder for folder in path.parents if str(folder) in patterns) if patterns else ()
+        sides = ((patterns[str(folder)], path.relative_to(folder).as_posix()) for folder in exports)
+        if not file.platform and any(pattern and pattern.fullmatch(name) for pattern, name in sides):
+            file.source.counts["skipped_files"] += 1
+        else:
+            yield file
+
+
+def _failing(error: InputError) -> Iterator[Never]:
     yield from ()
     raise error
 
 
-def file_tables(files: Sequence[Source], format: str | None, chosen: Chosen) -> Iterator[Table]:
-    """Each file's tables, in order. An export in many files is one table, in the place of its first."""
-    if format is not None and format not in EXPORTS | TABLES:
-        raise InputError(f"--format: {format!r} is not one of {', '.join(EXPORTS | TABLES)}.")
-    groups: dict[tuple[str, str], list[Source]] = {}
-    for source in slack.without_private(files):
-        if convokit.is_side_file(source):
+def as_described(
+    table: Table,
+    source: Source | None,
+    format: Layout | Platform | None,
+    chosen: Chosen,
+    counts: Counter[str],
+    private: bool,
+) -> Table:
+    """A table whose header and first row are a platform's, as that platform; any other as it is."""
+    batches = iter(table.batches)
+    top: list[pl.DataFrame] = []
+    while not (top and top[-1].height) and (batch := next(batches, None)) is not None:
+        top.append(batch)
+    table = replace(table, batches=chain(top, batches))
+    if isinstance(format, Layout) or not top or not top[-1].height:
+        return table
+    if format is None and set(SCHEMA) <= set(top[-1].columns):
+        return table
+    row, place = top[-1].row(0, named=True), described.place_of(source)
+    for platform in [format] if format else platforms().values():
+        if platform.own or (format and platform.header.paths) or described.has_header(platform, row, place):
+            return described.described_rows(platform, table, source, chosen, counts, private)
+    return table
+
+
+def file_tables(
+    sources: Sequence[Source], format: Layout | Platform | None, chosen: Chosen, private: bool
+) -> Iterator[tuple[Table, Source | None]]:
+    """Each table, with its file if it is a plain one. An export in many files is one, in the place of its first."""
+    files = list(_without_side_files([_recognised(source, format) for source in sources]))
+    in_slack = [file.source for file in files if file.platform and file.platform.name == "slack"]
+    allowed = set(slack.conversations([file.source for file in files], in_slack, private))
+    if in_slack and allowed.isdisjoint(in_slack):
+        yield Table(str(in_slack[0]), _failing(OnlyPrivate(in_slack[0].folder.parent)), "slack"), None
+    groups: dict[tuple[Layout | Platform, Source | None], list[Source]] = {}
+    for source, layout, platform in (file for file in files if file.source in allowed):
+        if isinstance(layout, InputError):
+            yield Table(str(source), _failing(layout), "", named=source.named), None
             continue
-        try:
-            found = format if format and source.named else recognise(source)
-        except NoMessages as error:
-            yield Table(str(source), _failing(error), named=source.named)
-            continue
-        found = format or found
-        if format == "reddit" and (layout := recognise(source)) in ("csv", "excel", "parquet"):
-            found = layout  # a dump that was saved as a table
-        groups.setdefault(
-            (found, EXPORTS[found].site(source) if found in EXPORTS else str(source)), []
-        ).append(source)
-    for (found, _), sources in groups.items():
-        if found in EXPORTS:
-            yield _export_table(found, sources)
+        if isinstance(format, Layout):
+            layout, platform = format, None
+        elif format and layout in (Layout.JSON, Layout.XML):
+            platform = format
+        together = not platform.files_apart if platform else layout is Layout.MAIL
+        groups.setdefault((platform or layout, None if together else source), []).append(source)
+    for (found, _), group in groups.items():
+        if isinstance(found, Platform):
+            yield described.export_table(found, group, chosen, private), None
+        elif found is Layout.MAIL:
+            yield mail.table(group), None
+        elif found is Layout.XML:
+            error = NoMessages(
+                f"{group[0]} is XML or HTML, but not a WordPress or Disqus export, nor Stack Exchange's Posts.xml "
+                "or Comments.xml. Convert it to CSV or JSON, or describe it for --format."
+            )
+            yield Table(str(group[0]), _failing(error), "", named=group[0].named), None
         else:
-            yield from TABLES[found](sources[0], chosen)
-
-
-def _export_table(format: str, sources: list[Source]) -> Table:
-    export, first = EXPORTS[format], sources[0]
-    name = str(first) + (" and the others" if len(sources) > 1 else "")
-    records = export.link(record for source in sources for record in _records(format, source))
-    return Table(name, pack(name, records, first.counts), html=export.html, named=first.named, mapped=True)
-
-
-def _records(format: str, source: Source) -> Iterator[Record]:
-    number = 1
-    try:
-        for record in EXPORTS[format].records(source):
-            yield record
-            number += 1
-    except InputError:
-        raise
-    except (KeyError, TypeError, AttributeError, ValueError) as error:
-        cause = f"has no {error}" if isinstance(error, KeyError) else "has another layout"
-        raise InputError(
-            f"{source}, record {number}: read as {format}, but it {cause}. Choose another --format."
-        ) from error
+            yield from ((table, group[0]) for table in TABLES[found](group[0], chosen))

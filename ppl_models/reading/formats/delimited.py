@@ -12,7 +12,7 @@ import polars as pl
 from python_calamine import CalamineError, CalamineWorkbook
 
 from ppl_models.errors import InputError
-from ppl_models.reading.columns import KNOWN, Chosen, header_score, key, spellings
+from ppl_models.reading.columns import KNOWN, Chosen, candidates, header_score, key
 from ppl_models.reading.limits import MAX_DOCUMENT, MAX_RECORD, too_large
 from ppl_models.reading.records import BATCH_ROWS, Table, as_text, check_width, text_column
 from ppl_models.reading.sources import Source
@@ -20,6 +20,8 @@ from ppl_models.reading.sources import Source
 type Row = tuple[int, list[str]]  # its line or row number, and its cells
 
 HEADER_ROWS = 50
+NUMERIC = re.compile(r"\W{0,3}\d")
+NO_WORDS = re.compile(r"(?i)[\s#–—-]*|[(\[].{0,20}[)\]]|n/a|id|no\.|name|text|string|units?:?")
 UNIT_SEPARATOR = "\x1f"  # splits nothing, for a file of one column
 
 
@@ -84,10 +86,29 @@ def _batches(name: str, rows: Iterable[Row], chosen: Chosen, counts: Counter[str
     names = _column_names(name, header)
     counts["rows_above_header"] += sum(_filled(cells) >= _filled(header) for _, cells in top[:above])
     yield pl.DataFrame(schema=dict.fromkeys(names, pl.String))
-    if not spellings(names, "text", chosen) and not spellings(names, "title", chosen):
-        return
-    for batch in batched(_even_rows(name, chain(top[above + 1 :], rows), header, counts), BATCH_ROWS):
+    body = top[above + 1 :]
+    if len(body) > 1 and _is_units(names, body[0][1], body[1][1], chosen):
+        counts["rows_of_units"] += 1
+        del body[0]
+    # A batch of one row lets a table that holds no messages be passed over without reading on.
+    even = _even_rows(name, chain(body, rows), header, counts)
+    for batch in chain(batched(islice(even, 1), 1), batched(even, BATCH_ROWS)):
         yield pl.DataFrame([text_column(column, cells, counts) for column, cells in zip(names, zip(*batch))])
+
+
+def _is_units(names: list[str], cells: list[str], next_cells: list[str], chosen: Chosen) -> bool:
+    """Whether the row under the header has no number and no message, and a word or a sign above a number."""
+    fields = {
+        name for field in ("id", "author", "title", "text") for name in candidates(names, field, chosen)[:1]
+    }
+    if any(
+        NUMERIC.match(cell) or (name in fields and not NO_WORDS.fullmatch(cell))
+        for name, cell in zip(names, cells)
+    ):
+        return False
+    return bool(fields) and any(
+        unit.strip() and NUMERIC.match(below) for unit, below in zip(cells, next_cells)
+    )
 
 
 def _separator(source: Source, chosen: Chosen, separators: str) -> str:
@@ -143,7 +164,7 @@ def _text_rows(source: Source, chosen: Chosen, separators: str) -> Iterator[Row]
 
 def text_tables(source: Source, chosen: Chosen, separators: str = ",;\t|") -> list[Table]:
     batches = _batches(str(source), _text_rows(source, chosen, separators), chosen, source.counts)
-    return [Table(str(source), batches, named=source.named)]
+    return [Table(str(source), batches, "csv", named=source.named)]
 
 
 def workbook_tables(source: Source, chosen: Chosen) -> Iterator[Table]:
@@ -160,7 +181,7 @@ def workbook_tables(source: Source, chosen: Chosen) -> Iterator[Table]:
                 skip_empty_area=False
             )
             rows = enumerate(([as_text(cell) or "" for cell in row] for row in cells), start=1)
-            yield Table(name, _batches(name, rows, chosen, source.counts), named=False)
+            yield Table(name, _batches(name, rows, chosen, source.counts), "excel", named=False)
     except CalamineError as error:
         raise InputError(
             f"{source}: not a readable workbook ({error}). Save it again, without a password."

@@ -49,7 +49,7 @@ def frame_table(frame: Any, counts: Counter[str]) -> Table:
         frame = pl.DataFrame([_from_pandas(str(name), column, counts) for name, column in frame.items()])
     elif not isinstance(frame, pl.DataFrame):
         raise InputError(f"cannot read a {type(frame).__name__}. Pass a path, or a pandas or Polars frame.")
-    return Table("the frame", [_flat(frame)], typed=True)
+    return Table("the frame", [_flat(frame)], "frame", typed=True)
 
 
 def _parquet_batches(source: Source) -> Iterator[pl.DataFrame]:
@@ -67,4 +67,4 @@ def _parquet_batches(source: Source) -> Iterator[pl.DataFrame]:
 
 
 def parquet_tables(source: Source, chosen: Chosen) -> list[Table]:
-    return [Table(str(source), _parquet_batches(source), typed=True, named=source.named)]
+    return [Table(str(source), _parquet_batches(source), "parquet", typed=True, named=source.named)]

@@ -15,6 +15,7 @@ from ppl_models.reading.sources import Source
 DECODER = json.JSONDecoder(
     parse_int=str, parse_float=methodcaller("removesuffix", ".0"), parse_constant=lambda _: None, strict=False
 )
+ASSIGNMENT = re.compile(r"window\.YTD\.[\w.]+\s*=\s*")  # Twitter's archive wraps its JSON as a script
 NEXT_VALUE = re.compile(r"[^\s\0]")  # some of Pushshift's dumps have null bytes between records
 
 
@@ -23,7 +24,7 @@ class _Unfinished(InputError):
 
 
 def _values_in(source: Source, text: str, first_line: int) -> Iterator[Any]:
-    position = 0
+    position = wrapped.end() if first_line == 1 and (wrapped := ASSIGNMENT.match(text)) else 0
     try:
         while start := NEXT_VALUE.search(text, position):
             value, position = DECODER.raw_decode(text, start.start())
@@ -68,14 +69,12 @@ def values(source: Source) -> Iterator[Any]:
             yield from _values_in(source, _whole(source, chain([line], lines)), number)
 
 
-def objects(source: Source, *nested: str) -> Iterator[dict[str, Any]]:
-    """Each object, in arrays or not, followed by those nested under the given keys."""
+def objects(source: Source) -> Iterator[dict[str, Any]]:
+    """Each outermost object, in arrays or not."""
     for value in values(source):
         stack = [value]
         while stack:
-            item = stack.pop()
-            if isinstance(item, list):
-                stack.extend(reversed(item))
-            elif isinstance(item, dict):
-                stack += [item[key] for key in nested if key in item]
+            if isinstance(item := stack.pop(), dict):
                 yield item
+            elif isinstance(item, list):
+                stack.extend(reversed(item))

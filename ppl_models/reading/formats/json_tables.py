@@ -7,23 +7,13 @@ from typing import Any
 from ppl_models.errors import InputError
 from ppl_models.reading.columns import Chosen, key, spellings
 from ppl_models.reading.formats.json_stream import values
-from ppl_models.reading.records import Record, Table, pack
+from ppl_models.reading.records import Record, Table, pack, unboxed
 from ppl_models.reading.sources import NoMessages, Source
 
 REPLY_LISTS = {"replies", "children", "comments", "answers", "responses"}
 THREAD_LISTS = {"posts", "messages", "utterances"}  # these start with the thread's post
 POST_OBJECTS = {"post", "submission", "question"}
-BOXES = {"$oid", "$date", "$numberLong", "$numberInt", "rendered"}
 LEVELS = 3  # of wrappers around the records, and of objects within one that become columns
-
-
-def _unboxed(name: str, value: Any) -> Any:
-    """The single value in MongoDB's `{"$oid": ...}`, WordPress's `{"rendered": ...}` or Telegram's spans."""
-    while isinstance(value, dict) and (boxes := value.keys() & BOXES):
-        value = value[min(boxes)]
-    if name == "text" and isinstance(value, list) and _is_objects(value):
-        return "".join(str(span.get("text", "") if isinstance(span, dict) else span) for span in value)
-    return value
 
 
 def _flat(item: Record, prefix: str = "", levels: int = LEVELS) -> Record:
@@ -31,7 +21,7 @@ def _flat(item: Record, prefix: str = "", levels: int = LEVELS) -> Record:
     record = {}
     for name, value in item.items():
         if isinstance(value, dict | list):
-            value = _unboxed(name, value)
+            value = unboxed(value, spans=name == "text")
         if isinstance(value, dict):
             record.update(_flat(value, f"{prefix}{name}.", levels - 1) if levels else {})
         elif not isinstance(value, list):
@@ -52,7 +42,7 @@ def _is_objects(value: Any) -> bool:
 def _has(item: Any, field: str, chosen: Chosen) -> bool:
     """Whether an object has a single value for a field."""
     names = spellings(list(item), field, chosen) if isinstance(item, dict) else []
-    return any(not isinstance(_unboxed(name, item[name]), dict | list) for name in names)
+    return any(not isinstance(unboxed(item[name], spans=name == "text"), dict | list) for name in names)
 
 
 def _take(record: Record, field: str, chosen: Chosen) -> str | None:
@@ -148,4 +138,4 @@ def tables(source: Source, chosen: Chosen) -> Iterator[Table]:
     for part, items in parts.items():
         name = f"{source}, list {part[:40]!r}" if len(parts) > 1 else str(source)
         batches = pack(name, _records(source, items, chosen), source.counts)
-        yield Table(name, batches, named=source.named and len(parts) == 1)
+        yield Table(name, batches, "json", named=source.named and len(parts) == 1)

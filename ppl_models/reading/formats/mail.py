@@ -1,8 +1,8 @@
-"""mbox archives, Mailman's included."""
+"""Mail: mbox archives, Mailman's included, and single mails, as .eml files and Maildirs hold them."""
 
 import email
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from email.errors import HeaderParseError
 from email.header import decode_header
@@ -14,7 +14,7 @@ from ppl_models.reading.formats.mail_text import own_words, without_addresses
 from ppl_models.reading.limits import MAX_MAIL, too_large
 from ppl_models.reading.markup import html_to_text
 from ppl_models.reading.privacy import digest, pseudonym
-from ppl_models.reading.records import Record
+from ppl_models.reading.records import SOURCE, Record, Table, pack
 from ppl_models.reading.sources import Source
 
 # A sentence that starts with "From " has no such date. `mailbox` splits there all the same.
@@ -24,13 +24,31 @@ SEPARATOR = re.compile(
 )
 HEADER = re.compile(rb"[!-9;-~]+:")
 LOOKS_LIKE_ADDRESS = re.compile(r"@|\S at \S+\.\S")
+HEADERS = re.compile(r"(?:[!-9;-~]+:.*\n(?:[ \t].*\n)*)+")
+ORIGINS = {
+    **{"id": "Message-ID", "parent_id": "In-Reply-To|References", "author": "From"},
+    **{"created": "Date", "title": "Subject", "text": "the body"},
+}
+
+
+def is_one_mail(start: str) -> bool:
+    """Whether a file starts with a mail's headers."""
+    headers = HEADERS.match(start) if start[:1].isalpha() else None
+    names = set(re.findall(r"(?m)^([a-z-]+):", headers[0].lower())) if headers else set()
+    return "from" in names and not names.isdisjoint(("date", "message-id", "subject"))
 
 
 def _mails(source: Source) -> Iterator[bytes]:
     """A mail starts at a separator that a header follows."""
     lines: list[bytes] = []
     size = 0
+    is_alone = is_one_mail(source.head_text.lstrip())
     with source.binary() as stream:
+        if is_alone:
+            if len(content := stream.read(MAX_MAIL + 1)) > MAX_MAIL:
+                raise InputError(too_large(str(source), "the mail", MAX_MAIL))
+            yield content.removeprefix(b"\xef\xbb\xbf").lstrip()
+            return
         while line := stream.readline(MAX_MAIL + 1):
             if lines and lines[-1].startswith(b"From ") and SEPARATOR.match(lines[-1]) and HEADER.match(line):
                 if size > len(lines[-1]) and SEPARATOR.match(lines[0]):
@@ -115,7 +133,7 @@ def _time(header: str) -> str | None:
     return header or None
 
 
-def records(source: Source) -> Iterator[Record]:
+def _records(source: Source) -> Iterator[Record]:
     for number, content in enumerate(_mails(source), start=1):
         try:
             mail = email.message_from_bytes(content)
@@ -133,11 +151,11 @@ def records(source: Source) -> Iterator[Record]:
             "title": without_addresses(
                 re.sub(r"^(?:(?i:re|fwd?|aw): *|\[[^\]]*\] *)+", "", _header(mail, "subject", source))
             ),
-            "text": own_words(body),
-        }
+            "text": own_words(body, source.counts),
+        } | ({SOURCE: source.label} if source.label else {})
 
 
-def link(mails: Iterable[Record]) -> Iterator[Record]:
+def _linked(mails: Iterable[Record]) -> Iterator[Record]:
     """A mail's parent is the nearest of its ancestors in any of the archives. With none, it is a post."""
     mails = list(mails)
     known = {mail["id"] for mail in mails}
@@ -146,3 +164,10 @@ def link(mails: Iterable[Record]) -> Iterator[Record]:
             (ancestor for ancestor in mail["parent_id"] if ancestor in known and ancestor != mail["id"]), None
         )
         yield mail | {"parent_id": parent, "title": None if parent else mail["title"]}
+
+
+def table(sources: Sequence[Source]) -> Table:
+    first = sources[0]
+    name = str(first) + (" and the others" if len(sources) > 1 else "")
+    mails = _linked(mail for source in sources for mail in _records(source))
+    return Table(name, pack(name, mails, first.counts), "mail", named=first.named, origins=ORIGINS)

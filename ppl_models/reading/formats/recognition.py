@@ -1,67 +1,63 @@
-"""Recognising a file's format by its content."""
+"""Recognising a file by its content: how it is laid out, and which platform wrote it."""
 
 import re
+from collections.abc import Iterable
+from enum import Enum
 from pathlib import PurePath
 
 from ppl_models.errors import InputError
-from ppl_models.reading.formats import mail, slack
+from ppl_models.reading.descriptions import Platform
+from ppl_models.reading.formats import mail, xml_stream
+from ppl_models.reading.formats.described import place_of
+from ppl_models.reading.formats.json_stream import ASSIGNMENT
 from ppl_models.reading.sources import NoMessages, Source
 
-MAGIC = {b"PAR1": "parquet", b"PK\x03\x04": "excel", b"\xd0\xcf\x11\xe0": "excel"}
-XML_ROOTS = {"posts": "stackexchange", "comments": "stackexchange", "rss": "wordpress", "disqus": "disqus"}
-# An export has all the keys of one of its rows. A table that a user made from it is read as a table.
-JSON_KEYS = (
-    ("discourse", "post_stream"),
-    ("discourse", "cooked post_number topic_id"),
-    ("reddit", "kind data subreddit"),
-    ("reddit", "kind data children"),
-    ("reddit", "subreddit_id created_utc link_id body"),
-    ("reddit", "subreddit_id created_utc title selftext"),
-    ("hackernews", "created_at_i"),
-    ("hackernews", "by time type id"),
-    ("hackernews", "deleted time type id"),
-    ("convokit", "speaker meta conversation_id"),
-    ("convokit", "user meta root"),
+
+class Layout(Enum):
+    CSV = "csv"
+    TSV = "tsv"
+    EXCEL = "excel"
+    PARQUET = "parquet"
+    JSON = "json"
+    XML = "xml"
+    MAIL = "mail"
+
+
+MAGIC = {b"PAR1": Layout.PARQUET, b"PK\x03\x04": Layout.EXCEL, b"\xd0\xcf\x11\xe0": Layout.EXCEL}
+NOT_DATA = re.compile(
+    r"(?i)^(readme|licen[cs]e|dovecot)|\.(md|html?|css|js|svg|py|ipynb|r|log|pdf|nc|ya?ml|toml|ini|vtt|srt)$"
 )
-NOT_DATA = re.compile(r"(?i)^(readme|licen[cs]e)|\.(md|html?|py|ipynb|r|log|pdf|nc|ya?ml|toml|ini)$")
 JSON_START = re.compile(r'\{\s*("|\}|$)|\[\s*([\[\]{"]|null|$)')
+BY_COLUMN = re.compile(r'\{\s*"[^"]*"\s*:\s*\{\s*"0"\s*:\s*[^{\s]')  # as pandas writes a frame
 
 
-def recognise(source: Source) -> str:
+def layout_of(source: Source) -> Layout:
     if found := MAGIC.get(source.head[:4]):
         return found
     name, start = source.path.name, source.head_text.lstrip()
     if source.head.startswith(b"7z\xbc\xaf") or source.head[257:262] == b"ustar":
         raise InputError(f"{source} is a 7z or tar archive. Extract it, and read the folder.")
+    if ASSIGNMENT.match(start):
+        return Layout.JSON
+    if mail.SEPARATOR.match(start[:1000].encode(errors="replace")) or mail.is_one_mail(start):
+        return Layout.MAIL
     if not source.named and NOT_DATA.search(name):
         raise NoMessages(f"{source} is not a table or an export. Name the file to read.")
     if not start:
         raise NoMessages(f"{source} is empty. Export or download it again.")
     if start[:1000].count("\0") > 1:
         raise NoMessages(f"{source} is binary, not a table or an export. If it is text, pass --encoding.")
-    if mail.SEPARATOR.match(start[:1000].encode(errors="replace")):
-        return "mbox"
     if re.match(r"<[?!A-Za-z]", start):
-        return _xml_format(source, start)
-    if JSON_START.match(start) or PurePath(name).suffix in (".json", ".jsonl"):
-        return _json_format(source, start)
-    return "csv"
-
-
-def _xml_format(source: Source, start: str) -> str:
-    root = re.search(r"<([A-Za-z][\w.-]*)", re.sub(r"(?s)<!--.*?(-->|$)", "", start))
-    if root and root[1] in XML_ROOTS:
-        return XML_ROOTS[root[1]]
-    raise NoMessages(
-        f"{source} is XML or HTML, but not a WordPress or Disqus export, nor Stack Exchange's Posts.xml or "
-        "Comments.xml. Convert it to CSV or JSON."
+        return Layout.XML
+    return (
+        Layout.JSON if JSON_START.match(start) or PurePath(name).suffix in (".json", ".jsonl") else Layout.CSV
     )
 
 
-def _json_format(source: Source, start: str) -> str:
-    if source.path.name.startswith("utterances.json"):
-        return "convokit"
-    keys = set(re.findall(r'"(\w{1,30})"\s*:', start))
-    if "type" in keys and slack.TIMESTAMP.search(start):
-        return "slack"
-    return next((name for name, wanted in JSON_KEYS if keys.issuperset(wanted.split())), "json")
+def platform_of(source: Source, layout: Layout, platforms: Iterable[Platform]) -> Platform | None:
+    """The first platform whose `recognise` holds of the keys near the start of a JSON file, or of an XML root."""
+    if layout not in (Layout.JSON, Layout.XML) or BY_COLUMN.match(start := source.head_text.lstrip()):
+        return None
+    keys = dict.fromkeys(re.findall(r'"(\w{1,30})"\s*:', start) if layout is Layout.JSON else [], True)
+    place = place_of(source, start=start, root=xml_stream.root(source) or "")
+    return next((platform for platform in platforms if platform.recognise.get(keys, place)), None)

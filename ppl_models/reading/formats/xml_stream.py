@@ -12,9 +12,11 @@ from defusedxml.ElementTree import iterparse
 
 from ppl_models.errors import InputError
 from ppl_models.reading.limits import MAX_NESTING, MAX_RECORD, too_large
+from ppl_models.reading.records import Record
 from ppl_models.reading.sources import CUT_EMOJI, Source
 
 CHUNK_BYTES = 2**20
+LEVELS = 200  # of elements within a record that a description can reach
 # XML forbids these, but blogs export whatever was pasted into them.
 CONTROL_CHARACTERS = bytes(set(range(1, 32)) - set(b"\t\n\r"))
 # References to those, and to halves of emoji (U+D800 to U+DFFF), are forbidden too.
@@ -54,11 +56,33 @@ class _Feed:
         return (head + chunk[whole:]).translate(None, CONTROL_CHARACTERS) or chunk
 
 
-def elements(source: Source, depth: int) -> Iterator[Element]:
-    """Each element that lies `depth` below the root. Tags lose their namespaces, which vary by version."""
+def root(source: Source) -> str | None:
+    """The name of the outermost element, if the file is XML."""
+    start = source.head_text.lstrip()
+    found = start.startswith("<") and re.search(
+        r"<([A-Za-z][\w.-]*)", re.sub(r"(?s)<!--.*?(-->|$)", "", start)
+    )
+    return found[1] if found else None
+
+
+def _plain(element: Element, levels: int = LEVELS) -> Record | str:
+    """An element as JSON would have it: its attributes and children by name, or else its text."""
+    if not len(element) and (element.text or not element.attrib):
+        return (element.text or "").strip()
+    attributes = element.attrib
+    if "}" in "".join(attributes):
+        attributes = {name.rpartition("}")[2]: text for name, text in attributes.items()}
+    children: dict[str, list[Record | str]] = {}
+    for child in element if levels else ():
+        children.setdefault(child.tag, []).append(_plain(child, levels - 1))
+    return {tag: found[0] if len(found) == 1 else found for tag, found in children.items()} | attributes
+
+
+def objects(source: Source, depth: int) -> Iterator[Record]:
+    """Each element that lies `depth` below the root, under its tag. Namespaces vary by version, and are dropped."""
     with source.binary() as stream:
         try:
-            yield from _walk(_Feed(source, stream), depth)
+            yield from ({element.tag: _plain(element)} for element in _walk(_Feed(source, stream), depth))
         except InputError:
             raise
         except DefusedXmlException as error:
