@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from ppl_models.cli.inputs import add_input_options, read_inputs
-from ppl_models.cli.models import check_output
 from ppl_models.cli.output import add_json_option, print_value
+from ppl_models.cli.outputs import check_output
 from ppl_models.cli.preprocessing import add_preprocessing_options, preprocessing_counts
 from ppl_models.errors import InputError
-from ppl_models.files import replacing
+from ppl_models.files import MESSAGES, replacing
 
 
 def register(commands: Any) -> None:
@@ -43,7 +43,7 @@ def run_convert(args: argparse.Namespace) -> None:
         raise InputError(
             f"convert writes Parquet, not {out.suffix}. Pass --out {out.with_suffix('.parquet')}."
         )
-    check_output(args.out, args.files)
+    check_output(args.out, args, MESSAGES)
     messages, repairs = read_inputs(args)
     with replacing(out) as partial:
         messages.write_parquet(partial)

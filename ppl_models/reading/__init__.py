@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from ppl_models.errors import InputError
+from ppl_models.forks import check_not_forked
 from ppl_models.reading.account import Reading
 from ppl_models.reading.columns import parse_choice
 from ppl_models.reading.combine import combine
@@ -90,6 +91,7 @@ def read_explained(
     source_column: str | None = None,
 ) -> Reading:
     """`read`, with an account of what was understood. Print the result to see it."""
+    check_not_forked()
     options = Options(
         format=format,
         encoding=encoding,

@@ -56,11 +56,8 @@ class Reading:
     def _size(self) -> str:
         threads, created = self.messages["parent_id"].null_count(), self.messages["created"]
         authors = self.messages["author"].drop_nulls().n_unique()
-        period = (
-            f"from {created.min():%Y-%m-%d} to {created.max():%Y-%m-%d}"
-            if created.count()
-            else "without dates"
-        )  # type: ignore[str-bytes-safe]
+        first, last = (str(time)[:10] for time in (created.min(), created.max()))
+        period = f"from {first} to {last}" if created.count() else "without dates"
         replies = _counted(self.messages.height - threads, "reply", "replies")
         return f"Found {_counted(threads, 'thread')}, {replies} and {_counted(authors, 'author')}, {period}."
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from ppl_models.reading.records import Record, as_text, unboxed
 
-FALSE = (None, False, "", "0", "false", "False", "FALSE", [], {})
+FALSE = ("0", "false", "False", "FALSE")
 FACTS = ("file", "folder", "directory", "start", "root")
 STEP = re.compile(r"\((?P<named_by>[^()]+)\)|(?P<key>[^.\[]+)(?:\[(?P<field>[^=]+)=(?P<wanted>[^\]]*)\])?")
 
@@ -34,6 +34,7 @@ class Expression(NamedTuple):
     get: Getter
     paths: tuple[str, ...] = ()
     tested: tuple[str, ...] = ()
+    key: str | None = None  # the record's key, if the value is just what lies there
 
 
 def single(value: Any) -> str | None:
@@ -60,8 +61,9 @@ def _descent(text: str) -> Callable[[Record, Record], Any]:
         if first is None or first in start:
             for named_by, key, field, wanted in steps:
                 value = _step(value, key or str(item.get(named_by)))
-                if field and type(value) is list:
-                    value = [part for part in value if _step(part, field) == wanted] or None
+                if field:
+                    parts = value if type(value) is list else [value]
+                    value = [part for part in parts if single(_step(part, field)) == wanted] or None
                 if value is None:
                     break
             else:
@@ -117,6 +119,8 @@ def _first(parts: Sequence[Expression]) -> Expression:
 
 def _cell(text: str) -> Expression:
     path = _path(text)
+    if not path.paths:  # a fact about the place, which is text already
+        return path
     at_path = path.get
 
     def at_key(item: Record, place: Place) -> str | None:
@@ -127,7 +131,7 @@ def _cell(text: str) -> Expression:
         found = at_path(item, place)
         return found if type(found) is str or found is None else single(found)
 
-    return path._replace(get=at_key if text.isidentifier() else below)
+    return path._replace(get=at_key, key=text) if text.isidentifier() else path._replace(get=below)
 
 
 def _template(text: str) -> Expression:
@@ -156,7 +160,12 @@ def _value(text: str) -> Expression:
     regex = re.compile(pattern)
     if regex.groups > 1:
         raise ValueError("a pattern may have one group at most")
-    return found._replace(get=lambda *at: ", ".join(regex.findall(found.get(*at) or "")) or None)
+
+    def matches(item: Record, place: Place) -> str | None:
+        cell = found.get(item, place)
+        return ", ".join(regex.findall(cell)) or None if cell else None
+
+    return _joined(matches, [found])
 
 
 def value(alternatives: str | Sequence[str]) -> Expression:
@@ -168,16 +177,17 @@ def value(alternatives: str | Sequence[str]) -> Expression:
 def _term(text: str) -> Expression:
     if match := re.fullmatch(r"(.+?) (!?)= (.*)", text, re.DOTALL):
         cell, negated, regex = _value(match[1]), bool(match[2]), re.compile(match[3], re.DOTALL)
-        return cell._replace(get=lambda *at: (regex.fullmatch(cell.get(*at) or "") is None) == negated)
+        get, whole = cell.get, regex.fullmatch
+        return _joined(lambda item, place: (whole(get(item, place) or "") is None) == negated, [cell])
     if text.startswith("has "):
         key = text.removeprefix("has ")
         return Expression(lambda item, place: key in item, (key,))
     if text.startswith("!"):
         opposite = _term(text[1:])
-        return opposite._replace(get=lambda item, place: not opposite.get(item, place))
+        return _joined(lambda item, place: not opposite.get(item, place), [opposite])
     found = _value(text) if " ~ " in text or " | " in text else _path(text)
     get = found.get
-    return found._replace(get=lambda item, place: get(item, place) not in FALSE)
+    return _joined(lambda item, place: bool(cell := get(item, place)) and cell not in FALSE, [found])
 
 
 def _short_circuit(parts: Sequence[Expression], decisive: bool) -> Expression:

@@ -55,7 +55,7 @@ def _are_other_messages(copies: pl.DataFrame) -> pl.Series:
     )
     unsure = verdicts.to_series().is_null().arg_true()
     pairs = copies[unsure].select(pl.col("text", "kept_text").str.head(200)).iter_rows()
-    unlike = [SequenceMatcher(None, *pair, autojunk=False).ratio() < 0.5 for pair in pairs]
+    unlike = [SequenceMatcher(None, new, old, autojunk=False).ratio() < 0.5 for new, old in pairs]
     return verdicts.to_series().scatter(unsure, pl.Series(unlike, dtype=pl.Boolean))
 
 

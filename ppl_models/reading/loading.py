@@ -14,7 +14,6 @@ import polars as pl
 from ppl_models.errors import InputError
 from ppl_models.reading.account import Understood
 from ppl_models.reading.columns import SCHEMA, is_message_table, key, match_columns, may_hold_text, spellings
-from ppl_models.reading.descriptions import platforms
 from ppl_models.reading.fields import check_has_text, to_messages
 from ppl_models.reading.formats import as_described, file_tables, parse_format
 from ppl_models.reading.formats.frames import frame_table
@@ -47,10 +46,10 @@ def load(sources: Iterable[Any], options: Options, counts: Counter[str]) -> list
             label = source.label if source else f"frame {number}"
             try:
                 with _errors_in(table.name):
-                    if not table.origins:
+                    if not table.mapped:
                         table = as_described(table, source, format, options.columns, counts, options.private)
                     frame = _rows(table, options, counts)
-                    seen.update(key(c.name) for c in frame if c.count() or not table.origins)
+                    seen.update(key(c.name) for c in frame if c.count() or not table.mapped)
                     loaded += _messages(
                         table, frame, label if options.source_column else None, options, counts
                     )
@@ -116,7 +115,7 @@ def _rows(table: Table, options: Options, counts: Counter[str]) -> pl.DataFrame:
         batches = (pl.read_ipc(held.popleft().getvalue()) for _ in range(len(held)))
     if frames := list(batches):
         return pl.concat(frames, how="diagonal_relaxed")
-    if table.origins or table.format in platforms():
+    if table.mapped:
         raise NoMessages(
             f"{table.name}: read as {table.format}, it holds no messages. Choose another --format."
         )
@@ -136,7 +135,7 @@ def _while_of_use(table: Table, options: Options) -> Iterator[pl.DataFrame]:
 def _messages(
     table: Table, frame: pl.DataFrame, label: str | None, options: Options, counts: Counter[str]
 ) -> Iterator[Loaded]:
-    parts = None if table.origins else split_posts(frame, options.columns)
+    parts = None if table.mapped else split_posts(frame, options.columns)
     names = [f"{table.name}, posts", f"{table.name}, comments"] if parts else [table.name]
     for name, part in zip(names, parts or [frame]):
         found = match_columns(name, part, options.columns)
@@ -146,7 +145,7 @@ def _messages(
         if label and SOURCE not in messages.columns:
             messages = messages.with_columns(pl.lit(label).alias(SOURCE))
         columns = {field: "|".join(columns) for field, columns in found.items()}
-        if table.origins:
+        if table.mapped:
             columns = {f: c for f, c in columns.items() if c not in SCHEMA or part[c].count()}
             origins = dict.fromkeys(SCHEMA, "its place in the file") if is_message_table(part) else {}
             columns = {

@@ -7,9 +7,12 @@ wrote as code stays between backticks, where tags and Markdown are left alone.
 import html
 import re
 from collections import Counter
+from collections.abc import Sequence
 from html.entities import html5
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 from selectolax.lexbor import LexborHTMLParser
 
 from ppl_models.errors import InputError
@@ -17,7 +20,7 @@ from ppl_models.reading import bbcode
 from ppl_models.reading.limits import MAX_TAGS
 from ppl_models.reading.privacy import ADDRESS
 from ppl_models.reading.records import DELETED, MISSING, REMOVED
-from ppl_models.reading.series import matching
+from ppl_models.reading.series import is_blank, matching, true_rows
 
 BLOCKS = (
     "p|br|hr|div|li|ul|ol|dl|dt|dd|table|tr|td|th|h1|h2|h3|h4|h5|h6|blockquote|pre|figure|figcaption|section"
@@ -39,7 +42,7 @@ NOT_OWN_WORDS = (
 )
 # A site's note where it took a text away, and a table's word for no text.
 WAS_DELETED = r"\[ ?(?i:deleted by (?:user|creator|author)) ?\]"
-WAS_REMOVED = r"\[ ?(?i:removed by (?:reddit|moderator))[^\]]{0,200}\](?:\(\S*\))?(?:[. ]*\])?"
+WAS_REMOVED = r"\[ ?(?i:removed by (?:reddit|moderator))[^\]]*\](?:\(\S*\))?(?:[. ]*\])?"
 NO_TEXT = "|".join(pl.escape_regex(word) for word in MISSING if word)
 PLACEHOLDER = rf"\A\s*(?:{WAS_DELETED}|{WAS_REMOVED}|{NO_TEXT})\s*\z"
 MARKDOWN = (
@@ -53,6 +56,8 @@ MARKDOWN = (
 SIGNS = r"\] ?\(|\*|~~|>!|# "
 ODD_CHARACTERS = r"[\r\x00\x1b\u0300-\u036f]"
 MAX_PASSES = 10
+CODE_MARKS = [("pre", "```"), (":not(pre) > code", "`")]
+BLOCK_MARK = (BLOCKS.replace("|", ","), "\n")
 
 _code_or_tag = re.compile(f"({CODE})|((?:{TAG})+)")
 _code_tag_or_bracket = re.compile(f"({CODE})|({TAG})|[<&]")
@@ -82,16 +87,25 @@ def html_to_text(markup: str, quotes: str = NOT_OWN_WORDS) -> str:
             f"the message that starts {markup[:40]!r} has over {MAX_TAGS:,} HTML tags. Remove it."
         )
     tree = LexborHTMLParser(markup)
+    if "<" in markup:
+        # Compiling a selector costs more than parsing a message, so those that cannot match are left out.
+        tags = markup.lower()
+        code = CODE_MARKS if "<pre" in tags or "<code" in tags else []
+        _mark_up(tree, quotes if "class" in tags or "<blockquote" in tags else None, [*code, BLOCK_MARK])
+    text = tree.body.text() if tree.body else ""
+    return _quote_tags(_blank_lines.sub("\n\n", text).replace("\xa0", " ").strip())
+
+
+def _mark_up(tree: LexborHTMLParser, quotes: str | None, marks: Sequence[tuple[str, str]]) -> None:
+    """Remove what is hidden or quoted, and set blocks and code apart."""
     tree.strip_tags(HIDDEN.split("|"))
-    for node in reversed(tree.css(quotes)):
+    for node in reversed(tree.css(quotes) if quotes else []):
         node.remove()
-    for selector, mark in (("pre", "```"), (":not(pre) > code", "`"), (BLOCKS.replace("|", ","), "\n")):
+    for selector, mark in marks:
         for node in tree.css(selector):
             node.insert_before(mark)
             if node.tag != "br":
                 node.insert_after(mark)
-    text = tree.body.text() if tree.body else ""
-    return _quote_tags(_blank_lines.sub("\n\n", text).replace("\xa0", " ").strip())
 
 
 def _without_html(text: str) -> str:
@@ -149,12 +163,20 @@ STEPS = (
     ("markdown_cleaned", SIGNS, _without_markdown),
     ("addresses_removed", "@", _without_addresses),
 )
-ANY_SIGN = rf"[<&@]|\[/|{SIGNS}|{ODD_CHARACTERS}|{PLACEHOLDER}"
+ANY_SIGN = rf"[<&@]|\[/|{SIGNS}|{ODD_CHARACTERS}"
+HAS_SIGN = pl.first().str.contains(ANY_SIGN) | pl.first().str.contains(PLACEHOLDER)
+
+
+def _with_signs(texts: pl.Series) -> NDArray[np.uint32]:
+    """The rows that may need a step. Sought apart from the other signs, a placeholder is ruled out at once."""
+    if is_blank(texts):
+        return np.zeros(0, np.uint32)
+    return true_rows(texts.to_frame().select_seq(HAS_SIGN).to_series())
 
 
 def clean(texts: pl.Series, counts: Counter[str]) -> pl.Series:
     """Remove placeholders, HTML, BBCode, Markdown and mail addresses, and count the texts that had each."""
-    rows = matching(texts, ANY_SIGN)
+    rows = _with_signs(texts)
     touched: dict[str | None, set[int]] = {count: set() for count, _, _ in STEPS}
     for _ in range(MAX_PASSES):
         if not len(rows):
@@ -170,6 +192,6 @@ def clean(texts: pl.Series, counts: Counter[str]) -> pl.Series:
         changed = after != before
         rows, after = rows[changed.to_numpy()], after.filter(changed)
         texts = texts.clone().scatter(rows, after)
-        rows = rows[matching(after, ANY_SIGN)]
+        rows = rows[_with_signs(after)]
     counts.update({count: len(changed_rows) for count, changed_rows in touched.items() if count})
     return texts

@@ -22,6 +22,7 @@ MISSING = ["", "None", "null", "NULL", "nan", "NaN", "NaT", "NA", "N/A", "n/a", 
 BOXES = {"$oid", "$date", "$numberLong", "$numberInt", "rendered"}
 # Working columns: the site within which a row's ids are unique, and the file that it came from.
 SITE, SOURCE = "__site__", "__source__"
+TEXT_TYPES = {str, type(None)}
 SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -35,7 +36,8 @@ class Table:
     typed: bool = False  # the columns have types of their own, so text that looks like a number is text
     html: bool = False
     named: bool = True  # the caller named it; otherwise it may turn out to hold no messages
-    # Where a platform's reader found the fields that it has already named.
+    mapped: bool = False  # a platform's reader has already named the fields
+    # Where that reader found each of them.
     origins: Mapping[str, str] = field(default_factory=dict)
     # The name for each of the ids in `author`. It is complete once the batches have been read.
     author_names: Mapping[str, str] = field(default_factory=dict)
@@ -74,7 +76,8 @@ def _untidy(*missing: str) -> str:
 
 
 def text_column(name: str, values: Sequence[object], counts: Counter[str]) -> pl.Series:
-    texts = [value if type(value) is str else as_text(value) for value in values]
+    is_text = TEXT_TYPES.issuperset(map(type, values))
+    texts: Sequence[Any] = values if is_text else [as_text(value) for value in values]
     name = SURROGATE.sub("\ufffd", name)
     try:
         return pl.Series(name, texts, pl.String)

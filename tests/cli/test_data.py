@@ -36,6 +36,15 @@ def test_convert_writes_what_read_returns(samples, tmp_path, capsys):
     assert "overwritten" in capsys.readouterr().err
 
 
+def test_what_was_understood_goes_to_standard_error(write, capsys):
+    description = write('id = "nr"\ntext = "inhalt"', "mine.toml")
+    arguments = ["--format", str(description), "--source-column", "file", "--json"]
+    assert main(["stats", str(write("nr,inhalt\n1,Roggen")), *arguments]) == 0
+    printed = capsys.readouterr()
+    assert json.loads(printed.out)["threads"] == 1
+    assert all(part in printed.err for part in ("id=nr", "text=inhalt", "1 thread,", "Other columns: file."))
+
+
 def test_an_error_is_one_line(write, capsys):
     assert main(["stats", str(write("id,remark\n1,x"))]) == 1
     printed = capsys.readouterr()

@@ -59,3 +59,22 @@ def test_unreadable_dates(refusal):
     messages, counts = read_counted(dated("2024-03-14", "2024-03-15", "12:30", ""))
     assert messages["created"].null_count() == 2 and counts["unreadable_dates"] == 1
     assert "'3 days ago'" in refusal(dated("3 days ago"))
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        (0, 1710423000),
+        ("0", "45365.5625"),
+        ("0", "20240314"),
+        ("1970-01-01", "2024-03-14"),
+        ("0001-01-01", "2024-03-14"),
+    ],
+)
+def test_a_time_of_zero_is_unknown(times):
+    messages, counts = read_counted(dated(*times))
+    assert messages["created"].dt.year().to_list() == [None, 2024] and counts["zero_dates"] == 1
+
+
+def test_times_that_count_from_zero_stay():
+    assert read(dated(0, 60, 10**6))["created"].count() == 3

@@ -119,6 +119,21 @@ def test_items_and_mails_are_linked_across_files(samples, write, tmp_path, answe
     assert messages["author"].to_list()[1:] == ["Ann", "Zoë"] and messages["author"][0].startswith("user-")
 
 
+def test_folders_of_single_mails(samples, tmp_path, write):
+    mails = re.split(r"(?m)^From .*2024\n", (samples / "list.mbox").read_text("utf-8"))[1:]
+    for folder in ("cur", "new", "tmp", ".Drafts"):
+        (tmp_path / "maildir" / folder).mkdir(parents=True)
+    for number, mail in enumerate(mails):
+        write(mail.replace("\n", "\r\n"), f"eml/{number}.eml")
+        write(mail, f"maildir/{'cur' if number else 'new'}/171.M{number}.host")
+    for folder in ("tmp", ".Drafts"):
+        write("From: Ann\nSubject: Unsent\n\nNever mind", f"maildir/{folder}/1")
+    expected = read(samples / "list.mbox").sort("id")
+    assert read(tmp_path / "eml").sort("id").equals(expected)
+    messages, counts = read_counted(tmp_path / "maildir")
+    assert messages.sort("id").equals(expected) and counts["skipped_folders"] == 1
+
+
 def test_pushshifts_decimal_parents(samples, write):
     text = (samples / "reddit.jsonl").read_text("utf-8").replace('"t1_c1"', str(int("j72b5yy", 36)))
     assert read(write(text.replace('"c1"', '"j72b5yy"'), "RC"))["parent_id"][2] == "j72b5yy"
@@ -132,6 +147,13 @@ def test_pushshifts_decimal_parents(samples, write):
         ("Yes.\n-----Original Message-----\nOne?", "Yes."),
         ("Yes.\n\nFrom: Ann\nSent: Thursday\n\nOne?", "Yes."),
         ("Ask ann.lee at example.org, or look at example.org", "Ask , or look at example.org"),
+        ("-----Original Message-----\nFrom: Ann\nSent: Thursday\n\n> One?\n\nYes.", "Yes."),
+        ("Hi\n-----Original Message-----\nFrom: Ann\n> One?\nYes.", "Hi\nYes."),
+        ("-----Original Message-----\nFrom: Ann\nSubject: Rye\n\nOne?\n\nYes.", "One?\n\nYes."),
+        (f"Yes.\n{'_' * 30}\nR-devel mailing list", "Yes."),
+        ("| One?\nYes.\n    AL> Two?\nNo.", "Yes.\nNo."),
+        *((words, words) for words in (f"A\n{'_' * 30}\nB", "| a | b |", "mysql> select 1;\nR> x")),
+        ("Ask bob at example.org. It is hosted at example.org", "Ask . It is hosted at example.org"),
         (">From here on.\n\t[[alternative HTML version deleted]]", "From here on."),
     ],
 )
@@ -148,7 +170,7 @@ def test_a_senders_own_words(body, expected):
         "praw-csv": [100, 3422, 1555, 1],
         "convokit": [50, 1469, 536, 13],
         "hackernews": [1, 2, 3, 1],
-        "stackexchange": [54, 345, 65, 2],
+        "stackexchange": [54, 345, 64, 2],
         "wordpress": [56, 23, 13, 10],
         "disqus": [4, 6, 6, 2],
         "mbox": [54, 143, 72, 9],

@@ -26,6 +26,18 @@ def cleaned(*texts):
         ("[B]Rye[/b] x[i] [url=http://x.org]here[/url][img]a.png[/img]!", "Rye x[i] here !"),
         ('[quote="ann"][b][quote=bob]One[/quote]two[/quote]Three[/b] [quote]Ode[/quote]', "Three[/b] \nOde"),
         ("[list:1x][*:1x]a[/*:m:1x][*:1x]b[/list:u:1x][code][b]x[/b][/code]", "a\nb\n```[b]x[/b]```"),
+        ("[ Removed by Reddit ]", "[removed]"),
+        (
+            "[ Removed by Reddit on account of violating the [content policy](/help/contentpolicy). ]",
+            "[removed]",
+        ),
+        ("[deleted by user]", "[deleted]"),
+        (
+            "Yes![gif](giphy|3o7a|downsized)![img](emote|t5_2|59)![a|690x38](upload://x.png)![img](k3f9)",
+            "Yes",
+        ),
+        ('<p>See</p><a class="lightbox"><img src="a"><div class="meta">IMG_1 80 KB</div></a>', "See"),
+        ('<aside class="onebox"><article><h3>A page</h3></article></aside><p>Read it</p>', "Read it"),
         ("write to <ann.b+c@mail.example.org>.", "write to ."),
         ("a\r\nb\x00 \x1b[32mgreen\x1b[0m", "a\nb green"),
     ],

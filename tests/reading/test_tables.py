@@ -312,3 +312,50 @@ def test_addresses_leave_lists_and_categories_too():
     note = pl.Series(["ask ann@example.org"], dtype=pl.Categorical)
     frame = pl.DataFrame({"text": ["a"], "cc": [["Ann <ann@example.org>"]], "note": note})
     assert read(frame).select("cc", "note").row(0) == (["Ann "], "ask ")
+
+
+@pytest.mark.parametrize(
+    "header", ["Comments,User IDs,Timestamps", "body,comment_owner_login,comment_posted_time"]
+)
+def test_names_that_are_like_the_usual_ones(header, write):
+    messages = read(write(f"edit_time,{header},watch_time\n1710408999,Dark rye,ann,1710408600.0,12"))
+    assert messages.select("text", "author", pl.col("created").dt.minute()).row(0) == ("Dark rye", "ann", 30)
+
+
+def test_a_number_of_comments_is_not_their_text(write):
+    assert read(write("id,title,comments,users\na,Rye,12,3")).select("text", "comments", "users").row(0) == (
+        "",
+        12,
+        3,
+    )
+
+
+def test_youtubes_ids_name_their_parents(write, answered):
+    rows = "video_id,comment_id,text\nv,UgxA,a\nv,UgxA.b,b"
+    assert answered(read(write(rows))) == {"": None, "a": "", "b": "a"}
+
+
+def test_a_word_for_no_text_is_no_text(write):
+    messages, counts = read_counted(
+        write("id,title,selftext\na,Rye,nan\nb,[deleted by user],NA\nc,Nan bread,a nan")
+    )
+    assert messages.select("title", "text").rows() == [("Rye", ""), (None, ""), ("Nan bread", "a nan")]
+    assert counts == {"placeholder_texts": 3}
+
+
+def test_each_message_can_record_its_source(samples, write, tmp_path, refusal):
+    post, *comments = (samples / "reddit.jsonl").read_text("utf-8").splitlines()
+    paths = [
+        write(post, "rye/RS.jsonl"),
+        write(comments[2], "tea/RC.jsonl"),
+        write("text\na", "tea/more.csv"),
+    ]
+
+    def sources(*given):
+        return dict(read(*given, source_column="forum").select("id", "forum").rows())
+
+    assert sources(paths[:2]) == {"p1": "rye/RS.jsonl", "c3": "tea/RC.jsonl", "p2": "tea/RC.jsonl"}
+    by_folder = {"p1": "rye", "c3": "tea", "row-3": "tea", "p2": "tea"}
+    assert sources(tmp_path / "rye", tmp_path / "tea") == sources(tmp_path) == by_folder
+    assert sources(paths[2], pl.DataFrame({"text": ["b"]})) == {"row-1": "frame 1", "row-2": "more.csv"}
+    assert "Choose another name" in refusal(paths, source_column="score")

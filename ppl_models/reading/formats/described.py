@@ -11,7 +11,7 @@ import polars as pl
 
 from ppl_models.reading.columns import SCHEMA, Chosen, key
 from ppl_models.reading.descriptions import Kind, Mark, Platform
-from ppl_models.reading.expressions import Expression, Getter, Place, value
+from ppl_models.reading.expressions import Expression, Getter, Place, single, value
 from ppl_models.reading.formats import xml_stream
 from ppl_models.reading.formats.json_stream import objects
 from ppl_models.reading.records import DELETED, REMOVED, SITE, SOURCE, Record, Table, pack, present
@@ -19,7 +19,6 @@ from ppl_models.reading.sources import OnlyPrivate, Source
 from ppl_models.reading.wide import OF_COMMENT
 
 ROW = "__row__"
-NO_FIELDS: Record = dict.fromkeys(SCHEMA)
 
 
 class _Plan:
@@ -28,7 +27,10 @@ class _Plan:
     def __init__(self, kind: Kind, columns: Mapping[str, Expression], escaped: bool) -> None:
         fields = {SITE if name == "site" else name: field for name, field in kind.fields.items()}
         self.author_id = fields.pop("author_id", None)
-        self.getters = [(name, field.get) for name, field in (fields | dict(columns)).items()]
+        values = fields | dict(columns)
+        self.empty: Record = dict.fromkeys([*SCHEMA, *values])
+        self.keys = [(name, field.key) for name, field in values.items() if field.key]
+        self.getters = [(name, field.get) for name, field in values.items() if not field.key]
         self.marks = [(mark, test.get) for mark, test in kind.marks.items()]
         content = [kind.fields[name].get for name in ("text", "title") if name in kind.fields]
         self.when: Getter = (
@@ -58,7 +60,10 @@ class _Reader:
         self.withheld = self.numbered = 0
 
     def _record(self, plan: _Plan, item: Record, place: Place) -> Record:
-        record = NO_FIELDS.copy()
+        record = plan.empty.copy()
+        for name, at in plan.keys:
+            if (found := item.get(at)) is not None:
+                record[name] = found if type(found) is str else single(found)
         for name, get in plan.getters:
             record[name] = get(item, place)
         if record["parent_id"] == record["id"]:
@@ -72,8 +77,9 @@ class _Reader:
                 self.names.setdefault(author_id, record["author"])
             record["author"] = author_id
         if self.platform.markup and (text := record["text"]):
-            record["text"], found = self.platform.markup.subn(_label, text)
-            self.counts["markup_removed"] += bool(found)
+            record["text"], pieces = self.platform.markup.subn(_label, text)
+            if pieces:
+                self.counts["markup_removed"] += 1
         if plan.escaped and record["text"]:
             record["text"] = html.escape(record["text"])
         if keep := plan.kind.keep:
@@ -138,7 +144,8 @@ class _Reader:
                     continue
                 with_records.add(place.at)
                 record, mark = self._record(plan, item, place), self._mark(plan, item, place)
-                if inside := [name for name in plan.kind.inside if name in item]:
+                if not item.keys().isdisjoint(plan.kind.inside):
+                    inside = [name for name in plan.kind.inside if name in item]
                     record["id"] = record["id"] or self._fresh_id(place)
                     stack += _children(item, inside, place, record["id"], mark is Mark.PRIVATE)
                 if mark is None or self._is_kept(record, mark):
@@ -151,7 +158,7 @@ class _Reader:
 
     def completed(self, name: str, records: Iterable[Record]) -> Iterator[Record]:
         """The messages, then the copies of those that they answer and that are not among them."""
-        read, wanted, record = set(), set(), None
+        read, wanted, record = set[str](), set[str](), None
         for record in records:
             if self.copy_plans:
                 read.add(record["id"])
@@ -228,15 +235,18 @@ def export_table(platform: Platform, sources: Sequence[Source], chosen: Chosen, 
             tops, place_of(source, platform), {SOURCE: source.label} if source.label else {}
         )
 
-    words = set(re.findall(r"\w+", first.head_text[:50_000] + first.head_text[-50_000:]))
-    used = (path for kind in kinds for field in kind.fields.values() for path in field.paths)
-    seen = {path: path for path in used if words.issuperset(re.findall(r"\w+", path))}
+    head = first.head_text
+    used = {path for kind in kinds for field in kind.fields.values() for path in field.paths}
+    seen = {
+        path: path for path in used if all(re.search(rf"{word}\b", head) for word in re.findall(r"\w+", path))
+    }
     return Table(
         name,
         pack(name, reader.completed(name, chain.from_iterable(map(records, sources))), first.counts),
         platform.name,
         html=reader.html,
         named=first.named,
+        mapped=True,
         origins=_origins(kinds, seen),
         author_names=reader.names,
         relative_dates=platform.relative_dates,
@@ -295,6 +305,7 @@ def described_rows(
         batches=batches(),
         format=platform.name,
         html=reader.html,
+        mapped=True,
         origins=origins,
         author_names=reader.names,
         relative_dates=platform.relative_dates,

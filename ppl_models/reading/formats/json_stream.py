@@ -55,10 +55,22 @@ def _whole(source: Source, lines: Iterator[str]) -> str:
     return "".join(kept)
 
 
+def _only_value(line: str) -> Any:
+    """The commonest line of a dump, quickly. Any other is left to the code that can say what is wrong with it."""
+    try:
+        value, end = DECODER.raw_decode(line)
+    except (ValueError, RecursionError):
+        return None
+    return value if end == len(line) - 1 and line[end] == "\n" else None
+
+
 def values(source: Source) -> Iterator[Any]:
     """Stream a value a line; if the first is not whole on its line, the file is one document."""
     lines, streaming = source.lines(MAX_DOCUMENT), False
     for number, line in enumerate(lines, start=1):
+        if streaming and line.startswith("{") and (value := _only_value(line)) is not None:
+            yield value
+            continue
         try:
             for value in _values_in(source, line, number):
                 streaming = True

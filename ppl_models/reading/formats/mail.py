@@ -170,4 +170,6 @@ def table(sources: Sequence[Source]) -> Table:
     first = sources[0]
     name = str(first) + (" and the others" if len(sources) > 1 else "")
     mails = _linked(mail for source in sources for mail in _records(source))
-    return Table(name, pack(name, mails, first.counts), "mail", named=first.named, origins=ORIGINS)
+    return Table(
+        name, pack(name, mails, first.counts), "mail", named=first.named, mapped=True, origins=ORIGINS
+    )
