@@ -314,27 +314,67 @@ DIRECT = {
 }
 PRIVATE = {
     "discord": {"a.json": discord([said("5", "x", SECRET)], type="DirectGroupTextChat")},
-    "discord table": {"Direct Messages - x [1].csv": f"AuthorID,Author,Date,Content,Attachments\n1,x,{TIME},{SECRET},"},
+    "discord table": {
+        "Direct Messages - x [1].csv": f"AuthorID,Author,Date,Content,Attachments\n1,x,{TIME},{SECRET},"
+    },
     "discord account": {
         "c1/channel.json": {"id": "1", "type": "DM"},
         "c1/messages.csv": f"ID,Timestamp,Contents,Attachments\n5,{TIME},{SECRET},",
     },
     "telegram": {"result.json": chat([telegram("5", None, "x", SECRET)], "personal_chat")},
-    "telegram account": {"result.json": {"chats": {"list": [chat([telegram("5", None, "x", SECRET)], "private_group")]}}},
-    "twitter archive": {"data/direct-messages.js": TWITTER_ARCHIVE("direct_messages", json.dumps([DIRECT], indent=1))},
+    "telegram account": {
+        "result.json": {"chats": {"list": [chat([telegram("5", None, "x", SECRET)], "private_group")]}}
+    },
+    "twitter archive": {
+        "data/direct-messages.js": TWITTER_ARCHIVE("direct_messages", json.dumps([DIRECT], indent=1))
+    },
     "twitter": {"a.json": {"data": [{"id": "5", "text": SECRET, "dm_conversation_id": "1-2"}]}},
     "mastodon": {"a.json": [status("5", None, "x", SECRET, "direct")]},
     "mastodon table": {"a.csv": pd.json_normalize([status("5", None, "x", SECRET, "private")]).to_csv()},
-    "mastodon archive": {"outbox.json": {"orderedItems": [note("5", None, "x", SECRET, "https://x.example/bo")]}},
-    "bluesky": {"a.json": {"messages": [{"id": "5", "rev": "r", "text": SECRET, "sender": {"did": "d"}, "sentAt": TIME}]}},
-    "lemmy": {"a.json": [{"private_message": {"id": 5, "creator_id": 1, "recipient_id": 2, "content": SECRET, "ap_id": "x"}}]},
-    "discourse": {
-        "a.json": {"id": 5, "archetype": "private_message", "post_stream": {"posts": [{"post_number": 1, "cooked": SECRET}]}}
+    "mastodon archive": {
+        "outbox.json": {"orderedItems": [note("5", None, "x", SECRET, "https://x.example/bo")]}
     },
-    "reddit": {"a.json": {"kind": "Listing", "data": {"children": [{"data": {"id": "5", "body": SECRET, "dest": "x"}}]}}},
-    "reddit account": {"messages.csv": f"id,permalink,thread_id,date,ip,from,to,subject,body\n5,u,,{TIME},,a,b,s,{SECRET}"},
-    "slackdump": {"a.json": {"channel_id": "D0123456789", "messages": [{"type": "message", "ts": f"{EPOCH}.000100", "text": SECRET}]}},
-}  # fmt: skip
+    "bluesky": {
+        "a.json": {
+            "messages": [{"id": "5", "rev": "r", "text": SECRET, "sender": {"did": "d"}, "sentAt": TIME}]
+        }
+    },
+    "lemmy": {
+        "a.json": [
+            {
+                "private_message": {
+                    "id": 5,
+                    "creator_id": 1,
+                    "recipient_id": 2,
+                    "content": SECRET,
+                    "ap_id": "x",
+                }
+            }
+        ]
+    },
+    "discourse": {
+        "a.json": {
+            "id": 5,
+            "archetype": "private_message",
+            "post_stream": {"posts": [{"post_number": 1, "cooked": SECRET}]},
+        }
+    },
+    "reddit": {
+        "a.json": {
+            "kind": "Listing",
+            "data": {"children": [{"data": {"id": "5", "body": SECRET, "dest": "x"}}]},
+        }
+    },
+    "reddit account": {
+        "messages.csv": f"id,permalink,thread_id,date,ip,from,to,subject,body\n5,u,,{TIME},,a,b,s,{SECRET}"
+    },
+    "slackdump": {
+        "a.json": {
+            "channel_id": "D0123456789",
+            "messages": [{"type": "message", "ts": f"{EPOCH}.000100", "text": SECRET}],
+        }
+    },
+}
 
 
 @pytest.mark.parametrize("name", PRIVATE)
