@@ -23,7 +23,7 @@ _OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
     ),
     "language": ("language of the stop words and stems, such as de (default: recognised from the text)", {}),
     "stop_words": (
-        "a UTF-8 file of stop words, or 'none' (default: the language's list)",
+        "a UTF-8 file of stop words, languages such as en,de, or 'none' (default: the language's list)",
         {"metavar": "FILE"},
     ),
     "more_stop_words": ("stop these words too: a list with commas, or a UTF-8 file", {"metavar": "WORD,..."}),
@@ -67,7 +67,7 @@ def preprocessing_options(args: argparse.Namespace) -> dict[str, Any]:
     """The options that were given, as keywords of `Corpus.from_messages`."""
     options = {name: value for name in _OPTIONS if (value := getattr(args, name)) is not None}
     if "stop_words" in options:
-        options["stop_words"] = [] if args.stop_words == "none" else _words(_read(args.stop_words))
+        options["stop_words"] = _stop_words(args.stop_words)
     if "more_stop_words" in options:
         options["more_stop_words"] = _words(",".join(_listed(args.more_stop_words)))
     if "drop_authors" in options:
@@ -100,6 +100,15 @@ def preprocessing_counts(frame: "pl.DataFrame", args: argparse.Namespace) -> dic
     choice = choose_options(keywords.pop("preset", None), keywords, split_contractions=True)
     corpus = Corpus(train_on_messages(frame, choice, None))
     return {f"kept_{name}": size for name, size in corpus.sizes().items()} | corpus.counts
+
+
+def _stop_words(given: str) -> str | list[str]:
+    from ppl_models.corpus.languages import CODES
+
+    if given == "none":
+        return []
+    names_languages = set(given.lower().split(",")) <= {*CODES, *CODES.values()} and not os.path.isfile(given)
+    return given if names_languages else _words(_read(given))
 
 
 def _words(text: str) -> list[str]:

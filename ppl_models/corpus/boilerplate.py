@@ -64,6 +64,9 @@ class Reasons:
     repeated: Mask
     own_title: Mask
 
+    def any(self) -> Mask:
+        return self.dropped_author | self.bot | self.repeated
+
     def by_rule(self) -> dict[str, Mask]:
         return {"dropped_author": self.dropped_author, "bot": self.bot, "repeated": self.repeated}
 
@@ -114,7 +117,7 @@ def leave_out(
     table: pl.DataFrame, found: Tokenised, why: Reasons, lexer: Lexer
 ) -> tuple[pl.DataFrame, Tokenised]:
     """These messages lose their words and their authors. A repeated post keeps its author, and its own title."""
-    gone, tokens, lengths = why.dropped_author | why.bot | why.repeated, found.tokens, found.lengths
+    gone, tokens, lengths = why.any(), found.tokens, found.lengths
     if gone.any():
         table = table.with_columns(
             table["text"].clone().scatter(np.flatnonzero(gone), LEFT_OUT),

@@ -8,11 +8,21 @@ import polars as pl
 
 from ppl_models.corpus.arrays import Floats, Ints, Mask, days, owners, positions
 from ppl_models.reading.columns import SCHEMA
+from ppl_models.reading.numbers import ERROR_CELL, Cells, looks_numeric, why_not_numbers
+from ppl_models.reading.records import present
 
 _NOT_COVARIATES = [name for name in SCHEMA if name != "created"]
 MAX_LEVELS = 100_000
 _MAX_LEVEL_BYTES = 200
 _MAX_FRACTIONS = 100
+# A scale such as 1, 2, 3, "4+" has no more levels than this, and none of them is as rare as a slip.
+_MAX_SCALE_LEVELS, _MAX_SLIP_SHARE = 12, 0.1
+
+MISSING_LEVEL = "(missing)"
+YES = ("yes", "y", "ja", "oui", "sí", "si", "sim", "да", "t", "wahr", "vrai", "verdadero")
+_NO = ("no", "n", "nein", "nee", "non", "não", "нет", "f", "falsch", "faux", "falso")
+_TRUTH = {"true": "1", "false": "0"}
+_ANSWERS = _TRUTH | dict.fromkeys((*YES, "1"), "1") | dict.fromkeys((*_NO, "0"), "0")
 
 
 @dataclass(frozen=True)
@@ -23,6 +33,10 @@ class Statistics:
     sd: float | None
     levels: tuple[str, ...] | None
     items: tuple[str, ...] | None
+    is_binary: bool = False
+    has_missing: bool = False
+    # For a column that is mostly numbers, a sentence that names the cell that is none.
+    stray: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,17 +100,6 @@ def describe(table: pl.DataFrame) -> Mapping[str, Statistics]:
     return {column.name: _describe(column) for column in table.drop(_NOT_COVARIATES)}
 
 
-def prose(table: pl.DataFrame) -> list[str]:
-    """The extra columns whose values mostly differ and often run to four words, as an HTML copy of the text does."""
-
-    def is_prose(values: pl.Series) -> bool:
-        wordy = values.str.contains(r"(?:[^\s,]+\s+){3}[^\s,]")
-        return values.n_unique() > len(values) / 2 and wordy.sum() > len(values) / 10
-
-    extras = table.drop(_NOT_COVARIATES).select(pl.col(pl.String))
-    return [column.name for column in extras if is_prose(column.drop_nulls())]
-
-
 def numbers(column: pl.Series, mean: float, sd: float) -> Numbers:
     value = _as_numbers(column)
     known = np.isfinite(value)
@@ -120,16 +123,33 @@ def _describe(column: pl.Series) -> Statistics:
     fractions = column.dtype.is_float() and np.any(np.modf(np.nan_to_num(value))[0])
     if column.dtype in (pl.Datetime, pl.Duration) or (fractions and column.n_unique() > _MAX_FRACTIONS):
         return Statistics(*_moments(value), None, None)
-    if not column.dtype.is_nested() and column.dtype != pl.Object:
-        column = column.unique()
-    labels = _as_labels(column)
-    textual = column.dtype == pl.String or column.dtype.is_nested()
-    numeric = not column.dtype.is_nested() and np.all(
-        ~np.isnan(_as_numbers(column)) | labels.is_null().to_numpy()
-    )
-    mean, sd = _moments(value) if numeric else (None, None)
+    distinct = column if column.dtype.is_nested() or column.dtype == pl.Object else column.unique()
+    labels = _as_labels(distinct)
     levels = None if column.dtype.is_nested() else _levels(labels)
-    return Statistics(mean, sd, levels, _levels(_as_items(column)[0]) if textual or not numeric else levels)
+    textual = column.dtype == pl.String or column.dtype.is_nested()
+    if column.dtype.is_nested() or np.any(np.isnan(_as_numbers(distinct)) & _filled(labels)):
+        items = _levels(_as_items(distinct)[0])
+        return Statistics(None, None, levels, items, False, labels.has_nulls(), _stray(column, len(labels)))
+    items = _levels(_as_items(distinct)[0]) if textual else levels
+    missing = np.isnan(value)
+    is_binary = bool(
+        np.any(value == 0) and np.any(value == 1) and np.all(missing | (value == 0) | (value == 1))
+    )
+    return Statistics(*_moments(value), levels, items, is_binary, bool(missing.any()))
+
+
+def _filled(labels: pl.Series) -> Mask:
+    """The cells that hold neither a word for no value, such as NA, nor a formula's error."""
+    return present(labels).str.contains(ERROR_CELL).not_().fill_null(False).to_numpy()
+
+
+def _stray(column: pl.Series, num_labels: int) -> str | None:
+    if column.dtype != pl.String or not (complaint := why_not_numbers(column)):
+        return None
+    others = column.filter(np.isnan(_as_numbers(column)) & _filled(column))
+    slips = others.unique_counts() <= max(1, _MAX_SLIP_SHARE * column.count())
+    is_scale = num_labels <= _MAX_SCALE_LEVELS and not slips.any()
+    return None if is_scale and len(others) < column.count() / 2 else complaint
 
 
 def _moments(value: np.ndarray) -> tuple[float, float]:
@@ -144,7 +164,11 @@ def _levels(labels: pl.Series) -> tuple[str, ...] | None:
     distinct = labels.drop_nulls().unique().alias("label")
     if len(distinct) > MAX_LEVELS or distinct.str.len_bytes().sum() > _MAX_LEVEL_BYTES * len(distinct):
         return None
-    return tuple(distinct.to_frame().sort(pl.col("label").cast(pl.Float64, strict=False), "label")["label"])
+    return tuple(
+        distinct.to_frame().sort(pl.col("label").cast(pl.Float64, strict=False), "label", nulls_last=True)[
+            "label"
+        ]
+    )
 
 
 def _as_numbers(column: pl.Series) -> np.ndarray:
@@ -153,8 +177,20 @@ def _as_numbers(column: pl.Series) -> np.ndarray:
     if column.dtype == pl.Duration:
         return days(column.dt.total_microseconds().cast(pl.Datetime("us")))
     if not (column.dtype.is_numeric() or column.dtype == pl.Boolean):
-        column = _as_labels(column).str.to_lowercase().replace({"true": "1", "false": "0"})
+        column = _read_numbers(_as_labels(column))
     return column.cast(pl.Float64, strict=False).to_numpy()
+
+
+def _read_numbers(labels: pl.Series) -> pl.Series:
+    """Yes and no are 1 and 0 only among their like, and not as a stray word among numbers."""
+    words = labels.str.to_lowercase()
+    numbers = words.replace(_TRUTH).cast(pl.Float64, strict=False)
+    if numbers.null_count() == labels.null_count():
+        return numbers
+    if words.filter(_filled(labels)).is_in(list(_ANSWERS)).all():
+        return words.replace(_ANSWERS)
+    spelt = Cells(labels).numbers() if looks_numeric(labels) else None
+    return numbers if spelt is None else spelt
 
 
 def _as_labels(column: pl.Series) -> pl.Series:

@@ -17,8 +17,8 @@ SAMPLE_TEXTS = 400
 SAMPLE_CHARACTERS = 300
 # Stop lists cover a fifth to a half of the prose of their own language, and little of any other.
 MIN_STOP_SHARE = 0.12
-# With this share, no other list can cover twice as much.
-_SURE_STOP_SHARE = 0.35
+# A second language shows in this share of all words, and in this many of its stop words.
+MIN_OTHER_SHARE, MIN_OTHER_WORDS = 0.05, 20
 
 _UNSPACED = f"[{HAN}{HIRAGANA}{THAI}{LAO_KHMER_BURMESE}]"
 # Longer than nearly any word of those scripts.
@@ -35,25 +35,32 @@ def settle(choice: Choice, texts: pl.Series, own_tokenizer: bool) -> Options:
         return choice.options(expected, segment)
     words = _words(sample)
     found = _by_script(sample) or _by_stop_words(words, expected)
+    if not choice.takes_stop_list:
+        return choice.options(found, segment)
     if choice.language and found != expected:
         raise InputError(
             f"the text is in {found.title()}, not {expected.title()}, so its stop words would fill the topics. "
             f"Pass --language {languages.CODES[found]} (language={languages.CODES[found]!r}), "
             "or your own stop words."
         )
-    if choice.takes_stop_list and (missed := _function_words_left(sample, words, found)):
+    others = _other_languages(words, found)
+    if missed := _function_words_left(sample, words, [found, *others]):
         raise InputError(
             f"the text is in no language that has a stop list here, so {', '.join(missed)} and the like would "
             "fill the topics. Pass your own with --stop-words FILE (stop_words=[...]), or --stop-words none "
             "(stop_words=False) to keep them."
         )
-    if found != expected and choice.takes_stop_list:
-        logging.getLogger(__name__).warning(
-            "the text is read as %s, with its stop words; --language %s says so, or chooses another language.",
-            found.title(),
-            languages.CODES[found],
+    log, code = logging.getLogger(__name__), languages.CODES[found]
+    if others:
+        names = " and ".join(name.title() for name in (found, *others))
+        log.warning(
+            "the text mixes %s, and loses the stop words of each; --stop-words %s stops one.", names, code
         )
-    return choice.options(found, segment)
+    elif found != expected:
+        log.warning(
+            "the text is read as %s, with its stop words; --language %s says so.", found.title(), code
+        )
+    return choice.options(found, segment, others)
 
 
 def _sample(texts: pl.Series) -> pl.Series:
@@ -105,8 +112,6 @@ def _stopped(words: Counter[str], language: str) -> Counter[str]:
 def _by_stop_words(words: Counter[str], expected: str) -> str:
     """`expected`, unless another language's list plainly covers more."""
     covered = _stopped(words, expected).total()
-    if covered >= _SURE_STOP_SHARE * words.total():
-        return expected
     best = max(languages.CODES, key=lambda language: _stopped(words, language).total())
     hits = _stopped(words, best)
     if hits.total() < max(2 * covered, 1):
@@ -119,12 +124,27 @@ def _by_stop_words(words: Counter[str], expected: str) -> str:
     return best if several and hits.total() >= MIN_STOP_SHARE * words.total() else expected
 
 
-def _function_words_left(sample: pl.Series, words: Counter[str], language: str) -> list[str]:
+def _other_languages(words: Counter[str], first: str) -> list[str]:
+    """Those whose lists cover much of what the lists before them leave."""
+    found, left = [first], words.copy()
+    while True:
+        left -= _stopped(left, found[-1])
+        best = max(languages.CODES, key=lambda language: _stopped(left, language).total())
+        hits = _stopped(left, best)
+        if (
+            hits.total() < MIN_OTHER_SHARE * words.total()
+            or sum(len(word) > 2 for word in hits) < MIN_OTHER_WORDS
+        ):
+            return found[1:]
+        found.append(best)
+
+
+def _function_words_left(sample: pl.Series, words: Counter[str], spoken: list[str]) -> list[str]:
     """The sign of a language without a list: prose, most of whose commonest words are short and not stopped."""
     is_prose = len(words) >= 100 and 5 * sample.str.contains(r"\w[,،] \w|।").sum() >= len(sample)
-    if not is_prose or language in ("chinese", "japanese", "thai", "korean", "vietnamese"):
+    if not is_prose or spoken[0] in ("chinese", "japanese", "thai", "korean", "vietnamese"):
         return []
-    stopped = _stopped(words, language)
+    stopped = {word for language in spoken for word in _stopped(words, language)}
     commonest = [word for word, _ in words.most_common(20)]
     short = [word for word in commonest if len(word) <= 4 and not re.search(r"\d", word)]
     missed = [word for word in short if word not in stopped]

@@ -31,8 +31,8 @@ class Encoding:
 
     `vocabulary` is that of `words`; the post and comment vocabularies are subsets, held as ids into it.
     `splitting` says how text becomes tokens: by the built-in rules, by the user's `tokenizer`, or, for a
-    corpus made from token lists, at white space. `rules` is the edition of the rules for words. `history` holds
-    who replied when, for the models that follow recent activity.
+    corpus made from token lists, at white space. `rules` is the edition of the rules for words and columns.
+    `history` holds who replied when, for the models that follow recent activity.
     """
 
     options: Options

@@ -106,8 +106,8 @@ class Choice:
         """Whether the stop words are those of the language."""
         return self.keywords.get("stop_words", True) is True
 
-    def options(self, language: str, segment: bool) -> Options:
-        """With these where the user chose none."""
+    def options(self, language: str, segment: bool, others: Iterable[str] = ()) -> Options:
+        """With these where the user chose none. `others` are further languages that much of the text is in."""
         language = self.language or language
         chosen = self.keywords.get("stop_words", True)
         words = list(_strings("more_stop_words", self.keywords.get("more_stop_words", ())))
@@ -117,7 +117,10 @@ class Choice:
             # As the built-in tokenizer does: "don't" is "don" and "t", and "Ph.D." is "phd".
             words += [part for word in words for part in re.split("['’]", word.replace(".", "")) if part]
         if chosen is True or isinstance(chosen, str):
-            words += languages.stop_list(language if chosen is True else languages.language_name(chosen))
+            listed = (
+                (language, *others) if chosen is True else map(languages.language_name, chosen.split(","))
+            )
+            words += [word for name in listed for word in languages.stop_list(name)]
         settled = {
             "language": language,
             "stop_words": tuple(sorted({languages.lower_case(word, language) for word in words})),

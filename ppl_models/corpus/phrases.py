@@ -60,9 +60,13 @@ def frequent(stream: Stream, num_messages: int) -> pl.DataFrame:
 
 
 def chosen(option: bool | Sequence[str], stream: Stream, lexer: Lexer, num_messages: int) -> tuple[str, ...]:
-    """The frequent phrases, or those that the user listed."""
+    """The frequent phrases, each in its commonest form, or those that the user listed."""
     if isinstance(option, bool):
-        return tuple(frequent(stream, num_messages)["phrase"])
+        found = frequent(stream, num_messages)
+        forms = found.group_by(
+            pl.Series(lexer.keys(found["phrase"].to_list()), dtype=pl.String), maintain_order=True
+        )
+        return tuple(forms.agg(pl.col("phrase").get(pl.col("uses").arg_max()))["phrase"])
     return _spelt(option, lexer)
 
 

@@ -12,6 +12,7 @@ from ppl_inference import depths
 from ppl_models.corpus import columns, derived, threads
 from ppl_models.corpus.arrays import Days, Ints, Mask, days
 from ppl_models.corpus.contents import Contents
+from ppl_models.corpus.terms import Edition
 from ppl_models.errors import InputError
 
 
@@ -40,8 +41,35 @@ class Rows:
         """A column of numbers, truth values or dates (as days since the Unix epoch)."""
         statistics = self._statistics(name)
         if statistics.mean is None:
-            raise InputError(f"column {name!r} does not hold numbers; read it with categories() or lists().")
+            labels = f" but {', '.join(map(repr, statistics.levels[:4]))}" if statistics.levels else ""
+            raise InputError(
+                statistics.stray
+                or f"column {name!r} does not hold numbers{labels}. Write them as numbers or as yes and no, "
+                "or read the column with categories() or lists()."
+            )
         return self._view("numbers", name, statistics.mean, statistics.sd)
+
+    def binary(self, name: str) -> columns.Numbers:
+        """A column of 0 and 1, of truth values, or of yes and no."""
+        column = self.numbers(name)
+        self._refuse(name, column, (column.value != 0) & (column.value != 1), "0 and 1, or yes and no")
+        return column
+
+    def counts(self, name: str) -> columns.Numbers:
+        """A column of whole numbers from 0 up."""
+        column = self.numbers(name)
+        wrong = (column.value < 0) | (column.value != np.floor(column.value))
+        self._refuse(name, column, wrong, "counts, which are whole numbers from 0 up")
+        return column
+
+    def _refuse(self, name: str, column: columns.Numbers, wrong: Mask, expected: str) -> None:
+        if len(rows := np.flatnonzero(wrong)):
+            message = self._contents.table["id"][int(self._rows[rows[0]])]
+            others = f", and {len(rows) - 1:,} more do not fit" if len(rows) > 1 else ""
+            raise InputError(
+                f"column {name!r} must hold {expected}, but message {message!r} has {column.value[rows[0]]:g}"
+                f"{others}. Mend or empty those cells, or model the column as a measurement (family=normal)."
+            )
 
     def categories(self, name: str) -> columns.Categories:
         """A column with one label a row."""
@@ -67,7 +95,10 @@ class Rows:
         return list(self._designs.values())
 
     def design(self, *wanted: str | Iterable[str]) -> columns.Design:
-        """An intercept, standardised numbers and dates, and an indicator for each level but the first."""
+        """An intercept, standardised numbers and dates, and an indicator for each level but the first.
+
+        A column of 0 and 1 is its own indicator. Missing labels have one of theirs.
+        """
         names = tuple(name for part in wanted for name in ([part] if isinstance(part, str) else part))
         if names not in self._designs:
             terms: list[tuple[str, np.ndarray]] = [("intercept", np.ones(len(self), np.float32))]
@@ -78,10 +109,25 @@ class Rows:
         return self._designs[names]
 
     def _terms(self, name: str) -> list[tuple[str, np.ndarray]]:
-        if self._statistics(name).mean is not None:
+        statistics = self._statistics(name)
+        if statistics.is_binary:
+            column = self.numbers(name)
+            answers = [f"{name}={level}" for level in statistics.levels or () if level.lower() in columns.YES]
+            known, terms = column.known, [(answers[0] if answers else name, column.value)]
+        elif statistics.mean is not None or statistics.stray:
             return [(name, self.numbers(name).standard)]
-        labels = self.categories(name)
-        return [(f"{name}={labels.levels[level]}", labels.id == level) for level in range(1, labels.size)]
+        else:
+            labels = self.categories(name)
+            known = labels.known
+            terms = [
+                (f"{name}={labels.levels[level]}", labels.id == level) for level in range(1, labels.size)
+            ]
+        if statistics.has_missing:
+            return [*terms, (f"{name}={columns.MISSING_LEVEL}", ~known)]
+        if self._contents.encoder.rules is Edition.LETTERS:
+            return terms
+        # Training met no missing label, so a new one, or a missing one, lies midway between the levels.
+        return [(label, np.where(known, values, 1 / (len(terms) + 1))) for label, values in terms]
 
     def _statistics(self, name: str) -> columns.Statistics:
         described = self._contents.encoder.columns[self.scope]

@@ -78,7 +78,7 @@ MORE_STOP_WORDS = {
         kendisine kendisini kimden kime kimi kimler kimse lakin madem mi nedir nereden ona ondan onlar onlara
         onlardan onları onların onu onun oysa pek rağmen sadece sen senden seni senin sizden sizi sizin ta
         tarafından tümü veyahut yerine yine yoksa zaten zira üzere şuna şunda şundan şunlar şunlara şunlardan
-        şunu şunun şöyle""",
+        şunu şunun şöyle bir olan olarak olduğu sonra var yok""",
     "korean": """
         가 각 각각 각자 같다 같이 거의 것 것들 게다가 겨우 결국 곧 과 과연 관하여 관한 그 그들 그때 그래
         그래도 그래서 그러나 그러니 그러니까 그러면 그러므로 그런데 그럼 그렇지 그렇지만 그리고 그저 까지 나 너
@@ -116,6 +116,10 @@ MORE_STOP_WORDS = {
         které kterou který kteří mezi mi mně moc mu musí my má mám máte mě může můj na nad nebo než ne není nic nám nás
         něco od on ona oni pak po pod podle pokud pouze pro proto protože proč před přes při se si ta tak taky také tam
         tedy ten tento teď ti to toho tom tomu toto tu ty tím už ve velmi vy vám vás však vše všechno za ze že""",
+    "french": """
+        alors après aussi autre avant avoir bien bonjour car cela celle celui cet cette chez comme comment donc dont
+        déjà elles encore entre faire fait faut leurs là merci moins peu peut plus pourquoi puis quand quel quelle
+        quelque quoi rien sans si sous tous tout toute toutes trop très ça être""",
     "greek": """
         αλλά αν αντί από ακόμα ακόμη αυτά αυτές αυτή αυτήν αυτό αυτοί αυτόν αυτός αυτού αυτούς αυτών αφού για γιατί δε
         δεν δηλαδή εάν εγώ εδώ είμαι είμαστε είναι είσαι είστε είχα είχε εκεί εκείνη εκείνο εκείνος εμείς ένα έναν ένας

@@ -1,5 +1,6 @@
 """The rules of the built-in tokenizer: which terms a piece of text holds, and which of them are words."""
 
+import itertools
 import re
 from enum import IntEnum
 
@@ -12,9 +13,11 @@ from ppl_models.reading.series import matching
 
 
 class Edition(IntEnum):
-    """A fit keeps reading text by the rules that it was fitted with, so a change of rules is a new edition."""
+    """A fit keeps reading text and columns by the rules that it was fitted with, so a change of rules is a new edition."""
 
-    LETTERS = 1  # A word is two or more letters, and the vocabulary holds stems.
+    LETTERS = (
+        1  # Words are letters alone, stems stand as they are, and a missing label is the first.
+    )
     TERMS = 2
 
 
@@ -35,28 +38,27 @@ LAO_KHMER_BURMESE = "\u0e81-\u0edf\u1780-\u17d3\u1000-\u103f"
 _UNSPACED = f"[{HAN}{HIRAGANA}{KATAKANA}{THAI}{LAO_KHMER_BURMESE}]+"
 
 _LETTERS = r"\p{L}[\p{L}\p{M}]+"
-_REST = r"[\p{L}\p{M}\d]*"
 _END = r"(?-u:\b)"
 _TERM = "|".join(
     [
-        rf"(?:ph\.d|ed\.d|psy\.d|pharm\.d|ll\.[bm]|[bmd]\.(?:sc|ed|eng|phil|tech))s?{_END}",  # Ph.D.
-        rf"(?:[a-z]\.)+[a-z]{_END}",  # U.S.A.
-        rf"[a-z]-[0-9]{_REST}",  # H-1B
+        rf"(?:ph\.d|ed\.d|psy\.d|pharm\.d|ll\.[bm]|[bmd]\.(?:sc|ed|eng|phil|tech))s?{_END}\.?",  # Ph.D.
+        rf"(?:[a-z]\.)+[a-z]{_END}\.?",  # U.S.A.
         r"[0-9]{3}\([a-z]\)",  # 401(k)
         rf"[cg]\+\+|[cf]#|[a-z]{{1,2}}&[a-z]{_END}",  # C++, C#, R&D
-        rf"(?:\d+[.,:])*\d{_REST}",  # 5G, 2.5x, 1,000
-        rf"\p{{L}}{_REST}",
+        r"(?:[a-z]-[0-9]|(?:[0-9]+[.,:])*[0-9]|[\p{L}\d])[\p{L}\p{M}\d]*",  # H-1B, 2.5x, 1,000, k8s, cat
     ]
 )
 # The marks that Ph.D., H-1B and 401(k) are as often written without.
-_OPTIONAL_MARKS = r"(\p{L})[.-]|[()]"
+_optional_marks = re.compile(r"(?<=[a-z])[.-]|[()]")
 # A hyphen does not end a phrase, so that "part-time" can be the phrase "part time".
 _PUNCTUATION = r"[^\s\-]"
 # Numbers, with times, ordinals, powers of ten, memory addresses and hashes.
-_NUMBER = (
-    r"^(?:\P{L}*|.*:.*|[0-9]+(?:st|nd|rd|th)|(?:1|[0-9]+\.[0-9]+)e[0-9]*|0x[0-9a-f]+"
-    r"|[0-9a-f]{8,}[0-9][a-f]*|[a-z0-9]{19,}[0-9][a-z]*)$"
+_number = re.compile(
+    r"[\W\d]*|.*:.*|[0-9]+(?:st|nd|rd|th)|(?:1|[0-9]+\.[0-9]+)e[0-9]*|0x[0-9a-f]+"
+    r"|[0-9a-f]{8,}[0-9][a-f]*|[a-z0-9]{19,}[0-9][a-z]*"
 )
+_whole_word = re.compile(f"[{HAN}\uac00-\ud7a3]")
+_kana = re.compile(f"[{HIRAGANA}{KATAKANA}]")
 _ADDRESS = (
     r"(?:(?:https?|ftps?|file)://|www\.|mailto:)[^\s)\]>]+"
     r"|[a-z0-9.-]+\.(?:com|org|net|edu|gov|io)/[^\s)\]>]*"
@@ -103,7 +105,7 @@ def without_addresses(pieces: pl.Series, segment: bool) -> tuple[pl.Series, np.n
     if len(marked):
         suspects = pieces[marked]
         if segment:  # No space need follow an address.
-            suspects = suspects.str.replace_all(_UNSPACED, " ${0}")
+            suspects = suspects.str.replace_all(f"([a-z0-9])({_UNSPACED})", "${1} ${2}")
         addresses[marked] = suspects.str.count_matches(_ADDRESS).to_numpy()
         pieces = pieces.scatter(marked, suspects.str.replace_all(f"{_ADDRESS}|{_ENTITY}", " "))
     return pieces, addresses
@@ -135,14 +137,18 @@ def terms_in(pieces: pl.Series, edition: Edition, punctuation: bool) -> pl.Serie
 
 def classified(terms: pl.Series, language: str) -> tuple[list[str], np.ndarray]:
     """How each term is spelt as a word, and its `Kind`. Stop words still count as words."""
-    kinds = np.full(len(terms), Kind.WORD, np.int8)
-    rows = matching(terms, r"^.?$|[^\p{L}\p{M}]")
-    if not len(rows):
-        return terms.to_list(), kinds
-    odd = terms[rows]
+    strings, kinds = terms.to_list(), np.full(len(terms), Kind.WORD, np.int8)
+    odd = [row for row, term in enumerate(strings) if len(term) < 2 or not term.isalpha()]
+    kinds[odd] = [_kind(strings[row], language) for row in odd]
+    for row in itertools.compress(odd, (kinds[odd] == Kind.WORD).tolist()):
+        strings[row] = _optional_marks.sub("", strings[row])
+    return strings, kinds
+
+
+def _kind(term: str, language: str) -> Kind:
+    if len(term) > 1 or term.isdecimal():
+        return Kind.NUMBER if _number.fullmatch(term) else Kind.WORD
     # Outside Japanese, a lone kana is part of a face, as in ¯\_(ツ)_/¯.
-    whole_words = rf"{HAN}\p{{Hangul}}" + (HIRAGANA + KATAKANA if language == "japanese" else "")
-    kinds[rows[matching(odd, rf"^[^{whole_words}]$")]] = Kind.SINGLE_LETTER
-    kinds[rows[matching(odd, _NUMBER)]] = Kind.NUMBER
-    kinds[rows[matching(odd, r"^[^\p{L}\d]$")]] = Kind.PUNCTUATION
-    return terms.clone().scatter(rows, odd.str.replace_all(_OPTIONAL_MARKS, "${1}")).to_list(), kinds
+    if _whole_word.match(term) or (language == "japanese" and _kana.match(term)):
+        return Kind.WORD
+    return Kind.SINGLE_LETTER if term.isalpha() else Kind.PUNCTUATION

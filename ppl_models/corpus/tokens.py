@@ -74,7 +74,10 @@ class Stream(NamedTuple):
         kind = self.kinds.take(self.tokens.id)
         lengths = np.bincount(self.tokens.message[kind <= Kind.STOP_WORD], minlength=num_texts)
         counts = _counts(self.addresses, np.bincount(kind, minlength=len(Kind)))
-        return Tokenised(_content_words(self.tokens, self.kinds), lengths, counts)
+        used = (
+            np.bincount(self.tokens.id, minlength=len(self.kinds)) > 0
+        )  # A word may occur only in a phrase.
+        return Tokenised(_only(self.tokens, used & (self.kinds == Kind.WORD)), lengths, counts)
 
 
 @dataclass(frozen=True)
@@ -103,8 +106,9 @@ class Lexer:
             return Stream(
                 tokens, self._with_stop_words(tokens.strings, np.zeros(len(tokens.strings), np.int8)), 0
             )
-        # The end of a title or of a paragraph is punctuation too.
-        found, kinds = self._built_in(texts.str.replace_all(r"\n\s*\n", " . "), everything=True)
+        # The end of a title or of a paragraph is punctuation too, and the 's of "master's degree" is none.
+        texts = texts.str.replace_all(r"\n\s*\n", " . ").str.replace_all(r"['’][sS](?-u:\b)", " ")
+        found, kinds = self._built_in(texts, everything=True)
         return Stream(found.tokens, kinds, found.counts["addresses"])
 
     def keys(self, words: Sequence[str]) -> list[str]:
@@ -165,7 +169,7 @@ class Lexer:
         found, kinds, addresses = self._terms(pieces, punctuation=everything)
         kind, size = kinds.take(found.id), len(addresses)
         word_sizes = np.bincount(found.message[kind <= Kind.STOP_WORD], minlength=size).astype(np.int32)
-        words = found if everything else _content_words(found, kinds)
+        words = found if everything else _only(found, kinds == Kind.WORD)
         sizes = np.bincount(words.message, minlength=size).astype(np.int32)
         first = np.cumsum(sizes, dtype=np.int32) - sizes
 
@@ -246,8 +250,8 @@ def joined(ids: Ints, message: Ints, strings: Sequence[str], size: int) -> pl.Se
     return grouped(pl.Series(strings, dtype=pl.String)[ids], message, size).list.join(" ")
 
 
-def _content_words(tokens: Tokens, kinds: np.ndarray) -> Tokens:
-    keep = kinds == Kind.WORD
+def _only(tokens: Tokens, keep: Mask) -> Tokens:
+    """The tokens of the marked strings."""
     return tokens.recoded(renumbering(keep), list(itertools.compress(tokens.strings, keep.tolist())))
 
 

@@ -39,9 +39,16 @@ def supervised_lda(
     """A thread's outcome is a regression on the topics that its words used.
 
     Blei and McAuliffe (2007), "Supervised Topic Models". `family` is "normal" (of the standardised column),
-    "bernoulli" or "poisson".
+    "bernoulli" (of 0 and 1, or yes and no) or "poisson" (of counts).
     """
-    words, column = corpus.words, corpus.threads.numbers(outcome)
+    readers = {
+        "normal": corpus.threads.numbers,
+        "bernoulli": corpus.threads.binary,
+        "poisson": corpus.threads.counts,
+    }
+    if family not in readers:
+        raise ValueError(f"family must be normal, bernoulli or poisson, not {family!r}.")
+    words, column = corpus.words, readers[family](outcome)
     with numpyro.plate("topic", num_topics):
         beta = numpyro.sample("beta", dist.Dirichlet(jnp.full(words.vocab_size, eta)))
         effect = numpyro.sample("effect", dist.Normal(0, 2))
@@ -58,8 +65,6 @@ def supervised_lda(
         )
     else:
         families = {"bernoulli": dist.Bernoulli(logits=linear), "poisson": dist.Poisson(jnp.exp(linear))}
-        if family not in families:
-            raise ValueError(f"family must be normal, bernoulli or poisson, not {family!r}.")
         response, value = families[family], column.value
     with numpyro.plate("outcome", corpus.num_threads):
         numpyro.sample("y", response.mask(column.known), obs=value)

@@ -1,4 +1,5 @@
 import hashlib
+import json
 import re
 import subprocess
 import sys
@@ -7,7 +8,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from ppl_models.corpus import Corpus, Options, languages, tokens
+from ppl_models.corpus import Corpus, Encoder, Options, languages, tokens
 from ppl_models.errors import InputError
 
 
@@ -37,6 +38,39 @@ def words_of(text, **options):
         ),
         ("the running cats", {"stop_words": ["CATS"]}, "the running"),
         ("we'll see cats don’t", {"stop_words": ["we'll", "don't"]}, "see cats"),
+        ("PS5, H1B or H-1B, 401k, 401(k), 5G, k8s, R1", {}, "ps5 h1b h1b 401k 401k 5g k8s r1"),
+        (
+            "Ph.D. PhD M.Sc. U.S.A. e.g. C++ C# R&D 2.5x cats.dogs",
+            {},
+            "phd phd msc usa c++ c# r&d 2.5x cats dogs",
+        ),
+        ("cats 3rd 1,000.50 8:30am 0xff 9f86d081884c7d65 1e-10 x Acme™ note²", {}, "cats acme note"),
+        ("Ph.D. students", {"more_stop_words": ["Ph.D."]}, "students"),
+        ("the cats und Hunde", {"stop_words": "en,de"}, "cats hunde"),
+        ("Straße STRASSE Straße Daß", {"language": "de"}, "straße straße straße"),
+        ("οδός ΟΔΟΣ οδός ΚΑΙ ΕΙΝΑΙ", {"language": "el"}, "οδός οδός οδός"),
+        ("İstanbul istanbul", {}, "istanbul istanbul"),
+        (
+            "Ankara'nın IRMAK ırmak İÇİN",
+            {"language": "tr", "more_stop_words": ["ILIK"]},
+            "ankara ırmak ırmak",
+        ),
+        ("ILIK ilik", {"language": "tr", "stop_words": ["ILIK"]}, "ilik"),
+        ("ذَهَبٌ فِي ذهــب إلى علم دولار", {"language": "ar"}, "ذهب ذهب علم دولار"),
+        ("ذهب ذَهَب ذهب فِي", {"language": "ar", "tokenizer": str.split}, "ذهب ذهب ذهب"),
+        ("Paka na mbwa", {"language": "sw", "tokenizer": str.split, "stop_words": ["na"]}, "Paka mbwa"),
+        ("他 的 马 吃 草", {}, "马 吃 草"),
+        ("犬 が 山 を 走る", {}, "犬 山 走る"),
+        ("물 그리고 돈", {}, "물 돈"),
+        ("shrugging cats ¯\\_(ツ)_/¯", {}, "shrugging cats"),
+        ("他的马在吃草，我买了ps5和电脑", {}, "马 吃草 买 ps5 电脑"),
+        ("私は猫と犬が好きです", {}, "猫 犬 好き"),
+        ("แมวของฉันชอบกินปลาและน้ำ", {}, "แมว ชอบ กิน ปลา น้ำ"),
+        (
+            "笔记本电脑 很 贵 价格 便宜 质量 屏幕 键盘 鼠标 电池",
+            {},
+            "笔记本电脑 贵 价格 便宜 质量 屏幕 键盘 鼠标 电池",
+        ),
         ("猫和狗", {"tokenizer": list, "stop_words": ["和"]}, "猫 狗"),
     ],
 )
@@ -67,6 +101,11 @@ def test_the_english_stop_list_is_the_one_that_saved_fits_used():
         ("ru", "если вообще", "компьютер работа система"),
         ("sv", "inte", "dator arbete system"),
         ("tr", "ama değil", "bilgisayar iş sistem"),
+        ("ar", "لكن هذا", "حاسوب عمل نظام"),
+        ("el", "αλλά είναι", "υπολογιστής εργασία σύστημα"),
+        ("ja", "これ ます", "電脳 仕事 システム"),
+        ("pl", "ale się", "komputer praca system"),
+        ("uk", "але що", "компютер робота система"),
         ("zh", "但是", "电脑 工作 系统 安全"),
     ],
 )
@@ -85,12 +124,14 @@ def test_batches_agree_with_a_plain_regular_expression(monkeypatch):
 
 def test_pruning_counts_every_token():
     frame = pl.DataFrame(
-        {"text": ["the cat cat dog http://a.example", "cat dog emu emu", "cat fox fox owl", "fox"]}
+        {"text": ["the cat cat dog http://a.example 7 x", "cat dog emu emu", "cat fox fox owl", "fox"]}
     )
     corpus = Corpus.from_messages(frame, min_messages=2, max_share=0.5, max_vocabulary=1)
     assert corpus.words.vocabulary == ("fox",)
     assert {name: count for name, count in corpus.counts.items() if count} == {
         "addresses": 1,
+        "number_tokens": 1,
+        "single_letter_tokens": 1,
         "stop_word_tokens": 1,
         "rare_words": 2,
         "rare_tokens": 3,
@@ -147,3 +188,47 @@ def test_making_a_corpus_does_not_import_jax():
         "Corpus.from_messages(polars.DataFrame({'text': ['cats']})); sys.exit('jax' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_the_error_names_the_extra_that_segments(monkeypatch):
+    monkeypatch.setitem(sys.modules, "icu4py.breakers", None)
+    with pytest.raises(InputError, match=r"ppl-models\[segment\]"):
+        words_of("今天的天气真的非常好")
+    assert words_of("猫吃鱼狗喝水", tokenizer=list) == "猫 吃 鱼 狗 喝 水"
+    assert "cats" in words_of("cats and dogs chase mice all over the garden " * 5 + "今天的天气很好")
+
+
+def test_new_text_reaches_a_word_by_any_of_its_forms():
+    texts = ["universities university Universities", "accidentally"]
+    encoder = Corpus.from_messages(pl.DataFrame({"text": texts}), stem=True).encoder
+    assert encoder.vocabulary == ("universities", "accidentally")
+    new = encoder.encode(pl.DataFrame({"text": ["University accident accidental"]}))
+    assert (new.words.id.tolist(), new.counts["unseen_tokens"]) == ([0, 1], 1)
+    other = Corpus.from_messages(pl.DataFrame({"text": ["university"]}), stem=True)
+    assert encoder.encode(other).words.id.tolist() == [0]
+
+
+def test_an_encoder_of_the_first_release_reads_by_its_own_rules():
+    options = {"language": "english", "stop_words": ["the"], "stem": True}
+    flair = {"mean": None, "sd": None, "levels": ["a", "b"], "items": ["a", "b"]}
+    flag = {"mean": 0.5, "sd": 0.5, "levels": ["0", "1"], "items": ["0", "1"]}
+    vocabulary = ["ps", "ph", "accident", "accid", "delet", "猫"]
+    saved = {
+        "version": 1,
+        "options": options,
+        "splitting": "built-in",
+        "vocabulary": vocabulary,
+        "post_vocabulary_ids": list(range(6)),
+        "comment_vocabulary_ids": [],
+        "authors": ["AutoModerator"],
+        "num_author_slots": 1,
+        "columns": {"messages": {}, "threads": {"flair": flair, "flag": flag}},
+    }
+    texts = ["The PS5, a Ph.D. accident, accidentally 猫", "This message was deleted"]
+    messages = pl.DataFrame({"text": texts, "author": "AutoModerator", "flair": [None, "b"], "flag": [0, 1]})
+    first = Encoder.from_dict(saved)
+    for encoder in (first, Encoder.from_dict(json.loads(json.dumps(first.to_dict())))):
+        new = encoder.encode(messages)
+        assert [vocabulary[word] for word in new.words.id] == ["ps", "ph", "accid", "accident", "delet"]
+        assert new.messages.known.all()
+        assert new.threads.design("flair", "flag").matrix.tolist() == [[1, 0, -1], [1, 1, 1]]
