@@ -7,8 +7,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from ppl_inference.runtime.compiling import release_kernels
-from ppl_inference.runtime.disk_cache import keep_kernels_in
+from ppl_inference import keep_kernels_in, release_kernels
 from ppl_models.forks import check_not_forked
 
 if sys.version_info >= (3, 14):

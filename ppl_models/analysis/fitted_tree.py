@@ -8,8 +8,7 @@ import networkx as nx
 import numpy as np
 from scipy import sparse
 
-from ppl_inference import MarkovTree
-from ppl_inference.runtime.disk_cache import kernel_cache
+from ppl_inference import MarkovTree, kernel_cache
 from ppl_models.analysis import words
 from ppl_models.analysis.sites import posterior_mean
 from ppl_models.analysis.tallies import Forest, Tally

@@ -10,8 +10,7 @@ from typing import Any
 import jax
 from tqdm.auto import tqdm
 
-from ppl_inference import num_cores
-from ppl_inference.runtime.disk_cache import kernel_cache
+from ppl_inference import kernel_cache, num_cores
 from ppl_models.compile_cache import use_compilation_cache
 
 # Runs calls side by side, and hands each a function to which it reports its progress.

@@ -24,7 +24,7 @@ _nested = ContextVar("nested", default=False)
 
 # JAX keeps every kernel that it has compiled, for each set of shapes, and each holds memory mappings, of which
 # Linux allows a process 65,530. A fit compiles 10 to 60 kernels.
-_MAX_KERNELS = 200
+MAX_KERNELS = 200
 _num_kernels = 0
 
 
@@ -55,7 +55,7 @@ def release_kernels() -> None:
     JAX can only drop all, since array operations outside any `jit` are compiled and kept too.
     """
     global _num_kernels
-    if _num_kernels > _MAX_KERNELS and not disk_cache.is_in_use():
+    if _num_kernels > MAX_KERNELS and not disk_cache.is_in_use():
         _num_kernels = 0
         jax.clear_caches()
 
