@@ -18,12 +18,14 @@ def register(commands: Any) -> None:
 
 def run_demo(args: argparse.Namespace) -> None:
     from ppl_models import demo
+    from ppl_models.report import write_report
 
     check_output(args.out, args, files.REPORT)
     fit, found = demo.run(args.seed)
+    report = write_report(fit, args.out, overwrite=args.overwrite)
     if args.json:
-        return print_value({"topics": found.to_dicts(), "report": str(fit.report(args.out))}, args)
+        return print_value({"topics": found.to_dicts(), "report": str(report)}, args)
     sizes = fit.corpus.sizes()
     print(f"Simulated {sizes['threads']} threads and {sizes['replies']:,} replies, and fitted {fit.name}.\n")
     print_rows(found, args)
-    print(f"\nWrote {fit.report(args.out)}. Open it in a browser.")
+    print(f"\nWrote {report}. Open it in a browser.")

@@ -26,10 +26,11 @@ def register(commands: Any) -> None:
 
 def run_report(args: argparse.Namespace) -> None:
     from ppl_models.api.handle import load
+    from ppl_models.report import write_report
 
     check_output(args.out, args, files.REPORT)
     comparison = _table(args.comparison) if args.comparison else None
-    path = models.saved_fit(args).report(args.out, [load(other) for other in args.others], comparison)
+    path = write_report(models.saved_fit(args), args.out, [load(other) for other in args.others], comparison, args.overwrite)
     if args.json:
         return print_value({"report": str(path)}, args)
     print(f"Wrote {path}. Open it in a browser.")

@@ -1,6 +1,8 @@
 """Two real processes on loopback."""
 
 import json
+import os
+import signal
 import socket
 import subprocess
 import sys
@@ -24,6 +26,7 @@ def launch(folder, *arguments):
     command = [sys.executable, "-c", PROGRAM, "fit", "forum.parquet", "--topics", "3", "--json", *arguments]
     command += ["--coordinator", address, "--processes", "2", "--process-index"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    pipes["env"] = os.environ | {"PPL_MODELS_CACHE": str(folder / "cache")}
     (folder / "elsewhere").mkdir()  # the second process needs no data
     return [
         subprocess.Popen([*command, str(index)], cwd=place, **pipes)
@@ -56,6 +59,7 @@ def test_two_processes_agree_with_one(model, sites, tmp_path):
     processes = launch(tmp_path, "--model", model, "--draws", "150")
     (out, errors), (other, _) = finish(processes)
     assert [process.returncode for process in processes] == [0, 0], errors
+    assert not list((tmp_path / "cache").glob("*-cache"))  # so a second run is just like the first
     assert json.loads(out)["out"] == "fit.nc" and not other
 
     two, one = (
@@ -87,7 +91,8 @@ def test_a_killed_process_ends_the_other_with_a_clear_error(tmp_path):
     while len(list(tmp_path.glob("started *"))) < 2 and first.poll() is None:
         time.sleep(0.1)
     time.sleep(3)
-    second.kill()
+    second.terminate()  # `main` has no handler of its own, so this is what a user's script gets
     (_, errors), _ = finish([first, second])
+    assert second.returncode == -signal.SIGTERM
     assert first.returncode == 1 and "another process of this fit has stopped" in errors
     assert not (tmp_path / "fit.nc").exists()

@@ -13,7 +13,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from ppl_inference.runtime.disk_cache import settings
+from ppl_inference.runtime.disk_cache import kernel_cache, settings
 
 _AXIS = "process"
 _HEARTBEAT_SECONDS = 30
@@ -50,7 +50,6 @@ class Cluster:
             lambda x: jax.lax.psum(x[0], _AXIS), mesh=mesh, in_specs=split, out_specs=PartitionSpec()
         )
         self._sum = jax.jit(summed)
-        self._compiled_sums: dict[Any, Any] = {}
         self.each(0)  # the transport waits only half a minute for its first exchange
 
     def total(self, array: Any) -> jax.Array:
@@ -60,19 +59,12 @@ class Cluster:
             (self.size, *array.shape), self._sharding, [on_device]
         )
         try:
-            return self._sum_of(stacked)(stacked).addressable_data(0).block_until_ready()
+            with kernel_cache():
+                return self._sum(stacked).addressable_data(0).block_until_ready()
         except (jax.errors.JaxRuntimeError, ValueError) as error:
             raise ClusterError(
                 "another process of this fit has stopped or cannot be reached. Start all of them again."
             ) from error
-
-    def _sum_of(self, stacked: jax.Array) -> Any:
-        """Never from a cache on disk: a sum that one process has loaded and another has compiled hangs both."""
-        key = stacked.shape, stacked.dtype
-        if key not in self._compiled_sums:
-            with settings({"jax_enable_compilation_cache": False}):
-                self._compiled_sums[key] = self._sum.lower(stacked).compile()
-        return self._compiled_sums[key]
 
     def each(self, numbers: Any) -> np.ndarray:
         """(process, ...): everyone's numbers, in full precision."""

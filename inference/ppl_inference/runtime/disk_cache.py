@@ -30,12 +30,8 @@ def kernel_cache() -> Iterator[None]:
     """What compiles in this block is kept in the folder. Blocks may nest, and overlap between threads."""
     global _num_users
     with _lock:
-        if not _displaced and _folder is not None and jax.config.jax_compilation_cache_dir is None:
-            ours = {
-                "jax_compilation_cache_dir": _folder,
-                "jax_persistent_cache_min_compile_time_secs": _MIN_COMPILE_SECONDS,
-            }
-            _displaced.update(_swap(ours))
+        if not _displaced and (wanted := _wanted_settings()):
+            _displaced.update(_swap(wanted))
         _num_users += 1
     try:
         yield
@@ -45,6 +41,18 @@ def kernel_cache() -> Iterator[None]:
             if _displaced and not _num_users:
                 _swap(_displaced)
                 _displaced.clear()
+
+
+def _wanted_settings() -> dict[str, Any]:
+    # Processes that share a fit use no folder at all, since they have hung in their sums on kernels loaded from one.
+    if jax.distributed.is_initialized():
+        return {"jax_enable_compilation_cache": False}
+    if _folder is None or jax.config.jax_compilation_cache_dir is not None:
+        return {}
+    return {
+        "jax_compilation_cache_dir": _folder,
+        "jax_persistent_cache_min_compile_time_secs": _MIN_COMPILE_SECONDS,
+    }
 
 
 def is_in_use() -> bool:
