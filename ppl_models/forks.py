@@ -5,8 +5,6 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from ppl_models.errors import InputError
-
 # The workers that either library starts when it first computes. Merely importing it starts none of them.
 _WORKERS = re.compile(r"tf_|polars-\d")
 _parent_had_workers = _is_stranded = False
@@ -19,7 +17,7 @@ def watch() -> None:
 
 def check_not_forked() -> None:
     if _is_stranded:
-        raise InputError(
+        raise RuntimeError(
             "this process was forked from one that had already used JAX or Polars, and they would hang here. "
             "Start your workers with multiprocessing.get_context('spawn')."
         )

@@ -30,7 +30,9 @@ def run_report(args: argparse.Namespace) -> None:
 
     check_output(args.out, args, files.REPORT)
     comparison = _table(args.comparison) if args.comparison else None
-    path = write_report(models.saved_fit(args), args.out, [load(other) for other in args.others], comparison, args.overwrite)
+    path = write_report(
+        models.saved_fit(args), args.out, [load(other) for other in args.others], comparison, args.overwrite
+    )
     if args.json:
         return print_value({"report": str(path)}, args)
     print(f"Wrote {path}. Open it in a browser.")

@@ -15,7 +15,7 @@ from ppl_models.forks import check_not_forked
 from ppl_models.models import Model
 from ppl_models.record import alignment
 from ppl_models.record.digest import Digest
-from ppl_models.record.schema import VOCABULARY, Schema
+from ppl_models.record.schema import AUTHOR_DIMS, VOCABULARY, Schema
 from ppl_models.record.settings import Method, Settings
 
 
@@ -139,7 +139,7 @@ class Record:
             names = self.corpus.encoder.vocabularies[field] if dim == vocabulary else names
         if dim in ("thread", "message"):
             names = self.corpus.thread_ids if dim == "thread" else self.corpus.message_ids
-        elif dim == "author":
+        elif dim in AUTHOR_DIMS:
             names = [f"(unknown {n})" if name is None else name for n, name in enumerate(self.corpus.authors)]
         return np.array(names, object) if len(names) == size else np.arange(size)
 

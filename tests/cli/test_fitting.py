@@ -17,8 +17,9 @@ def output(capsys, *arguments):
 def failure(capsys, *arguments):
     assert main(list(map(str, arguments))) == 1
     printed = capsys.readouterr()
-    assert not printed.out and printed.err.count("\n") == 1
-    return printed.err
+    assert not printed.out and "Traceback" not in printed.err
+    assert (message := printed.err.splitlines()[-1]).startswith("ppl-models: ")
+    return message
 
 
 @pytest.fixture

@@ -63,7 +63,11 @@ def test_an_earlier_result_is_replaced_and_anything_on_request(folder, fit):
     Path("mine").write_text("my notes")
     with pytest.raises(ppl.InputError, match="overwrite=True"):
         fit.save("mine")
-    for command in ("save fit.nc --out mine --overwrite", "save fit.nc --out mine", *["convert forum.csv --out t"] * 2):
+    for command in (
+        "save fit.nc --out mine --overwrite",
+        "save fit.nc --out mine",
+        *["convert forum.csv --out t"] * 2,
+    ):
         assert main(command.split()) == 0
     assert ppl.load("mine").num_draws == fit.num_draws
 

@@ -148,16 +148,21 @@ def test_simulated_values_are_checked(corpus):
             corpus.with_observed([change], {})
 
 
-@pytest.mark.parametrize("text", [True, False])
-def test_arrays_round_trip(corpus, text):
-    arrays = corpus.to_arrays(text=text)
+def test_arrays_round_trip(corpus):
+    arrays = corpus.to_arrays()
     arrays["meta"] = json.loads(json.dumps(arrays["meta"], allow_nan=False))
     assert all(array.dtype.kind in "iuf" for name, array in arrays.items() if name != "meta")
     restored = Corpus.from_arrays(arrays)
     assert everything(restored) == everything(corpus)
     assert (restored.encoder, restored.counts) == (corpus.encoder, corpus.counts)
-    assert restored.table.equals(corpus.table) == text
-    assert ("Pets" in restored.table["title"]) == restored.table["text"].str.contains("purr").any() == text
+    assert restored.table.equals(corpus.table)
+    blank = Corpus.from_arrays(corpus.to_arrays(text=False))
+    assert (
+        blank.sizes() == corpus.sizes()
+        and "Pets" not in blank.table["title"]
+        and set(blank.table["text"]) == {""}
+    )
+    np.testing.assert_array_equal(blank.post_words.frequencies, corpus.post_words.frequencies)
     del arrays["word"]
     with pytest.raises(InputError, match="damaged"):
         Corpus.from_arrays(arrays)

@@ -62,7 +62,9 @@ with replacing(sys.argv[1]):
 @pytest.mark.parametrize("stop", ["SIGINT", "SIGTERM", "SIGKILL"])
 def test_a_signal_stops_a_busy_command_and_nothing_is_left(stop, tmp_path):
     number = getattr(signal, stop)
-    with subprocess.Popen([sys.executable, "-c", BUSY, tmp_path / "fit.nc"], stdout=subprocess.PIPE) as process:
+    with subprocess.Popen(
+        [sys.executable, "-c", BUSY, tmp_path / "fit.nc"], stdout=subprocess.PIPE
+    ) as process:
         try:
             process.stdout.readline()
             check_writable(tmp_path / "other.nc")
