@@ -33,15 +33,15 @@ def _as_ids(column: pl.Series) -> pl.Series:
     return column.cast(pl.String).str.strip_suffix(".0").str.replace(REDDIT_PREFIX, "")
 
 
-def _refers_to(column: pl.Series, ids: pl.Series) -> bool:
-    """Whether a column mostly holds the ids of other rows."""
+def _refers_to(column: pl.Series, ids: pl.Series, threads: pl.Series) -> bool:
+    """Whether a column mostly holds the ids of other rows, and says more than their thread does."""
     values = present(_as_ids(column), NO_PARENT)
-    others = (values != ids).fill_null(values.is_not_null())
+    others = values.is_not_null() & values.ne_missing(ids) & values.ne_missing(threads)
     references, own = values.filter(others), ids.filter(others)
     known = references.is_in(ids.implode())
     if 2 * known.sum() <= len(references):
         return False
-    if not references.filter(known).str.contains("^[0-9]{1,5}$").any():
+    if not references.filter(known).str.contains("^[0-9]{1,9}$").any():
         return True
     # Counts and scores are small numbers too. Parents are absent for posts, precede their replies, and reach far.
     above, below = (numbers.cast(pl.Int64, strict=False) for numbers in (references, own))
@@ -49,7 +49,7 @@ def _refers_to(column: pl.Series, ids: pl.Series) -> bool:
         not others.all() if LIKE_A_PARENT.search(key(column.name)) else column.has_nulls() and len(above) > 1
     )
     reaches = (4 * (above - ids.cast(pl.Int64, strict=False).min() + 1) >= len(ids)).any()
-    return has_posts and known.all() and (above < below).all() and reaches
+    return has_posts and (above < below).all() and reaches
 
 
 def _unused_parents(frame: pl.DataFrame, has_ids: bool) -> tuple[str, str | None] | None:
@@ -59,12 +59,19 @@ def _unused_parents(frame: pl.DataFrame, has_ids: bool) -> tuple[str, str | None
         ids = frame["id"].str.replace(REDDIT_PREFIX, "")
         for column in columns:
             sample = _as_ids(column.drop_nulls().head(1000))
-            if ids.is_in(sample.implode()).any() and _refers_to(column, ids):
+            if ids.is_in(sample.implode()).any() and _refers_to(column, ids, frame["thread_id"]):
                 return column.name, None
         return None
     unique = [column for column in columns if column.n_unique() == len(column) and not column.has_nulls()]
     pairs = ((column, ids) for ids in unique[:3] for column in columns if column is not ids)
-    return next(((column.name, ids.name) for column, ids in pairs if _refers_to(column, _as_ids(ids))), None)
+    return next(
+        (
+            (column.name, ids.name)
+            for column, ids in pairs
+            if _refers_to(column, _as_ids(ids), frame["thread_id"])
+        ),
+        None,
+    )
 
 
 def check_parents(frame: pl.DataFrame, tables: Sequence[Understood], chosen: Chosen) -> None:

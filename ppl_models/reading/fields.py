@@ -75,8 +75,7 @@ def _ids(name: str, values: pl.Series, field: str) -> pl.Series:
 
 def _texts(table: Table, texts: pl.Series, counts: Counter[str]) -> pl.Series:
     texts = texts.fill_null("") if texts.has_nulls() else texts
-    long = true_rows(texts.str.len_bytes() > MAX_RECORD)
-    if len(long):
+    if texts.estimated_size() > MAX_RECORD and len(long := true_rows(texts.str.len_bytes() > MAX_RECORD)):
         raise InputError(too_large(f"{table.name}, record {long[0] + 1}", "the text", MAX_RECORD))
     if table.html:
         counts["html_cleaned"] += int(texts.str.contains("[<&]").sum())
@@ -93,7 +92,8 @@ def _authors(values: pl.Series, names: Mapping[str, str], counts: Counter[str]) 
             {own: name if bearers[name] == 1 else f"{name} ({own})" for own, name in names.items()}
         )
     authors = present(values, MISSING + GONE).str.normalize("NFC")
-    counts["deleted_authors"] += authors.null_count() - values.null_count() - int((values == "").sum())
+    if unknown := authors.null_count() - values.null_count():
+        counts["deleted_authors"] += unknown - int((values == "").sum())
     return privacy.hide_authors(authors, counts)
 
 

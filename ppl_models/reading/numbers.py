@@ -8,9 +8,10 @@ import polars as pl
 from ppl_models.reading.records import present
 
 # A formula's error, in any language, and the dashes and marks that stand for no value.
-ERROR_CELL = r"^(?:#[A-ZÄÖÜ¡¿][A-ZÄÖÜ/0_.]*[!?]?|#{3,}|Err:[0-9]+|[-–—?.]+)$"
+ERROR_CELL = r"^(?:#[A-ZÄÖÜ¡¿][A-ZÄÖÜ/0_.]*[!?]?|#{3,}|Err:[0-9]+|[-–—?.]+|-?(?i:inf(?:inity)?))$"
 CURRENCY = r"(?:[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|kr\.?|zł|Kč)"
 PLAIN = r"^-?(?:0|[1-9][0-9]{0,17})$"
+PLAIN_FRACTION = r"^-?(?:0|[1-9][0-9]{0,17})(?:\.[0-9]+)?$"
 SCALES = {"%": 0.01, "K": 1e3, "k": 1e3, "M": 1e6}
 SAMPLE = 200
 
@@ -42,13 +43,16 @@ def _read(bare: pl.Series, decimal: Decimal) -> pl.Series:
     mark, group = decimal.marks
     whole = rf"0|[1-9][0-9]{{0,17}}|[1-9][0-9]{{0,2}}(?:[{group} '’][0-9]{{2,3}})*[{group} '’][0-9]{{3}}"
     pattern = rf"^[+-]?(?:{whole})?(?:[{mark}][0-9]+)?(?:[eE][+-][0-9]+)?[%KkM]?$"
+    fits = bare.str.contains(pattern)
+    if bare.filter(fits).str.contains(PLAIN_FRACTION if mark == "." else PLAIN).all():
+        return bare.set(~fits, None).cast(pl.Float64)
     digits = (
         pl.first().str.replace_all(f"[{group} '’%KkM]", "").str.replace(",", ".").cast(float, strict=False)
     )
     scale = pl.first().str.tail(1).replace_strict(SCALES, default=1.0)
     scaled = pl.when(scale < 1).then((digits / 100).round_sig_figs(15)).when(scale > 1)
     number = scaled.then((digits * scale).round(6)).otherwise(digits)
-    return bare.to_frame().select(pl.when(pl.first().str.contains(pattern)).then(number)).to_series()
+    return bare.to_frame().select(pl.when(fits).then(number)).to_series()
 
 
 class Cells:
@@ -58,7 +62,7 @@ class Cells:
         values = present(column)
         self.values = values.set(values.str.contains(ERROR_CELL), None)
         self.errors = values.count() - self.values.count()
-        self.bare = _bare(self.values)
+        self.bare = self.values if self.values.str.contains(PLAIN_FRACTION).all() else _bare(self.values)
         self.readings = {decimal: _read(self.bare, decimal).alias(column.name) for decimal in Decimal}
         size = self.values.count()
         self.fitting = [decimal for decimal, read in self.readings.items() if size and read.count() == size]

@@ -37,6 +37,10 @@ def test_small_counts_are_not_taken_for_parents(column, write):
     assert read(write(f"id,{column},text\n1,,t\n2,,t\n3,,t\n{rows}")).height == 39
 
 
+def test_a_second_column_of_threads_is_no_column_of_parents(write):
+    assert read(write("id,link_id,submission,text\np,,,a\nk,t3_p,p,b"))["parent_id"].to_list() == [None, "p"]
+
+
 def test_parents_that_are_authors_are_refused(write, refusal):
     assert "column 'reply_to' names authors" in refusal(write("id,user,reply_to,text\n1,ann,,a\n2,bo,ann,b"))
 

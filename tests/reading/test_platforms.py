@@ -310,7 +310,10 @@ def test_every_description_passes_the_checks_of_a_users():
 
 TWITTER_ARCHIVE = "window.YTD.{}.part0 = {}".format
 DIRECT = {
-    "dmConversation": {"conversationId": "1-2", "messages": [{"messageCreate": {"id": "5", "text": SECRET}}]}
+    "dmConversation": {
+        "conversationId": "1-2",
+        "messages": [{"welcomeMessageCreate": {"id": "5", "text": SECRET}}],
+    }
 }
 PRIVATE = {
     "discord": {"a.json": discord([said("5", "x", SECRET)], type="DirectGroupTextChat")},
@@ -444,7 +447,7 @@ def test_jetstream_keeps_posts_and_counts_other_events(folder, answered):
 
     events = [
         *(event(n, post["record"]) for n, post in enumerate(SKEETS)),
-        event(0, {}, "app.bsky.feed.like"),
+        event(0, {"subject": {"uri": SKEETS[0]["uri"]}}, "app.bsky.feed.like"),
     ]
     messages, counts = read_counted(folder({"a.jsonl": lines(*events)}))
     assert answered(messages) == CHAIN and counts == {"skipped_records": 1}

@@ -46,6 +46,7 @@ def test_an_export_keeps_its_threads_and_leaves_out_private_conversations(export
     assert (counts["private_files"], counts["skipped_records"]) == (1, 1)
     assert read(shutil.make_archive(export, "zip", export)).equals(messages)
     assert answered(read(export, community="bread")) == TREE
+    assert "Between us." in read(export, private=True)["text"]
     assert read(export / "D123")["text"].item() == "Between us."
 
 
@@ -69,6 +70,8 @@ def test_an_export_of_direct_messages_alone_gives_none(write, tmp_path, refusal)
     write('[{"id": "D1", "members": ["U1"]}]', "export/dms.json")
     write(day("Between us."), "export/D1/2024-03-14.json")
     assert "private" in refusal(tmp_path / "export")
+    assert "private" in refusal(sorted((tmp_path / "export").iterdir()))
+    write('[{"user": "U1", "text": "Between us."}]', "export/D1/2024-03-14.json")
     (tmp_path / "export/channels.json").unlink()
     assert "private" in refusal(shutil.make_archive(tmp_path / "export", "zip", tmp_path / "export"))
 

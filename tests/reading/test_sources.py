@@ -38,7 +38,11 @@ def test_other_files_in_a_folder_are_counted(samples, write, tmp_path, refusal):
         "Users.xml": "<users/>",
         "logo.png": "\0\0\0",
     }
-    for name, content in {**others, "notes.txt": "Dear all\nfirst, second", ".hidden": "text\nx"}.items():
+    for name, content in {
+        **others,
+        "notes.txt": "Dear all, hello\nfirst, second, third",
+        ".hidden": "text\nx",
+    }.items():
         write(content, name)
     messages, counts = read_counted(tmp_path)
     assert messages.height == 5 and counts == {"skipped_files": 5}

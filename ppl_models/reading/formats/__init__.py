@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Never
 import polars as pl
 
 from ppl_models.errors import InputError
-from ppl_models.reading.columns import SCHEMA, Chosen
+from ppl_models.reading.columns import SCHEMA, Chosen, may_hold_text
 from ppl_models.reading.descriptions import Platform, own_platform, platforms
 from ppl_models.reading.formats import delimited, described, frames, json_tables, mail, slack
 from ppl_models.reading.formats.recognition import Layout, layout_of, platform_of
@@ -88,16 +88,21 @@ def as_described(
     """A table whose header and first row are a platform's, as that platform; any other as it is."""
     batches = iter(table.batches)
     top: list[pl.DataFrame] = []
-    while not (top and top[-1].height) and (batch := next(batches, None)) is not None:
-        top.append(batch)
+    try:
+        while not (top and top[-1].height) and (batch := next(batches, None)) is not None:
+            top.append(batch)
+    except InputError:
+        # Faulty rows are no matter in a file whose header shows that it holds no messages.
+        if not top or may_hold_text(top[0].columns, chosen) or isinstance(format, Platform):
+            raise
     table = replace(table, batches=chain(top, batches))
     if isinstance(format, Layout) or not top or not top[-1].height:
         return table
     if format is None and set(SCHEMA) <= set(top[-1].columns):
         return table
-    row, place = top[-1].row(0, named=True), described.place_of(source)
+    rows, place = top[-1].head(delimited.FIRST_ROWS).to_dicts(), described.place_of(source)
     for platform in [format] if format else platforms().values():
-        if platform.own or (format and platform.header.paths) or described.has_header(platform, row, place):
+        if platform.own or (format and platform.header.paths) or described.has_header(platform, rows, place):
             return described.described_rows(platform, table, source, chosen, counts, private)
     return table
 
@@ -109,8 +114,8 @@ def file_tables(
     files = list(_without_side_files([_recognised(source, format) for source in sources]))
     in_slack = [file.source for file in files if file.platform and file.platform.name == "slack"]
     allowed = set(slack.conversations([file.source for file in files], in_slack, private))
-    if in_slack and allowed.isdisjoint(in_slack):
-        yield Table(str(in_slack[0]), _failing(OnlyPrivate(in_slack[0].folder.parent)), "slack"), None
+    if sources and sources[0].counts["private_files"]:
+        yield Table(str(sources[0]), _failing(OnlyPrivate(sources[0].folder)), "slack"), None
     groups: dict[tuple[Layout | Platform, Source | None], list[Source]] = {}
     for source, layout, platform in (file for file in files if file.source in allowed):
         if isinstance(layout, InputError):

@@ -20,6 +20,7 @@ from ppl_models.reading.sources import Source
 type Row = tuple[int, list[str]]  # its line or row number, and its cells
 
 HEADER_ROWS = 50
+FIRST_ROWS = 5
 NUMERIC = re.compile(r"\W{0,3}\d")
 NO_WORDS = re.compile(r"(?i)[\s#–—-]*|[(\[].{0,20}[)\]]|n/a|id|no\.|name|text|string|units?:?")
 UNIT_SEPARATOR = "\x1f"  # splits nothing, for a file of one column
@@ -90,9 +91,9 @@ def _batches(name: str, rows: Iterable[Row], chosen: Chosen, counts: Counter[str
     if len(body) > 1 and _is_units(names, body[0][1], body[1][1], chosen):
         counts["rows_of_units"] += 1
         del body[0]
-    # A batch of one row lets a table that holds no messages be passed over without reading on.
+    # The first batch is small, for it may show that the table holds no messages.
     even = _even_rows(name, chain(body, rows), header, counts)
-    for batch in chain(batched(islice(even, 1), 1), batched(even, BATCH_ROWS)):
+    for batch in chain(batched(islice(even, FIRST_ROWS), FIRST_ROWS), batched(even, BATCH_ROWS)):
         yield pl.DataFrame([text_column(column, cells, counts) for column, cells in zip(names, zip(*batch))])
 
 

@@ -32,16 +32,17 @@ class _Plan:
         self.keys = [(name, field.key) for name, field in values.items() if field.key]
         self.getters = [(name, field.get) for name, field in values.items() if not field.key]
         self.marks = [(mark, test.get) for mark, test in kind.marks.items()]
-        content = [kind.fields[name].get for name in ("text", "title") if name in kind.fields]
-        self.when: Getter = (
-            kind.when.get if kind.when else lambda *at: any(g(*at) is not None for g in content)
-        )
+        self.content = [kind.fields[name] for name in ("text", "title") if name in kind.fields]
+        self.when: Getter = kind.when.get if kind.when else self._has_content
         self.kind, self.escaped = kind, escaped
         self.used = {
             *SCHEMA,
             *(path for field in (*fields.values(), *columns.values()) for path in field.paths),
         }
         self.used.update(self.author_id.paths if self.author_id else ())
+
+    def _has_content(self, item: Record, place: Place) -> bool:
+        return any(field.key in item or field.get(item, place) is not None for field in self.content)
 
 
 class _Reader:
@@ -256,13 +257,14 @@ def export_table(platform: Platform, sources: Sequence[Source], chosen: Chosen, 
 def _columns_of(paths: Iterable[str], columns: Sequence[str]) -> dict[str, str]:
     """The column that spells each path, in any letter case and punctuation."""
     by_key = {key(column): column for column in reversed(columns)}
-    found = {path: path if path in columns else by_key.get(key(path)) for path in paths if path[0] != "^"}
-    return {path: column for path, column in found.items() if column}
+    found = ((path, path if path in columns else by_key.get(key(path))) for path in paths if path[0] != "^")
+    return {path: column for path, column in found if column}
 
 
-def has_header(platform: Platform, first_row: Record, place: Place) -> bool:
-    columns = _columns_of(platform.header.paths, list(first_row))
-    return bool(columns) and platform.header.get({path: first_row[c] for path, c in columns.items()}, place)
+def has_header(platform: Platform, first_rows: Sequence[Record], place: Place) -> bool:
+    columns = _columns_of(platform.header.paths, list(first_rows[0]))
+    rows = ({path: row[column] for path, column in columns.items()} for row in first_rows)
+    return bool(columns) and any(platform.header.get(row, place) for row in rows)
 
 
 def described_rows(

@@ -11,15 +11,19 @@ from ppl_models.reading.formats.json_stream import objects
 from ppl_models.reading.sources import Source
 
 LISTINGS = ("channels.json", "groups.json", "dms.json", "mpims.json")
+DAY = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}\.json")
 DIRECT = re.compile(r"D[A-Z0-9]{8,}|mpdm-.*")  # the folders of direct messages
+
+
+def _is_in_export(source: Source) -> bool:
+    return any((source.folder.parent / name).is_file() for name in LISTINGS)
 
 
 def _public_channels(source: Source) -> set[str] | None:
     """The names of the public channels, if the file lies in a conversation's folder in an export."""
-    export = source.folder.parent
-    if not any((export / name).is_file() for name in LISTINGS):
+    if not _is_in_export(source):
         return None
-    listing = replace(source, path=export / "channels.json")
+    listing = replace(source, path=source.folder.parent / "channels.json")
     return {
         normalize("NFC", str(name))
         for channel in (objects(listing) if listing.path.is_file() else [])
@@ -34,9 +38,11 @@ def conversations(files: Sequence[Source], in_slack: Sequence[Source], private: 
     A conversation that is asked for alone is read. One that a shell's wildcard names among others is not.
     """
     messages = {source for source in in_slack if source.path.name not in LISTINGS}
+    messages |= {s for s in files if s not in messages and DAY.match(s.path.name) and _is_in_export(s)}
     folders = {_place(source.folder): source for source in messages}
-    if not folders or (len(folders) == 1 and all(source.depth <= 1 for source in messages)):
-        yield from (source for source in files if source in messages or source.path.name not in LISTINGS)
+    has_listing = any(source.path.name in LISTINGS for source in files)
+    if not folders or (len(folders) == 1 and not has_listing and all(s.depth <= 1 for s in messages)):
+        yield from files
         return
     in_export = {folder.parent: source for folder, source in folders.items()}
     public = {export: _public_channels(source) for export, source in in_export.items()}
@@ -48,9 +54,12 @@ def conversations(files: Sequence[Source], in_slack: Sequence[Source], private: 
 
     for source in files:
         folder = _place(source.folder)
+        beside_conversations = public.get(folder) is not None or source.path.name in LISTINGS
         if source in messages and is_private(folder):
             source.counts["private_files"] += 1
-        elif source not in messages and any(public.get(up) is not None for up in (folder, *folder.parents)):
+        elif beside_conversations or (
+            source not in messages and any(public.get(above) is not None for above in folder.parents)
+        ):
             source.counts["skipped_files"] += 1
         else:
             yield source
