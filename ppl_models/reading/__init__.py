@@ -106,7 +106,7 @@ def read_explained(
     )
     counts: Counter[str] = Counter()
     loaded = load(sources, options, counts)
-    tables = [table for table, _ in loaded]
+    tables = [table for table, messages in loaded if messages.height]
     frame = combine([(table.name, messages) for table, messages in loaded], counts)
     del loaded
     if source_column in frame.columns:

@@ -32,13 +32,14 @@ USUAL_NAMES = {
     "parent_id": """parent_id parent reply_to_id in_reply_to_id parent_comment_id comment_parent_id
         comment_parent parent_message_id parent_post_id reply_to in_reply_to replied_to
         reply_to_message_id in_reply_to_status_id in_reply_to_tweet_id in_response_to_tweet_id
-        reply_to_status_id reply_to_msg_id is_reply_to_id is_reply_to""",
+        reply_to_status_id reply_to_msg_id reply_to.reply_to_msg_id is_reply_to_id is_reply_to""",
     "thread_id": f"""thread_id thread_ts conversation_id discussion_id topic_id root_id {POST_NAMES}
         thread conversation root""",
     "author": f"""author comment_author author_username author_name comment_author_name username user
         user_username screen_name user_screen_name user_login speaker commenter by poster sender from
         from_name posted_by created_by post_author author_display_name display_name nickname
-        author_id user_id speaker_id poster_id owner_user_id name {MAIL_NAMES}""",
+        author_id user_id speaker_id poster_id owner_user_id from_id from_id.user_id
+        name {MAIL_NAMES}""",
     "created": """created_utc comment_created_utc created created_at comment_created comment_created_at
         comment_date_gmt comment_date comment_time comment_timestamp timestamp datetime creation_date
         created_date created_time created_on date_created create_time posted_at published_at sent_at

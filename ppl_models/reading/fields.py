@@ -27,6 +27,7 @@ from ppl_models.reading.sources import NoMessages
 GONE = [DELETED, REMOVED, "[unknown]", "[gelöscht]", "u/[deleted]"]
 NO_DATE = [*MISSING, "-", "0000-00-00 00:00:00"]
 YOUTUBE_REPLY = r"^(Ug[\w-]+)\.[\w-]+$"
+OUTLINE = r"^([0-9]+(?:_[0-9]+)*)_[0-9]+$"
 ROUNDED_ID = r"^[0-9](?:[.,][0-9]+)?[eE]\+(?:1[1-9]|2[0-9])$"
 
 
@@ -97,9 +98,14 @@ def _authors(values: pl.Series, names: Mapping[str, str], counts: Counter[str]) 
     return privacy.hide_authors(authors, counts)
 
 
-def _parents_in_ids(ids: pl.Series) -> pl.Series | None:
-    """YouTube names a reply after the comment that it answers, and many tables of them keep no other link."""
-    return ids.str.extract(YOUTUBE_REPLY) if len(matching(ids, YOUTUBE_REPLY)) else None
+def parents_in_ids(ids: pl.Series) -> pl.Series | None:
+    """The parents, if replies are named after them: as YouTube's `UgxA.b`, or as `1_2` under `1`."""
+    if ids.dtype != pl.String or not len(matching(ids, f"{YOUTUBE_REPLY}|{OUTLINE}")):
+        return None
+    outlined = ids.str.extract(OUTLINE)
+    is_outline = outlined.count() and outlined.drop_nulls().is_in(ids.implode()).all()
+    parents = outlined if is_outline else ids.str.extract(YOUTUBE_REPLY)
+    return parents.alias(f"the start of {ids.name}") if parents.count() else None
 
 
 def check_has_text(name: str, frame: pl.DataFrame, found: dict[str, list[str]]) -> None:
@@ -124,8 +130,6 @@ def to_messages(
     absent = constant(None, pl.String, frame.height)
     fields = {f: _merged(name, frame, found[f]) if f in found else absent for f in SCHEMA if f != "created"}
     fields.update({field: _ids(name, fields[field], field) for field in ID_COLUMNS})
-    if "parent_id" not in found and (parents := _parents_in_ids(fields["id"])) is not None:
-        fields["parent_id"] = parents
     names = table.author_names if found.get("author") == ["author"] else {}
     fields["author"] = _authors(fields["author"], names, counts)
     fields["title"] = present(clean(fields["title"], counts), NO_TEXT)
@@ -138,6 +142,7 @@ def to_messages(
         counts["skipped_records"] += int(bare.sum())
         messages, frame = messages.filter(~bare), frame.filter(~bare)
     used = {SITE, SOURCE, *(column for columns in found.values() for column in columns)}
+    used.update(field for field in SCHEMA if table.mapped and field in frame and is_blank(frame[field]))
     extras = extra_columns(
         (column for column in frame if column.name not in used), table.typed, decimal, counts
     )

@@ -14,7 +14,7 @@ import polars as pl
 from ppl_models.errors import InputError
 from ppl_models.reading.account import Understood
 from ppl_models.reading.columns import SCHEMA, is_message_table, key, match_columns, may_hold_text, spellings
-from ppl_models.reading.fields import check_has_text, to_messages
+from ppl_models.reading.fields import check_has_text, parents_in_ids, to_messages
 from ppl_models.reading.formats import as_described, file_tables, parse_format
 from ppl_models.reading.formats.frames import frame_table
 from ppl_models.reading.markup import TooManyTags
@@ -139,6 +139,9 @@ def _messages(
     names = [f"{table.name}, posts", f"{table.name}, comments"] if parts else [table.name]
     for name, part in zip(names, parts or [frame]):
         found = match_columns(name, part, options.columns)
+        lacks_parents = "id" in found and "parent_id" not in found and "parent_id" not in options.columns
+        if lacks_parents and (parents := parents_in_ids(part[found["id"][0]])) is not None:
+            part, found["parent_id"] = part.with_columns(parents), [parents.name]
         messages = to_messages(
             replace(table, name=name), part, found, options.date_order, options.decimal, counts
         )
@@ -151,7 +154,7 @@ def _messages(
             columns = {
                 field: {**origins, **table.origins}.get(column, column) for field, column in columns.items()
             }
-        elif parts and part is parts[0]:
+        elif parts and name == names[0]:
             columns["id"] = spellings(frame.columns, "thread_id", options.columns)[0]
         yield Understood(name, table.format, columns), messages
 

@@ -335,6 +335,13 @@ def test_youtubes_ids_name_their_parents(write, answered):
     assert answered(read(write(rows))) == {"": None, "a": "", "b": "a"}
 
 
+def test_ids_in_outline_name_their_parents(write, answered):
+    path = write("thread_id,id,text\nx,1,a\nx,1_1,b\nx,1_1_1,c")
+    assert answered(read(path)) == {"a": None, "b": "a", "c": "b"}
+    assert answered(read(path, columns={"parent_id": None}))["c"] == "a"
+    assert read(write("id,text\n12_34,a\n12_35,b"))["parent_id"].count() == 0
+
+
 def test_a_word_for_no_text_is_no_text(write):
     messages, counts = read_counted(
         write("id,title,selftext\na,Rye,nan\nb,[deleted by user],NA\nc,Nan bread,a nan")

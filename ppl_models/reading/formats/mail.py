@@ -35,7 +35,7 @@ def is_one_mail(start: str) -> bool:
     """Whether a file starts with a mail's headers."""
     headers = HEADERS.match(start) if start[:1].isalpha() else None
     names = set(re.findall(r"(?m)^([a-z-]+):", headers[0].lower())) if headers else set()
-    return "from" in names and not names.isdisjoint(("date", "message-id", "subject"))
+    return len(names & {"from", "to", "date", "message-id", "subject"}) > 1
 
 
 def _mails(source: Source) -> Iterator[bytes]:
