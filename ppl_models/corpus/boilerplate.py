@@ -22,7 +22,7 @@ MIN_WORDS = 5
 MIN_WORDS_WITH_STOP_WORDS = 9
 # An account that hardly ever posts anything but one short text of its own is a bot after this many.
 MIN_SHORT_POSTINGS = 20
-MIN_DECLARATIONS = 3
+MIN_DECLARATIONS = 5
 
 # Names that platforms reserve for bots.
 _RESERVED_NAME = r"(?i)^(?:(?:/?u/)?automoderator|slackbot|discobot)$|\[bot\]$"
@@ -96,8 +96,7 @@ def learn(table: pl.DataFrame, found: Tokenised, shingles: Shingles, options: Op
     def habitual(marked: Mask, share: float = NEARLY_ALL) -> Mask:
         return _per_author(author, marked, len(names)) >= np.maximum(share * written, repeats.MIN_COPIES)
 
-    copied = repeated.filled_in | shingles.copies(repeated.personal, min_words)[0]
-    is_bot = habitual(copied) | (habitual(repeated.signed) & habitual(copied, 0.5))
+    is_bot = habitual(repeated.personal) | (habitual(repeated.signed) & habitual(repeated.personal, 0.5))
     suggestive = matching(names, _SUGGESTIVE_NAME)
     is_bot[suggestive] |= habitual(repeated.signed, 0.5)[suggestive]
     is_bot[_one_note(shingles, author, among & (found.lengths >= 4), written)] = True

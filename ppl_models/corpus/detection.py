@@ -78,7 +78,8 @@ def _characters(sample: pl.Series, pattern: str) -> int:
 
 def _is_unspaced(sample: pl.Series) -> bool:
     """A few quoted sentences in another script do not make it so."""
-    clauses = _characters(sample, _CLAUSE)
+    if not (clauses := _characters(sample, _CLAUSE)):
+        return False
     return 4 * clauses > _characters(sample, f"{_UNSPACED}+") and 20 * clauses > _characters(
         sample, r"\p{L}+"
     )
@@ -86,6 +87,8 @@ def _is_unspaced(sample: pl.Series) -> bool:
 
 def _by_script(sample: pl.Series) -> str | None:
     """The languages whose words cannot be counted before they are segmented."""
+    if not sample.str.contains(_UNSPACED).any():
+        return None
     han, kana, thai = (_characters(sample, f"[{script}]+") for script in (HAN, HIRAGANA + KATAKANA, THAI))
     letters = _characters(sample, r"\p{L}+")
     if 2 * thai > letters:

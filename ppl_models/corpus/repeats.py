@@ -28,7 +28,9 @@ NEARLY_ALL = 0.8
 FEW_AUTHORS = 3
 
 _MULTIPLIER = np.uint32(0x9E3779B1)
-_FILTER_SHIFT = np.uint32(12)
+_MAX_FILTER_BITS = 22
+_BLOCK = 2**16
+_LONG_TITLE = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,18 +70,32 @@ class Shingles:
     @cached_property
     def bags(self) -> np.ndarray:
         """A hash of each message's words, in any order."""
-        bags, filled = np.zeros(self.num_messages, np.uint32), self.sizes > 0
-        bags[filled] = np.add.reduceat(self.words, self.edges[:-1][filled], dtype=np.uint32)
-        return bags
+        return self.sums(self.words, np.uint32)
+
+    def sums(self, values: np.ndarray, dtype: type) -> np.ndarray:
+        """For each message, the sum of its tokens' values."""
+        sums, filled = np.zeros(self.num_messages, dtype), self.sizes > 0
+        sums[filled] = np.add.reduceat(values, self.edges[:-1][filled], dtype=dtype)
+        return sums
+
+    def might_start(self, wanted: np.ndarray) -> Mask:
+        """The tokens at which one of these shingles starts, and about one in a hundred others.
+
+        A table of the hashes' leading bits is small enough for the processor's cache.
+        """
+        bits = min((100 * len(wanted)).bit_length() + 2, _MAX_FILTER_BITS)
+        possible, found = np.zeros(2**bits, bool), np.empty(len(self.hashes), bool)
+        possible[wanted >> 32 - bits] = True
+        for start in range(0, len(found), _BLOCK):
+            block = slice(start, start + _BLOCK)
+            possible.take(self.hashes[block] >> 32 - bits, out=found[block], mode="clip")
+        return found
 
     def starts_of(self, wanted: np.ndarray) -> np.ndarray:
-        """The tokens at which one of these shingles starts. `wanted` is sorted."""
+        """The tokens at which one of these shingles starts."""
         if not len(wanted):
             return np.zeros(0, np.intp)
-        # A table of leading bits, small enough for the processor's cache, rules out nearly every token.
-        possible = np.zeros(2**32 >> int(_FILTER_SHIFT), bool)
-        possible[wanted >> _FILTER_SHIFT] = True
-        starts = np.flatnonzero(possible.take(self.hashes >> _FILTER_SHIFT))
+        starts = np.flatnonzero(self.might_start(wanted))
         starts = starts[pl.Series(self.hashes[starts]).is_in(pl.Series(wanted).implode()).to_numpy()]
         return starts[starts + SHINGLE <= self.edges[self.tokens.message[starts] + 1]]
 
@@ -110,64 +126,82 @@ class Shingles:
 
 @dataclass(frozen=True, eq=False)
 class Repeats:
-    """`passages` are the shingles of repeated texts, of which the `personal` ones have few authors.
+    """`passages` are the shingles of repeated texts.
 
-    A `signed` message has a passage that nearly all of its author's have, and a `filled_in` one is mostly that.
+    A `signed` message has a passage that nearly all of its author's have. A `personal` one is mostly that, or is
+    a copy of a text that few others post.
     """
 
     passages: np.ndarray
-    personal: np.ndarray
-    filled_in: Mask
+    personal: Mask
     signed: Mask
 
 
 def find(shingles: Shingles, author: Ints, among: Mask, min_words: int) -> Repeats:
     """What the messages in `among` repeat. A text counts if it has `min_words` distinct content words."""
     ordered = np.sort(shingles.hashes)
-    frequent = ordered[MIN_COPIES - 1 :][ordered[MIN_COPIES - 1 :] == ordered[: 1 - MIN_COPIES]]
-    starts = shingles.starts_of(frequent[run_starts(frequent)])
-    covered = shingles.covered(starts)
-    candidates = among & (covered >= min_words) & (5 * covered >= 2 * shingles.sizes)
-    filled_in, signed = np.zeros(len(among), bool), np.zeros(len(among), bool)
-    if candidates.sum() < MIN_COPIES:
-        return Repeats(frequent[:0], frequent[:0], filled_in, signed)
+    like_others, like_own = _candidates(shingles, ordered, author, among, min_words)
+    personal, signed = np.zeros(len(among), bool), np.zeros(len(among), bool)
+    if (like_others | like_own).sum() < MIN_COPIES:
+        return Repeats(ordered[:0], personal, signed)
+    rows = _rows(shingles, like_others | like_own, author, ordered)
 
-    rows = _rows(shingles, starts, candidates, author, ordered)
     shingle = pl.col("shingle")
     # Copies have the same frequent shingles or, if their names recur too, at least the same commonest one.
     commonest = shingle.filter(pl.col("uses") == pl.max("uses")).min()
     groups = rows.group_by("message").agg(whole=shingle.cast(pl.Int64).sum(), commonest=commonest)
-    shared = [
-        _against_template(rows, groups.select("message", group=name)) for name in ("whole", "commonest")
-    ]
-    copied = pl.concat(_copies(messages, min_words) for messages in shared)
-    by_author = _against_template(
-        rows, rows.select("message", group="author").filter(pl.col("group") >= 0).unique()
+    groups = groups.filter(like_others[groups["message"].to_numpy()])
+    copied = pl.concat(
+        _copies(_against_template(rows, groups.select("message", group=name)), min_words)
+        for name in ("whole", "commonest")
     )
-    by_author = by_author.filter(
+    passages = _passages(rows, copied)
+    of_few = passages.filter(pl.col("authors") <= FEW_AUTHORS)["shingle"].implode()
+    held = copied.explode("shingle", empty_as_null=False).group_by("message").agg(shingle.is_in(of_few).mean())
+    personal[held.filter(shingle > 0.5)["message"].to_numpy()] = True
+
+    own = pl.DataFrame({"message": np.flatnonzero(like_own).astype(np.int32), "group": author[like_own]})
+    habits = _against_template(rows, own).filter(
         pl.col("distinct") >= min_words, pl.col("uses") <= FEW_AUTHORS * pl.len().over("group")
     )
-    signed[by_author["message"].to_numpy()] = True
+    signed[habits["message"].to_numpy()] = True
     mostly = (pl.col("covered") >= pl.col("own")) & (pl.col("leading") <= MAX_LEADING_WORDS)
-    filled_in[by_author.filter(mostly)["message"].to_numpy()] = True
-    passages = _passages(rows, copied)
-    personal = passages.filter(pl.col("authors") <= FEW_AUTHORS)
-    return Repeats(passages["shingle"].to_numpy(), personal["shingle"].to_numpy(), filled_in, signed)
+    personal[habits.filter(mostly)["message"].to_numpy()] = True
+    return Repeats(passages["shingle"].to_numpy(), personal, signed)
+
+
+def _candidates(
+    shingles: Shingles, ordered: np.ndarray, author: Ints, among: Mask, min_words: int
+) -> tuple[Mask, Mask]:
+    """A quick sieve: the messages that frequent shingles nearly cover, and those that they cover in good part,
+    if half of their author's are like that."""
+    frequent = ordered[MIN_COPIES - 1 :][ordered[MIN_COPIES - 1 :] == ordered[: 1 - MIN_COPIES]]
+    starts = shingles.might_start(frequent[run_starts(frequent)])
+    inside = starts.copy()
+    for offset in range(1, SHINGLE):
+        inside[offset:] |= starts[:-offset]
+    covered = shingles.sums(inside, np.int32)
+    enough = among & (covered >= min_words)
+    # A template's short stretches between two blanks are in no frequent shingle, and neither is a title.
+    own = shingles.sizes - covered
+    own -= shingles.title_sizes(enough & (own <= _LONG_TITLE))
+    like_others = enough & (own <= np.maximum(np.minimum(2 * MAX_OWN_WORDS, covered), covered // 8))
+    partly = enough & (5 * covered >= 2 * shingles.sizes) & (author >= 0)
+    written, formulaic = (np.bincount(author + 1, marked) for marked in (shingles.sizes > 0, partly))
+    return like_others, partly & (formulaic >= np.maximum(written / 2, MIN_COPIES))[author + 1]
 
 
 def _is_little[T: (np.ndarray, pl.Expr)](own: T, covered: T) -> T:
     return ((own <= MAX_OWN_WORDS) & (2 * own <= covered)) | (9 * own <= covered)
 
 
-def _rows(
-    shingles: Shingles, starts: np.ndarray, chosen: Mask, author: Ints, ordered: np.ndarray
-) -> pl.DataFrame:
+def _rows(shingles: Shingles, chosen: Mask, author: Ints, ordered: np.ndarray) -> pl.DataFrame:
     """A row for each token of the chosen messages, with its shingle if that is frequent, and the shingle's uses."""
     token = spans(shingles.edges[:-1][chosen], shingles.edges[1:][chosen])
     message, hashes = shingles.tokens.message[token], shingles.hashes[token]
-    frequent = np.isin(token, starts, kind="table")
     distinct, which = np.unique(hashes, return_inverse=True)
     uses = (np.searchsorted(ordered, distinct, "right") - np.searchsorted(ordered, distinct))[which]
+    frequent = (uses >= MIN_COPIES) & (token + SHINGLE <= shingles.edges[message + 1])
     in_title = token - shingles.edges[message] < shingles.title_sizes(chosen)[message]
     columns = {
         "in_title": in_title,

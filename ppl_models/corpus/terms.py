@@ -138,7 +138,9 @@ def terms_in(pieces: pl.Series, edition: Edition, punctuation: bool) -> pl.Serie
 def classified(terms: pl.Series, language: str) -> tuple[list[str], np.ndarray]:
     """How each term is spelt as a word, and its `Kind`. Stop words still count as words."""
     strings, kinds = terms.to_list(), np.full(len(terms), Kind.WORD, np.int8)
-    odd = [row for row, term in enumerate(strings) if len(term) < 2 or not term.isalpha()]
+    kinds[matching(terms, "^[0-9][0-9.,:]*$")] = Kind.NUMBER
+    others = np.flatnonzero(kinds == Kind.WORD).tolist()
+    odd = [row for row in others if len(term := strings[row]) < 2 or not term.isalpha()]
     kinds[odd] = [_kind(strings[row], language) for row in odd]
     for row in itertools.compress(odd, (kinds[odd] == Kind.WORD).tolist()):
         strings[row] = _optional_marks.sub("", strings[row])

@@ -16,10 +16,8 @@ def prune(
     Strings with one key are one word, which takes the commonest of them as its spelling.
     """
     uses = np.bincount(tokens.id, minlength=len(tokens.strings))
-    alphabetical = pl.Series(tokens.strings, dtype=pl.String).rank().to_numpy()
-    word_of = _commonest_spellings(keys, uses, alphabetical)
+    word_of = _commonest_spellings(tokens.strings, keys, uses)
     frequency = np.bincount(word_of, uses, len(uses)).astype(np.int64)
-    order = np.lexsort((alphabetical, -frequency))
     keep = frequency > 0
     counts = {}
 
@@ -36,9 +34,10 @@ def prune(
         common = spread > options.max_share * num_messages
     drop("rare", rare)
     drop("common", common)
+    order = _commonest_first(np.flatnonzero(keep), tokens.strings, frequency)
     excess = np.zeros_like(rare)
     if options.max_vocabulary is not None:
-        excess[order[keep[order]][options.max_vocabulary :]] = True
+        excess[order[options.max_vocabulary :]] = True
     drop("excess", excess)
 
     chosen = order[keep[order]]
@@ -56,14 +55,20 @@ def field_vocabulary(ids: Ints, vocab_size: int, options: Options) -> tuple[Ints
     return np.flatnonzero(keep).astype(np.int32), int(frequency[~keep].sum())
 
 
-def _commonest_spellings(keys: list[str], uses: np.ndarray, alphabetical: np.ndarray) -> Ints:
+def _commonest_first(among: np.ndarray, strings: list[str], uses: np.ndarray) -> np.ndarray:
+    """Equally common ones come in alphabetical order."""
+    alphabetical = pl.Series([strings[word] for word in among.tolist()], dtype=pl.String).rank().to_numpy()
+    return among[np.lexsort((alphabetical, -uses[among]))]
+
+
+def _commonest_spellings(strings: list[str], keys: list[str], uses: np.ndarray) -> Ints:
     """For each string, the most used one that has its key."""
     key, distinct = factorise(pl.Series(keys, dtype=pl.String))
-    best, shared = np.empty(len(distinct), np.int32), np.flatnonzero(np.bincount(key)[key] > 1)
+    best = np.empty(len(distinct), np.int32)
     best[key] = np.arange(len(key))
-    ranked = shared[np.lexsort((alphabetical[shared], -uses[shared], key[shared]))]
-    first = ranked[run_starts(key[ranked])]
-    best[key[first]] = first
+    ranked = _commonest_first(np.flatnonzero(np.bincount(key)[key] > 1), strings, uses)
+    shared, first = np.unique(key[ranked], return_index=True)
+    best[shared] = ranked[first]
     return best[key]
 
 
