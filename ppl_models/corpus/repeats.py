@@ -157,7 +157,9 @@ def find(shingles: Shingles, author: Ints, among: Mask, min_words: int) -> Repea
     )
     passages = _passages(rows, copied)
     of_few = passages.filter(pl.col("authors") <= FEW_AUTHORS)["shingle"].implode()
-    held = copied.explode("shingle", empty_as_null=False).group_by("message").agg(shingle.is_in(of_few).mean())
+    held = (
+        copied.explode("shingle", empty_as_null=False).group_by("message").agg(shingle.is_in(of_few).mean())
+    )
     personal[held.filter(shingle > 0.5)["message"].to_numpy()] = True
 
     own = pl.DataFrame({"message": np.flatnonzero(like_own).astype(np.int32), "group": author[like_own]})

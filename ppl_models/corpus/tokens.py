@@ -276,8 +276,20 @@ def _batches(texts: pl.Series) -> list[pl.Series]:
 
 
 def _split_at_spaces(texts: pl.Series) -> tuple[pa.DictionaryArray, np.ndarray]:
-    pieces = pc.ascii_split_whitespace(texts.rechunk().to_arrow())
-    return pc.dictionary_encode(pieces.flatten()), to_numpy(pieces.offsets)
+    """The pieces, and each text's first. A piece keeps the space after it, so that no bytes need to move."""
+    array = texts.rechunk().to_arrow().cast(pa.large_string())
+    _, offsets, data = array.buffers()
+    edges = np.frombuffer(offsets, np.int64)[array.offset :][: len(array) + 1]
+    # Line ends, tabs and the other control characters all become spaces.
+    text = np.maximum(np.frombuffer(data or b"", np.uint8)[edges[0] : edges[-1]], ord(" "))
+    edges, space = edges - edges[0], text == ord(" ")
+    starts = np.ones(len(text) + 1, bool)
+    starts[1:] = space
+    starts[2:-1] &= ~(space[:-2] & space[2:])  # The rest of a run of spaces is one piece.
+    starts[edges] = True
+    cuts = np.flatnonzero(starts).astype(np.int64, copy=False)
+    pieces = pa.LargeStringArray.from_buffers(len(cuts) - 1, pa.py_buffer(cuts), pa.py_buffer(text))
+    return pc.dictionary_encode(pieces), np.searchsorted(cuts, edges)
 
 
 def _flatten(lists: pl.Series) -> tuple[pl.Series, Ints]:

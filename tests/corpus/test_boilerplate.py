@@ -7,7 +7,10 @@ import pytest
 from ppl_models.corpus import Corpus, Encoder
 from tests.corpus.forums import table
 
-SUBJECTS = [["tyre", "brake", "gear", "saddle", "pedal", "chain"], ["flour", "dough", "oven", "crust", "loaf", "yeast"]]
+SUBJECTS = [
+    ["tyre", "brake", "gear", "saddle", "pedal", "chain"],
+    ["flour", "dough", "oven", "crust", "loaf", "yeast"],
+]
 HUMAN = {word for words in SUBJECTS for word in words}
 RULES = "Please read the community rules before posting and contact the moderators about missing flair."
 SIGNATURE = (
