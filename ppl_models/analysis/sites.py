@@ -23,7 +23,7 @@ def posterior_mean(fit: Record, site: str, chain: int | None = None) -> xr.DataA
             f"{fit.name} has no latent site {site!r}; it has {', '.join([*estimate.means, *latent])}."
         )
     if info.kind is not Kind.LATENT:
-        return fit.labelled(estimate.means[site], info.dims, site)
+        return fit.labelled(info.contrasts(estimate.means[site]), info.dims, site)
     beliefs = (
         estimate.beliefs[site] if site in estimate.beliefs else folding.on_training(fit, chain).beliefs(site)
     )
@@ -41,6 +41,7 @@ def summary(fit: Record, site: str, chain: int | None = None, probability: float
     bounds = np.full((2, mean.size), np.nan)
     # The range of n draws holds (n - 1) / (n + 1) of the posterior, and only these quantiles allow for that.
     if draws is not None and (len(draws) - 1) / (len(draws) + 1) >= probability:
+        draws = fit.schema.sites[site].contrasts(draws)
         bounds = np.quantile(draws, tails, axis=0, method="weibull").reshape(2, -1)
     places = np.indices(mean.shape).reshape(mean.ndim, mean.size)
     columns = {str(dim): mean[dim].values[place].tolist() for dim, place in zip(mean.dims, places)}

@@ -19,6 +19,7 @@ from ppl_inference import (
     labels,
     site_parents,
 )
+from ppl_inference.graph.offsets import offset_axes
 from ppl_models.corpus import Corpus
 from ppl_models.corpus.encoding import FIELDS
 from ppl_models.corpus.meaning import Axis
@@ -49,7 +50,7 @@ def describe(model: Model, corpus: Corpus, plan: Plan) -> Schema:
     named = _named(found, main, trace)
     computed = _computed_nodes(graph, topics)
     layout, dims = layout_of(model, corpus, trace, computed), _Dims(trace, named)
-    sites = {}
+    sites, offsets = {}, offset_axes(graph)
     for name in (*trace.sites, *kept_deterministic(graph)):
         about: dict[str, Any] = {"kind": Kind.DETERMINISTIC, "family": "deterministic"}
         if name in trace.sites:
@@ -58,6 +59,7 @@ def describe(model: Model, corpus: Corpus, plan: Plan) -> Schema:
             about["parents"] = tuple(
                 other for other in trace.sites if other in trace.deterministic[name].inputs
             )
+        about["offset_axis"] = offsets.get(name)
         shape = tuple(map(int, trace.shape(name)))
         site_dims = dims.of_site(name, shape, layout.axes[name])
         sites[name] = SiteInfo(dims=site_dims, shape=shape, local=name in layout.local, **about)

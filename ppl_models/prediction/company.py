@@ -11,7 +11,7 @@ import numpy as np
 
 from ppl_inference import Graph, ModelError, Trace, build, refusal
 from ppl_inference.checks.pointwise import Pointwise, arbitrary_value
-from ppl_models.corpus import Corpus, samples
+from ppl_models.corpus import Corpus, derived, samples
 from ppl_models.corpus.contents import Contents
 from ppl_models.corpus.meaning import Role
 from ppl_models.models import Model
@@ -19,6 +19,8 @@ from ppl_models.prediction.layout import Layout, Traced, layout_of
 from ppl_models.prediction.statistics import REMEDY, Statistics, candidates
 
 _DRAWS = 3
+# So many threads with the highest values form a part, for the lengths and for each of so many columns.
+_EXTREMES, _MAX_COLUMNS = 4, 2
 
 
 class _Dependence(ModelError):
@@ -67,7 +69,7 @@ def settled(model: Model, training: Corpus) -> Settled:
     trace = model.trace(training)
     layout = layout_of(model, training, trace)
     failure: Exception | None = None
-    for whole in _trials(training.contents):
+    for whole in _trials(training):
         try:
             return _first_to_pass(model, training, trace, layout, whole)
         except _Dependence:
@@ -81,13 +83,17 @@ def settled(model: Model, training: Corpus) -> Settled:
     ) from failure
 
 
-def _trials(training: Contents) -> Iterator[Contents]:
-    """First a short and a long thread apart from others, since few statistics are the same for those. Then halves."""
-    threads = samples.spread(training)
-    by_length = threads[np.argsort(samples.thread_lengths(training)[threads], kind="stable")]
-    runs = (by_length[:1], np.sort(by_length[1:-1]), by_length[1:][-1:])
-    yield samples.runs(training, *(run for run in runs if len(run)))
-    yield samples.runs(training, *np.array_split(np.arange(training.is_post.sum()), 2))
+def _trials(corpus: Corpus) -> Iterator[Contents]:
+    """First a sample with its extremes apart, since few statistics are the same for those. Then two halves."""
+    training, threads = corpus.contents, samples.spread(corpus.contents)
+    numeric = [n for n, column in corpus.encoder.columns["threads"].items() if column.mean is not None]
+    asked = {name for rows in (corpus.threads, corpus.messages) for _, name in rows.asked}
+    columns = sorted(set(numeric) - {"created", *derived.NAMES}, key=lambda name: (name not in asked, name))
+    fresh = Corpus(training).threads
+    values = [samples.thread_lengths(training), *(fresh.numbers(n).value for n in columns[:_MAX_COLUMNS])]
+    orders = [threads[np.argsort(value[threads], kind="stable")] for value in values]
+    yield samples.runs(training, orders[0][:1], *(np.sort(order[-_EXTREMES:]) for order in orders), threads)
+    yield samples.runs(training, *np.array_split(np.arange(corpus.num_threads), 2))
 
 
 def _first_to_pass(model: Model, training: Corpus, trace: Trace, layout: Layout, whole: Contents) -> Settled:
@@ -175,7 +181,7 @@ def training_statistics(model: Model, training: Corpus) -> list[np.ndarray]:
     if model.in_zoo:
         return []
     model.trace(training)  # a fault of the corpus itself is the caller's to see
-    whole = next(_trials(training.contents))
+    whole = next(_trials(training))
     try:
         return next(candidates(model, training, Corpus(samples.split(whole)[0]), Corpus(whole))).values()
     except Exception:  # it runs on this corpus alone, and `settled` says so if other threads come

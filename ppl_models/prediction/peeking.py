@@ -13,14 +13,16 @@ from ppl_inference import ModelError, Trace, build, refusal
 from ppl_inference.checks.pointwise import Pointwise, arbitrary_value
 from ppl_inference.compiler.constants import same_constants
 from ppl_models.corpus import Corpus, scrambling
-from ppl_models.corpus.meaning import Axes
 from ppl_models.corpus.observed import ColumnValues, WordIds
 from ppl_models.corpus.scrambling import Scramble
 from ppl_models.corpus.simulated import identify
 from ppl_models.models import Model
 from ppl_models.prediction.company import Settled, settled
+from ppl_models.prediction.layout import Traced
 
 _DRAWS = 3
+# Each thread's values are scrambled from these shares of the way through it.
+_CUTS = (0, 0.3, 0.6)
 _AS_A_SITE = "Let other sites depend on the latents behind them instead"
 
 
@@ -146,23 +148,23 @@ def _check_order(model: Settled, corpus: Corpus, trace: Trace) -> None:
     scrambles = _all_scrambles(corpus, trace)
     if _is_blind(model.trace, corpus, trace, scrambles, None):
         return
-    traced, axes = model.traced(corpus), Axes(corpus)
-    behind: dict[Scramble, set[str]] = {}
-    too_early: dict[Scramble, set[str]] = {}
+    traced = model.traced(corpus)
+    behind: dict[Scramble, set[str]] = {scramble: set() for scramble in scrambles}
+    too_early: dict[Scramble, set[str]] = {scramble: set() for scramble in scrambles}
     for scramble in scrambles:
-        thread = axes.threads_at(scramble.position)
+        thread = traced.corpus_axes.threads_at(scramble.position)
         starts, ends = (np.searchsorted(thread, np.arange(corpus.num_threads), s) for s in ("left", "right"))
-        middle = np.append(scramble.position, np.inf)[np.where(ends > starts, (starts + ends) // 2, -1)]
-        experiment = _Experiment(model.trace, corpus, scramble, scramble.position >= middle[thread])
-        behind[scramble], too_early[scramble] = _with_ancestors(trace, experiment.observing), set()
-        for site, changed in experiment.changes(None).items() if experiment.observing else ():
-            axis = next(iter(traced.axes_of(site)), None)
-            if axis is None or axis.position is None or changed is None:
-                too_early[scramble].add(site)
-                continue
-            position = axis.position[changed.reshape(axis.size, -1).any(axis=1)]
-            if (position <= middle[axes.threads_at(position)]).any():
-                too_early[scramble].add(site)
+        for share in _CUTS:
+            place = np.where(ends > starts, starts + (share * (ends - starts)).astype(int), -1)
+            cut = np.append(scramble.position, np.inf)[place]
+            experiment = _Experiment(model.trace, corpus, scramble, scramble.position >= cut[thread])
+            if not experiment.observing:
+                break
+            behind[scramble] |= _with_ancestors(trace, experiment.observing)
+            changes = experiment.changes(None).items()
+            too_early[scramble] |= {
+                site for site, changed in changes if _is_early(traced, site, changed, cut)
+            }
     # One kind of value may depend on any of another kind, as words on their author, unless that is mutual.
     for first, second in ((first, second) for first in behind for second in behind):
         if too_early[second] & behind[first] and (sites := too_early[first] & behind[second]):
@@ -171,6 +173,15 @@ def _check_order(model: Settled, corpus: Corpus, trace: Trace) -> None:
                 f"is computed from {first.name} at or after its own place, so the model gives threads no probability",
                 "Let each value depend only on earlier ones, such as those of the parent message",
             )
+
+
+def _is_early(traced: Traced, site: str, changed: np.ndarray | None, cut: np.ndarray) -> bool:
+    """Whether any changed element comes no later than its thread's cut, or has no known place."""
+    axis = next(iter(traced.axes_of(site)), None)
+    if axis is None or axis.position is None or changed is None:
+        return True
+    position = axis.position[changed.reshape(axis.size, -1).any(axis=1)]
+    return bool((position <= cut[traced.corpus_axes.threads_at(position)]).any())
 
 
 def _with_ancestors(trace: Trace, names: Collection[str]) -> set[str]:

@@ -41,10 +41,18 @@ class SiteInfo:
     parents: tuple[str, ...] = ()
     kernels: tuple[str, ...] = ()
     observes: Observed | tuple[()] = ()
+    # Along this axis the data tell only differences, as they do of a covariate's effects under a softmax.
+    offset_axis: int | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "kind", Kind(self.kind))
         object.__setattr__(self, "observes", from_saved(self.observes))
+
+    def contrasts(self, values: Any) -> Any:
+        """A value of the site, or draws of it, without the common offset that the data cannot see."""
+        if self.offset_axis is None:
+            return values
+        return values - values.mean(axis=self.offset_axis - len(self.shape), keepdims=True)
 
 
 @dataclass(frozen=True)

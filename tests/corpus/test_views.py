@@ -170,3 +170,12 @@ def test_html_is_escaped():
     corpus = Corpus.from_tokens([["<script>"]])
     assert "<script>" not in corpus._repr_html_() and "&lt;script&gt;" in corpus._repr_html_()
     assert "threads=1" in repr(corpus)
+
+
+def test_seeds_that_match_nothing_are_named_once(caplog):
+    corpus = Corpus.from_messages(pl.DataFrame({"text": ["Baking with flour", "baking bread"]}))
+    for words in (corpus.words, corpus.words, corpus.padded().words):
+        found = words.matching(["bak*", "Flour", "floor", "with"])
+        assert np.array(words.vocabulary)[found].tolist() == ["flour"]
+    (record,) = caplog.records
+    assert "no effect: bak*, floor, with. A seed is a whole word" in record.getMessage()

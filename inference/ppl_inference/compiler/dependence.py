@@ -15,6 +15,11 @@ POINTWISE |= {"acos", "asin", "atan", "atan2", "cos", "cosh", "sin", "sinh", "ta
 POINTWISE |= {"cbrt", "integer_pow", "one_minus_square", "pow", "rsqrt", "sqrt", "square"}
 POINTWISE |= {"exp", "exp2", "expm1", "log", "log1p", "logistic"}
 POINTWISE |= {"digamma", "erf", "erf_inv", "erfc", "lgamma", "polygamma"}
+POINTWISE |= {"acosh", "asinh", "atanh", "cospi", "erfcx", "log2", "nextafter", "polynomial", "sinpi"}
+POINTWISE |= {"bessel_i0e", "bessel_i1e", "igamma", "igammac", "regularized_incomplete_beta", "zeta"}
+POINTWISE |= {"reduce_precision", "shift_left", "shift_right_arithmetic", "shift_right_logical"}
+# Each matrix of a stack is taken alone.
+_BY_MATRIX = {"cholesky", "eigh", "lu", "qr", "svd"}
 _MOVING = {"broadcast_in_dim", "concatenate", "pad", "reshape", "rev", "slice", "split", "squeeze", "stack"}
 _MOVING |= {"tile", "transpose", "unstack"}
 
@@ -35,13 +40,29 @@ def owners(nodes: Sequence[Node], name: str, owner: np.ndarray) -> list[np.ndarr
         if node.op == "input":
             found[node] = owner.astype(np.int32).reshape(node.shape)
         else:
-            found[node] = of(node.body) if node.body else _rule(node, [of(arg) for arg in node.args])
+            args = [of(arg) for arg in node.args]
+            known = of(node.body) if node.body else _rule(node, args)
+            found[node] = _mixing(args) if known is None else known
     return [of(node) for node in nodes]
 
 
-def _rule(node: Node, args: list[np.ndarray]) -> np.ndarray:
+def unfollowed(node: Node, name: str) -> str | None:
+    """An operation without a rule that the input passes through, and which is assumed to mix all of its entries."""
+    for step in expression.ancestors([node], through_calls=True):
+        if name not in step.inputs or step.op == "input" or step.body:
+            continue
+        if _rule(step, [np.broadcast_to(np.int32(NONE), arg.shape) for arg in step.args]) is None:
+            return step.op
+    return None
+
+
+def _mixing(args: Sequence[np.ndarray]) -> np.ndarray:
+    return reduce(_merge, (_along(arg.ravel(), [0])[0] for arg in args))
+
+
+def _rule(node: Node, args: list[np.ndarray]) -> np.ndarray | None:
     params = node.params
-    if node.op in POINTWISE:
+    if node.op in POINTWISE or (node.op == "bitcast_convert_type" and node.shape == node.args[0].shape):
         return reduce(_merge, map(_compact, args))
     if node.op in _MOVING:
         return np.asarray(expression.apply(node, args))
@@ -56,7 +77,23 @@ def _rule(node: Node, args: list[np.ndarray]) -> np.ndarray:
     if node.op == "triangular_solve":  # each right-hand side is solved alone
         matrix, sides = args
         return _merge(_along(matrix, [-2, -1]), _along(sides, [-2 if params["left_side"] else -1]))
-    return reduce(_merge, (_along(arg.ravel(), [0])[0] for arg in args))
+    if node.op in _BY_MATRIX:
+        stack = _along(args[0], [-2, -1])[..., 0, 0]
+        return stack.reshape(stack.shape + (1,) * (len(node.shape) - stack.ndim))
+    if node.op.startswith("scatter"):
+        return _scatter(node, *args)
+    return None
+
+
+def _scatter(node: Node, operand: np.ndarray, indices: np.ndarray, updates: np.ndarray) -> np.ndarray:
+    """The axes that the updates cover whole stay apart. Along the others, an update may land anywhere."""
+    dims = node.params["dimension_numbers"]
+    dropped = (*dims.inserted_window_dims, *dims.operand_batching_dims)
+    windows = zip((axis for axis in range(operand.ndim) if axis not in dropped), dims.update_window_dims)
+    whole = {axis: own for axis, own in windows if operand.shape[axis] == updates.shape[own]}
+    merged = _along(updates, [own for own in range(updates.ndim) if own not in whole.values()])
+    placed = merged.reshape([size if axis in whole else 1 for axis, size in enumerate(operand.shape)])
+    return _merge(_merge(operand, placed), _mixing([indices]))
 
 
 def _compact(array: np.ndarray) -> np.ndarray:

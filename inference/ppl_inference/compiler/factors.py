@@ -297,6 +297,12 @@ def elements_read(site: Site, latents: tuple[str, ...]) -> dict[str, np.ndarray]
     for name in latents:
         (owner,) = dependence.owners([node], name, np.arange(math.prod(shapes[name][0])))
         if (owner == dependence.MANY).any():
+            if operation := dependence.unfollowed(node, name):
+                raise refusal(
+                    site.name,
+                    f"passes {name!r} through JAX's {operation!r}, in which its elements cannot be followed",
+                    f"Compute the parameters for each value of {name!r} first, and index them by it last",
+                )
             raise refusal(
                 site.name,
                 f"depends on several elements of {name!r} at once, which couples them",

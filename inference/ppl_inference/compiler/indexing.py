@@ -23,12 +23,15 @@ from ppl_inference.compiler.coordinates import (
     varying,
 )
 from ppl_inference.compiler.index_rules import INDEX_RULES, broadcast
+from ppl_inference.compiler.row_arithmetic import as_table, unnormalised
 from ppl_inference.errors import refusal
 from ppl_inference.graph import expression
 from ppl_inference.graph.expression import ELEMENTWISE, Node
 from ppl_inference.graph.sites import ROW_FORMS, Form
 
 MAX_CASES = 256
+# An array of fewer entries is not worth rewriting, unless latents enter it.
+_LARGE = 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,6 +111,8 @@ class Reader:
                 return self.lookup(node.args[0], at, form)
             elif node.op in INDEX_RULES:
                 return self.lookup(*INDEX_RULES[node.op](self, node, at), form)
+            elif form in ROW_FORMS:
+                return self._before_arithmetic(node, at, form)
         except Opaque:
             pass
         by_value = sum(VALUE in coordinate.steps for coordinate in at)
@@ -115,6 +120,19 @@ class Reader:
         if node.inputs & self.latents.keys() or (form in ROW_FORMS and not is_row):
             raise Opaque
         return node, at, form
+
+    def _before_arithmetic(self, node: Node, at: Coordinates, form: Form) -> tuple[Node, Coordinates, Form]:
+        """A table with fewer rows than a computed array has. One that no latent enters may do as it stands."""
+        has_latents, size = bool(node.inputs & self.latents.keys()), math.prod(node.shape)
+        if not has_latents and size < _LARGE:
+            raise Opaque
+        if simpler := unnormalised(node, form):
+            found = self.lookup(simpler[0], at, simpler[1])
+        else:
+            found = (*as_table(self, node, at, self.latents), form)
+        if math.prod(found[0].shape) >= (max(size, _LARGE) if has_latents else size):
+            raise Opaque
+        return found
 
     def use(self, latent: str, elements: np.ndarray) -> None:
         """Note which of a latent's elements each position reads."""

@@ -27,6 +27,12 @@ def record(function: Callable[[], Any]) -> Any:
     return jax.tree.unflatten(jax.tree.structure(result), _inline(closed, []))
 
 
+def applied(function: Callable[..., Any], args: Sequence[Node]) -> Node:
+    """The node for a function of nodes."""
+    closed = jax.make_jaxpr(function)(*(jax.ShapeDtypeStruct(arg.shape, arg.dtype) for arg in args))
+    return _inline(closed, args)[0]
+
+
 def _inline(closed: Any, args: Sequence[Node]) -> list[Node]:
     jaxpr = getattr(closed, "jaxpr", closed)
     nodes = dict(zip(jaxpr.invars, args))

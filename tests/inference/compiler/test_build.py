@@ -12,6 +12,7 @@ from numpyro.ops.indexing import Vindex
 
 from ppl_inference.checks.explain import explain_plan
 from ppl_inference.checks.simulate import simulate_sites
+from ppl_inference.compiler.build import build
 from ppl_inference.compiler.trace import trace
 from ppl_inference.declare.markov_tree import MarkovTree
 from ppl_inference.errors import ModelError
@@ -124,6 +125,49 @@ def test_a_table_that_is_computed_with_is_not_taken_for_conjugate(name):
     assert "b" in assert_same_density(spelled(NOT_CONJUGATE[name]), rounds=1).continuous
 
 
+ARITHMETIC = {
+    "shifted": (lambda b, s, z, x: dist.Categorical(logits=FIXED[0] + b[z]), (3, 3)),
+    "softmax": (lambda b, s, z, x: dist.Categorical(jax.nn.softmax(FIXED[0] + 2 * b[z])), (3, 3)),
+    "log softmax": (lambda b, s, z, x: dist.Categorical(logits=jax.nn.log_softmax(b[z] - s[1, 2])), (3, 3)),
+    "normalised": (
+        lambda b, s, z, x: dist.Categorical((p := b[z] * s[x, 0]) / p.sum(1, keepdims=True)),
+        (3, 2, 3),
+    ),
+    "interaction": (lambda b, s, z, x: dist.Categorical(logits=b[z] + s[SIDE, 0] + s[SIDE, z]), (3, 2, 3)),
+    "scaled": (lambda b, s, z, x: dist.Categorical(logits=b[z] / s[x, 0, 0][:, None]), (3, 2, 3)),
+}
+
+
+@pytest.mark.parametrize("name", ARITHMETIC)
+def test_arithmetic_on_rows_is_done_once_for_each_combination_of_indices(name):
+    emission, shape = ARITHMETIC[name]
+    graph = assert_same_density(spelled(emission), rounds=2)
+    assert [graph.sources[f.source].shape for f in graph.factors if f.site == "w"] == [shape]
+
+
+FRACTIONS = np.array([0.1, 0.7, 0.4, 0.9, 0.3], np.float32)
+EMISSIONS = {
+    "beta": (lambda row: dist.Beta(row[:, 0], row[:, 1]), FRACTIONS),
+    "von mises": (lambda row: dist.VonMises(row[:, 0], row[:, 1]), FRACTIONS),
+    "negative binomial": (lambda row: dist.NegativeBinomial2(row[:, 0], row[:, 1]), WORD),
+    "truncated": (lambda row: dist.TruncatedNormal(row[:, 0], row[:, 1], low=0.0), FRACTIONS),
+    "covariance": (lambda row: dist.MultivariateNormal(row, row[:, :, None] * jnp.eye(3)), FIXED[WORD]),
+    "low rank": (lambda row: dist.LowRankMultivariateNormal(row, row[:, :, None], row), FIXED[WORD]),
+}
+
+
+@pytest.mark.parametrize("name", EMISSIONS)
+def test_any_distribution_may_be_emitted_by_a_tree(name):
+    emission, observed = EMISSIONS[name]
+
+    def model():
+        z = sample("z", MarkovTree(FIXED[0], FIXED, np.array([-1, 0, 0, 2, -1])))
+        sample("y", emission(jnp.asarray(FIXED)[z]), obs=observed)
+
+    (factor,) = (f for f in build(trace(model)).factors if f.site == "y")
+    assert factor.terms[0].element.tolist() == [0, 1, 2, 3, 4]
+
+
 def test_padded_documents_in_nested_plates():
     words, present = np.array([[0, 1], [2, -1], [1, 1]]), np.array([[1, 1], [1, 0], [1, 1]], bool)
 
@@ -217,6 +261,11 @@ def chosen_bounds():
     sample("x", dist.Uniform(0, 1.0 + _z()))
 
 
+def looping():
+    rate = jax.lax.while_loop(lambda rate: rate.min() < 2, lambda rate: 2 * rate, 1.0 + _z())
+    sample("w", dist.Poisson(rate), obs=WORD)
+
+
 def negative_prior():
     sample("w", dist.Categorical(table("t", 3, prior=-1.0)), obs=WORD)
 
@@ -237,6 +286,7 @@ def negative_prior():
         (cyclic, "'z' is not over a forest"),
         (chosen_bounds, "'x' has bounds that depend on the discrete latent"),
         (negative_prior, "'t' has a negative"),
+        (looping, "'w' passes 'z' through JAX's 'while'"),
     ],
     ids=lambda value: getattr(value, "__name__", ""),
 )
