@@ -22,6 +22,7 @@ def result_bytes(graph: Graph, num_draws: int) -> int:
     recorded = Recorded.of(graph)
     draw = 4 * sum(recorded.sizes.values())
     traced = 4 * sum(size for size in recorded.sizes.values() if size <= _MAX_TRACED)
+    traced += 4 * sum(graph.tables[name].rows for name in recorded.short)
     draws = min(num_draws * draw, max(_MAX_THINNED * draw, _DRAW_BYTES)) if num_draws else draw
     kept = [graph.latents[name] for name in recorded.latents]
     beliefs = 4 * sum(latent.size * (latent.num_values + 1) for latent in kept)

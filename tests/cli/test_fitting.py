@@ -18,7 +18,8 @@ def failure(capsys, *arguments):
     assert main(list(map(str, arguments))) == 1
     printed = capsys.readouterr()
     assert not printed.out and "Traceback" not in printed.err
-    assert (message := printed.err.splitlines()[-1]).startswith("ppl-models: ")
+    message = printed.err.splitlines()[-1]
+    assert message.startswith("ppl-models: ")
     return message
 
 
