@@ -14,6 +14,7 @@ from .api.handle import load as load
 from .api.recovering import recover as recover
 from .comparing.compare import compare as compare
 from .corpus import Corpus as Corpus
+from .corpus.preview import preview as preview
 from .diagnostics import diagnose as diagnose
 from .errors import InputError as InputError
 from .evaluation.split import split as split

@@ -5,8 +5,14 @@ from .checks.explain import kernel_names as kernel_names
 from .checks.explain import site_parents as site_parents
 from .checks.geweke import Check as Check
 from .checks.geweke import check_sampler as check_sampler
+from .checks.pointwise import Pointwise as Pointwise
+from .checks.pointwise import arbitrary_value as arbitrary_value
 from .checks.simulate import simulate_sites as simulate_sites
+from .compiler.axes import site_axes as site_axes
 from .compiler.build import build as build
+from .compiler.constants import counterparts as counterparts
+from .compiler.constants import same_constants as same_constants
+from .compiler.constants import with_constant_nodes as with_constant_nodes
 from .compiler.templates import fill_slots as fill_slots
 from .compiler.templates import slot as slot
 from .compiler.trace import trace as trace
@@ -20,6 +26,7 @@ from .graph.expression import evaluate as evaluate
 from .graph.factor_graph import Graph as Graph
 from .graph.families.dirichlet import as_rows as as_rows
 from .graph.families.dirichlet import concentration as concentration
+from .graph.offsets import offset_axes as offset_axes
 from .graph.recorded import Recorded as Recorded
 from .graph.recorded import kept_deterministic as kept_deterministic
 from .graph.sites import Trace as Trace

@@ -8,8 +8,8 @@ from typing import Any
 from ppl_inference import Cluster, Directives, Rule
 from ppl_models.api.handle import Fit
 from ppl_models.errors import InputError
-from ppl_models.files import check_writable
 from ppl_models.fitting import running
+from ppl_models.fitting.checkpoints import check_checkpoint
 from ppl_models.models import resolve
 from ppl_models.record.settings import Method, Settings
 
@@ -67,10 +67,7 @@ def fit(
         num_warmup=(num_warmup, 0),
         num_steps=(num_steps, 0),
     )
-    if checkpoint is not None:
-        check_writable(checkpoint)
-    elif resume:
-        raise InputError("resume=True needs checkpoint=, the file to go on from.")
+    check_checkpoint(checkpoint, resume, method)
     settings = Settings.of(
         declared, directives, method, int(seed), num_warmup, num_steps, edges, bool(search)
     )

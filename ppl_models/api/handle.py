@@ -15,6 +15,7 @@ from ppl_models.analysis import notebook, sites
 from ppl_models.analysis import topics as topic_tables
 from ppl_models.analysis.flow import Flow
 from ppl_models.analysis.pyldavis import arrays
+from ppl_models.api import saving
 from ppl_models.corpus.options import Tokenizer
 from ppl_models.diagnostics import Diagnosis, diagnose
 from ppl_models.diagnostics.export import to_arviz
@@ -48,15 +49,16 @@ class Fit(Record):
         return sites.summary(self, site, chain, probability)
 
     def topic_word(self, field: str | None = None, chain: int | None = None) -> xr.DataArray:
-        """(topic, word), with rows that sum to 1. By default, of the first word field."""
-        return topic_tables.topic_word(self, field, chain)
+        """(topic, word) rows that sum to 1, after any further axes such as era. By default, of the first word field."""
+        return topic_tables.topic_table(self, field, chain)
 
     def topics(
         self, n: int = 10, by: str = "probability", field: str | None = None, chain: int | None = None
     ) -> pl.DataFrame:
-        """topic, field, rank, word, score. `by="term_score"` favours words that set a topic apart.
+        """topic, field, rank, word, score, and after topic a column for each further axis, such as era.
 
-        `field` may also be "authors", or the name of another table over words, such as a background.
+        `by="term_score"` favours words that set a topic apart. `field` may also be "authors", or the name of
+        another table over words, such as a background.
         """
         return topic_tables.top_words(self, n, by, field, chain)
 
@@ -133,9 +135,17 @@ class Fit(Record):
         """A fit with this many more draws in each chain, equal to one that had run that long at once."""
         return Fit.of(extend(self, num_draws, progress))
 
-    def save(self, path: str | PathLike[str], text: bool = True) -> None:
-        """One NetCDF file, which ArviZ opens. `text=False` leaves out the messages' text, but not their tokens."""
-        storage.save(self, path, text)
+    def save(
+        self, path: str | PathLike[str], text: bool = True, slim: bool = False, overwrite: bool = False
+    ) -> None:
+        """One compressed NetCDF file, which ArviZ opens.
+
+        Args:
+            text: False leaves out the messages' text and words, so that none can be read back.
+            slim: also leave out the draws, for a small file that still predicts and gives the tables.
+            overwrite: replace a file at `path` even if it is no fit.
+        """
+        saving.save(self, path, text, slim, overwrite)
 
     def __repr__(self) -> str:
         return f"Fit({self.name}, {', '.join(f'{name}={value!r}' for name, value in self.facts().items())})"

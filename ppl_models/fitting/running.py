@@ -6,7 +6,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral
-from pathlib import Path
 from typing import Any
 
 from ppl_inference import (
@@ -21,12 +20,11 @@ from ppl_inference import (
     start_chain,
     start_em,
 )
-from ppl_models.compile_cache import use_compilation_cache
 from ppl_models.corpus.corpus import as_corpus
 from ppl_models.errors import InputError
 from ppl_models.fitting import checkpoints, distributed, memory
 from ppl_models.fitting.describing import describe
-from ppl_models.fitting.workers import side_by_side
+from ppl_models.fitting.workers import side_by_side, working
 from ppl_models.models import Model
 from ppl_models.record.record import Record
 from ppl_models.record.settings import Method, Settings
@@ -44,30 +42,33 @@ class Job:
     progress: bool | None
 
 
+@working()
 def fit_alone(job: Job, data: Any, checkpoint: str | os.PathLike[str] | None, resume: bool) -> Record:
     """In one process."""
     began, numbers = time.monotonic(), range(job.num_chains)
-    use_compilation_cache()
     base, derived = _prepared(job, data)
-    memory.check_memory(derived.graph, min(job.num_chains, num_cores()), job.num_chains)
+    num_draws = 0 if job.settings.method is Method.EM else job.num_draws
+    memory.check_memory(derived.graph, min(job.num_chains, num_cores()), job.num_chains, num_draws)
+    if checkpoint is not None:
+        checkpoints.check_room(checkpoint, base, derived, job.num_chains, num_draws)
     if job.settings.method is Method.EM:
         with side_by_side(job.progress, None) as run:
             return base.with_estimates(run([partial(_maximise, job, derived, n) for n in numbers]))
     with side_by_side(job.progress, job.num_chains * job.num_draws) as run:
-        if resume and checkpoint is not None and Path(checkpoint).exists():
+        if resume and checkpoint is not None and checkpoints.exists(checkpoint):
             estimates = checkpoints.resumed(base, derived, checkpoint, job.num_chains, job.num_draws)
         else:
             estimates = run([partial(_warm_up, job, derived, n) for n in numbers])
         return checkpoints.sample(base, derived, estimates, job.num_draws, run, checkpoint, began)
 
 
+@working()
 def fit_together(job: Job, data: Any, cluster: Cluster) -> Record:
     """One chain at a time, so that all processes exchange their counts in the same order."""
-    use_compilation_cache()
     prepare = partial(_prepared, replace(job, directives=replace(job.directives, sequential=False)))
     whole = None if cluster.index else as_corpus(data)
     base, derived = distributed.divide(whole, prepare, cluster, (job.num_chains, job.num_draws))
-    memory.check_memory(derived.graph, min(job.num_chains, num_cores()), job.num_chains)
+    memory.check_memory(derived.graph, 1, job.num_chains, job.num_draws)
     estimates = []
     with side_by_side(job.progress, job.num_chains * job.num_draws) as run:
         for number in range(job.num_chains):
@@ -79,6 +80,7 @@ def fit_together(job: Job, data: Any, cluster: Cluster) -> Record:
     return base.with_estimates(estimates)
 
 
+@working()
 def extend(earlier: Record, num_draws: int, progress: bool | None) -> Record:
     """With so many more draws in each chain."""
     if not (isinstance(num_draws, Integral) and num_draws >= 1):

@@ -15,7 +15,7 @@ from ppl_inference.runtime import hardware
 from ppl_inference.runtime.cluster import Sharing
 from ppl_inference.updates import Update, blocks
 from ppl_inference.updates.collapsed import CollapsedScan, RoughScan
-from ppl_inference.updates.continuous import Hamiltonian, Maximise, UserContinuous
+from ppl_inference.updates.continuous import Maximise, UserContinuous, exact_updates
 from ppl_inference.updates.elements import Elements, UserElements
 from ppl_inference.updates.grouped import Grouped
 from ppl_inference.updates.sweep import Layout, Sweep
@@ -158,7 +158,7 @@ def plan(trace: Trace, directives: Directives, given: Collection[str] = (), data
     sampled = blocks.continuous_blocks(graph, [name for name in left if name not in maximised])
     for block in sampled:
         _check_size(graph, block)
-    first: list[Update] = [Hamiltonian(block) for block in sampled]
+    first = exact_updates(graph, sampled)
     first += [Maximise(blocks.whole(graph, maximised))] if maximised else []
     return Plan(graph, directives, (*first, *updates))
 
