@@ -23,7 +23,9 @@ from .errors import refusal as refusal
 from .graph.expression import Node as Node
 from .graph.expression import ancestors as ancestors
 from .graph.expression import evaluate as evaluate
+from .graph.factor_graph import Factor as Factor
 from .graph.factor_graph import Graph as Graph
+from .graph.factor_graph import Term as Term
 from .graph.families.dirichlet import as_rows as as_rows
 from .graph.families.dirichlet import concentration as concentration
 from .graph.offsets import offset_axes as offset_axes
@@ -36,9 +38,15 @@ from .graph.symmetry import labels as labels
 from .kernels.tree.ancestry import climb as climb
 from .kernels.tree.ancestry import depths as depths
 from .kernels.tree.ancestry import roots as roots
-from .predict.fold_in import fold_in as fold_in
+from .predict.evidence import check_has_evidence as check_has_evidence
+from .predict.evidence import evidence as evidence
+from .predict.fold_in import FoldIn as FoldIn
+from .predict.keyed import content_keys as content_keys
 from .predict.marginal import Marginal as Marginal
 from .predict.marginal import NotExact as NotExact
+from .predict.point_estimates import maximised as maximised
+from .predict.problem import Units as Units
+from .predict.problem import can_divide as can_divide
 from .runtime.cluster import Cluster as Cluster
 from .runtime.cluster import Sharing as Sharing
 from .runtime.compiling import release_kernels as release_kernels

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from ppl_models.corpus import Corpus, building
+from ppl_models.corpus.observed import ReplyAuthors
 from ppl_models.errors import InputError, check_counts
 from ppl_models.prediction import folding, graphs
 from ppl_models.prediction.retracing import padded
@@ -40,22 +41,24 @@ class Forecast:
             hidden |= dict.fromkeys(
                 fit.schema.observing(field), corpus.placeholder[getattr(corpus, field).message]
             )
-        self._units = {}
-        for site in self._sites:
-            replies = corpus.replies(fit.schema.sites[site].observes[1])
-            hidden[site] = np.ones(len(replies), bool)
-            self._units[site] = np.searchsorted(replies.thread, np.arange(posts.num_threads))
-        self._predictors = list(folding.predictors(fit, self.graph, hidden))
+        wanted = {}
+        for site, info in fit.schema.sites.items():
+            if isinstance(info.observes, ReplyAuthors):
+                replies = corpus.replies(info.observes.count_by)
+                hidden[site] = np.ones(len(replies), bool)
+                wanted[site] = np.searchsorted(replies.thread, np.arange(posts.num_threads))
+        units = folding.units_of(fit, corpus, self.graph, posts.num_threads)
+        self._chains = [chain.distributions(wanted) for chain in folding.folded(fit, self.graph, units, hidden)]
 
     def probabilities(self, threads: np.ndarray, sites: Iterable[str] | None = None) -> np.ndarray:
         """(thread, author), averaged over chains. With `sites`, the part that comes through those."""
         width = len(self.corpus.active_authors)
         parts = (
-            predictor.distribution(site, self._units[site][threads], width)
-            for predictor in self._predictors
+            chain[site].probabilities(threads, width)
+            for chain in self._chains
             for site in (self._sites if sites is None else sites)
         )
-        return sum(parts, np.zeros((len(threads), width), np.float32)) / len(self._predictors)
+        return sum(parts, np.zeros((len(threads), width), np.float32)) / len(self._chains)
 
     def batches(self) -> Iterator[np.ndarray]:
         return _batches(self.posts.num_threads, _CELLS_A_BATCH // self.corpus.num_authors)

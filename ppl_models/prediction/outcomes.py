@@ -5,25 +5,30 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from ppl_models.corpus.observed import ColumnValues
 from ppl_models.errors import InputError
-from ppl_models.prediction.folding import all_but_words, ids_of, predictors
-from ppl_models.prediction.graphs import encoded, graph_on
+from ppl_models.prediction.folding import all_but_words, folded, ids_of, units_of
+from ppl_models.prediction.graphs import Target, encoded, graph_on
 from ppl_models.prediction.retracing import padded
 from ppl_models.record.record import Record
 
 
 def predict(fit: Record, messages: Any, site: str | None) -> pl.DataFrame:
-    outcomes = [name for name, info in fit.schema.sites.items() if info.observes[1:2] == ("numbers",)]
+    outcomes = {
+        name: info.observes
+        for name, info in fit.schema.sites.items()
+        if isinstance(info.observes, ColumnValues) and info.observes.is_numbers
+    }
     if not outcomes or site not in (None, *outcomes):
         raise InputError(
             f"{fit.name} observes no such column of numbers; its outcomes are: {', '.join(outcomes) or 'none'}."
         )
-    site, real = site or outcomes[0], encoded(fit, messages)
-    graph = graph_on(fit, padded(real, fit.schema.fields))
-    mean = np.mean(
-        [predictor.mean(site) for predictor in predictors(fit, graph, all_but_words(fit, graph))], axis=0
-    )
-    scope, _, column, attribute = fit.schema.sites[site].observes
+    site, real = site or next(iter(outcomes)), encoded(fit, messages)
+    corpus = padded(real, fit.schema.fields)
+    graph = graph_on(fit, corpus, Target.OUTCOMES)
+    chains = folded(fit, graph, units_of(fit, corpus, graph, real.num_threads), all_but_words(fit, graph))
+    mean = np.mean([chain.mean(site) for chain in chains], axis=0)
+    scope, _, column, attribute = outcomes[site]
     if attribute == "standard":
         statistics = fit.corpus.encoder.columns[scope][column]
         mean = mean * statistics.sd + statistics.mean

@@ -1,14 +1,16 @@
-"""Held-out scores: half of each message's words, predicted from the rest."""
+"""Held-out scores: of half of each message's words given the rest, and of whole threads."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import polars as pl
+from scipy import special
 
+from ppl_inference import can_divide, evidence
 from ppl_models.errors import InputError
-from ppl_models.prediction.folding import predictors
-from ppl_models.prediction.graphs import encoded, graph_on
+from ppl_models.prediction.folding import folded, units_of
+from ppl_models.prediction.graphs import Target, encoded, fixed_sites, graph_on
 from ppl_models.prediction.retracing import padded
 from ppl_models.record.record import Record
 
@@ -29,14 +31,13 @@ def score(fit: Record, messages: Any, seed: int = 0, fields: Sequence[str] | Non
         hidden |= dict.fromkeys(fit.schema.observing(field), mask)
         covered = np.any([corpus.contents.covered_by(_checked_field(fit, name)) for name in wanted], axis=0)
         scored[field] = np.flatnonzero(mask & (covered & ~corpus.placeholder)[words.message])
-    graph = graph_on(fit, corpus)
-    pooled = {field: np.zeros(len(positions)) for field, positions in scored.items()}
-    for predictor in predictors(fit, graph, hidden):
-        for field, positions in scored.items():
-            pooled[field] += predictor.likelihood(fit.schema.observing(field), positions) / fit.num_chains
+    graph = graph_on(fit, corpus, Target.WORDS)
+    asked = [(fit.schema.observing(field), positions) for field, positions in scored.items()]
+    chains = folded(fit, graph, units_of(fit, corpus, graph, real.num_threads, seed), hidden)
+    pooled = np.mean([np.concatenate(chain.likelihoods(asked)) for chain in chains], axis=0)
     thread = np.concatenate([getattr(corpus, field).thread[positions] for field, positions in scored.items()])
     with np.errstate(divide="ignore"):
-        logs = np.log(np.concatenate(list(pooled.values())))
+        logs = np.log(pooled)
     thread, logs = thread[~np.isnan(logs)], logs[~np.isnan(logs)]  # the model masks the others
     return pl.DataFrame(
         {
@@ -54,3 +55,26 @@ def _checked_field(fit: Record, name: str) -> str:
     ):
         return name
     raise InputError(f"{fit.name} does not model {name!r}; it models {', '.join(modelled)}.")
+
+
+def score_threads(fit: Record, messages: Any, seed: int = 0) -> pl.DataFrame:
+    """thread_id, log_likelihood and its Monte Carlo `error`, for each thread in which something is observed.
+
+    If the model's observations belong to no one thread, as a network's pairs do, there is one row, with no id.
+    """
+    real = encoded(fit, messages)
+    for corpus in (padded(real, fit.schema.fields), real):  # padding cannot be told from data that are undivided
+        graph = graph_on(fit, corpus, Target.THREADS)
+        units = units_of(fit, corpus, graph, real.num_threads, seed)
+        if is_divided := can_divide(graph, fixed_sites(fit, graph, fit.chain()), units):
+            break
+    chains = [evidence(graph, fixed_sites(fit, graph, chain), units) for chain in fit.chains]
+    logs, errors = np.array([c.log_likelihood for c in chains]), np.array([c.error for c in chains])
+    shares = special.softmax(np.nan_to_num(logs, neginf=-1e300), axis=0)
+    return pl.DataFrame(
+        {
+            "thread_id": pl.Series(real.thread_ids if is_divided else [None], dtype=pl.String),
+            "log_likelihood": special.logsumexp(logs, axis=0) - np.log(len(chains)),
+            "error": np.sqrt(np.square(shares * errors).sum(axis=0)),
+        }
+    ).filter(chains[0].has_data)

@@ -1,18 +1,19 @@
 """The topic shares of threads and messages."""
 
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 import polars as pl
 from scipy import sparse
 
-from ppl_inference import Predictor, evaluate, fold_in
+from ppl_inference import Estimate, Factor, Graph, Predictor, Term, evaluate
 from ppl_models.corpus import Corpus
 from ppl_models.errors import InputError
-from ppl_models.prediction.folding import ids_of, on_training
-from ppl_models.prediction.graphs import encoded, fixed_sites, graph_on
+from ppl_models.prediction.folding import folded, ids_of, on_training, units_of
+from ppl_models.prediction.graphs import encoded, graph_on
 from ppl_models.prediction.retracing import padded
-from ppl_models.record.record import Record, word_fields
+from ppl_models.record.record import Record, fields_with_topics, word_fields
 from ppl_models.record.schema import Kind
 
 _TOKENS_A_BATCH = 200_000
@@ -28,16 +29,14 @@ def transform(
         raise InputError(f"by must be 'thread' or 'message', not {by!r}.")
     real = fit.corpus if messages is None else encoded(fit, messages)
     site, estimate = site_of[by], fit.chain(chain)
-    if messages is None and site and site in {*estimate.means, *estimate.beliefs}:
+    if messages is not None:
+        shares = _of_new(fit, real, estimate, site, by)
+    elif fit.digest and by in fit.digest.shares and chain in (None, fit.best_chain):
+        shares = fit.digest.shares[by]
+    elif site and site in {*estimate.means, *estimate.beliefs}:
         shares = estimate.means[site] if site in estimate.means else estimate.beliefs[site]
     else:
-        corpus = real if messages is None else padded(real, fit.schema.fields)
-        if messages is None:
-            predictor = on_training(fit, chain)
-        else:
-            graph = graph_on(fit, corpus)
-            predictor = fold_in(graph, fixed_sites(fit, graph, estimate), {})
-        shares = _site_value(predictor, site) if site else _token_shares(fit, corpus, predictor, by)
+        shares = _of_training(fit, on_training(fit, chain), site, by)
     ids = ids_of(real, by == "message")
     shares = np.asarray(shares[: len(ids)], float)
     shares = shares / shares.sum(axis=1, keepdims=True)
@@ -63,30 +62,45 @@ def _shares_site(fit: Record, unit: str) -> str | None:
     return next(iter(shares), None)
 
 
-def _site_value(predictor: Predictor, name: str) -> np.ndarray:
+def _of_new(fit: Record, real: Corpus, estimate: Estimate, site: str | None, by: str) -> np.ndarray:
+    corpus = padded(real, fit.schema.fields)
+    graph = graph_on(fit, corpus)
+    (posterior,) = folded(fit, graph, units_of(fit, corpus, graph, real.num_threads), {}, estimate)
+    if site:
+        return posterior.beliefs(site) if site in graph.latents else posterior.mean(site)
+    tokens = list(_tokens(fit, corpus, graph))
+    beliefs = posterior.beliefs_at([(factor, term) for factor, term, _ in tokens])
+    return _token_shares(fit, corpus, zip(beliefs, (message for *_, message in tokens)), by)
+
+
+def _of_training(fit: Record, predictor: Predictor, site: str | None, by: str) -> np.ndarray:
     graph = predictor.graph
-    if name in graph.latents:
-        return predictor.beliefs(name)
-    return (
-        predictor.probabilities(name)
-        if name in graph.tables
-        else np.asarray(evaluate([graph.trace.deterministic[name]], predictor.values())[0])
+    if site in graph.latents:
+        return predictor.beliefs(site)
+    if site:
+        return np.asarray(evaluate([graph.trace.deterministic[site]], predictor.values())[0])
+    parts = (
+        (predictor.beliefs(term.latent, term.element[part]), message[part])
+        for _, term, message in _tokens(fit, fit.corpus, graph)
+        for part in (slice(start, start + _TOKENS_A_BATCH) for start in range(0, len(message), _TOKENS_A_BATCH))
     )
+    return _token_shares(fit, fit.corpus, parts, by)
 
 
-def _token_shares(fit: Record, corpus: Corpus, predictor: Predictor, by: str) -> np.ndarray:
+def _tokens(fit: Record, corpus: Corpus, graph: Graph) -> Iterator[tuple[Factor, Term, np.ndarray]]:
+    """Each factor of words that have a topic, the term of that topic, and each word's message."""
+    for field in fields_with_topics(fit):
+        emission, message = fit.schema.topics[field], getattr(corpus, field).message
+        for factor, term in graph.touching(emission.latent):
+            if factor.site == emission.site:
+                yield factor, term, message[factor.position]
+
+
+def _token_shares(fit: Record, corpus: Corpus, parts: Iterable[tuple[np.ndarray, np.ndarray]], by: str) -> np.ndarray:
     """The mean over tokens of their topic's posterior. A message without words takes its thread's."""
     totals = np.zeros((len(corpus.table), fit.num_topics))
-    for field in fit.schema.topics.keys() - {"authors"}:
-        emission, message = fit.schema.topics[field], getattr(corpus, field).message
-        for factor, term in predictor.graph.touching(emission.latent):
-            for start in range(0, len(factor) if factor.site == emission.site else 0, _TOKENS_A_BATCH):
-                part = slice(start, start + _TOKENS_A_BATCH)
-                totals += _summed(
-                    predictor.beliefs(term.latent, term.element[part]),
-                    message[factor.position[part]],
-                    len(totals),
-                )
+    for beliefs, message in parts:
+        totals += _summed(beliefs, message, len(totals))
     threads = _summed(totals, corpus.messages.thread, corpus.num_threads)
     threads[threads.sum(axis=1) == 0] = 1
     return (

@@ -1,4 +1,4 @@
-"""Reading a fitted field, in NumPy: its values, its beliefs, and the probability of what it did not see."""
+"""Reading a fitted field, in NumPy: its values and its beliefs."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -20,10 +20,8 @@ _ENTRIES_A_BATCH = 4_000_000
 
 
 class Predictor:
-    """`graph` is the whole graph, if the field saw only part of it."""
-
-    def __init__(self, field: MeanField, graph: Graph | None = None) -> None:
-        self.field, self.graph = field, graph or field.graph
+    def __init__(self, field: MeanField) -> None:
+        self.field, self.graph = field, field.graph
         self._logs = cache(lambda name: np.asarray(field.logs(name)))
         self._probabilities = cache(lambda name: np.exp(self._logs(name)))
         self._needed = cache(field.graph.needed)
@@ -36,18 +34,6 @@ class Predictor:
         """Data, summaries, continuous sites and tables, in their declared shapes."""
         tables = {name: as_declared(t, self.probabilities(name)) for name, t in self.graph.tables.items()}
         return {**self.graph.data, **jax.device_get(self.field.values), **tables}
-
-    def mean(self, name: str) -> np.ndarray:
-        """The predictive mean of each element of an observed site, masked or not."""
-        site, values = self.graph.trace.sites[name], self.values()
-        shapes = {node.value: node.shape for node in site.input_nodes if node.value in self.graph.latents}
-        elements, total = factors.elements_read(site, tuple(shapes)), np.zeros(site.size)
-        beliefs = [self.beliefs(latent, elements[latent]) for latent in shapes]
-        for choice in np.ndindex(*(belief.shape[1] for belief in beliefs)):
-            given = {latent: np.full(shapes[latent], k, np.int32) for latent, k in zip(shapes, choice)}
-            mean = np.broadcast_to(site.distribution(values | given).mean, site.shape).ravel()
-            total += mean * math.prod(belief[:, k] for belief, k in zip(beliefs, choice))
-        return total
 
     def beliefs(self, name: str, elements: np.ndarray | None = None) -> np.ndarray:
         """(element, value). An element that nothing seen depends on has its prior predictive."""
@@ -65,7 +51,7 @@ class Predictor:
                 else self._leaf(name, elements[seen])
             )
         if not seen.all():
-            weights = self.distribution(name, elements[~seen], latent.num_values)
+            weights = self._prior_predictive(name, elements[~seen])
             totals = weights.sum(axis=1, keepdims=True)
             result[~seen] = np.divide(
                 weights, totals, np.full_like(weights, 1 / latent.num_values), where=totals > 0
@@ -75,58 +61,14 @@ class Predictor:
             result = np.where(np.isnan(fixed), result, fixed)
         return result
 
-    def likelihood(self, sites: Sequence[str], positions: np.ndarray) -> np.ndarray:
-        """The predictive probability of elements that these sites observe between them; NaN where none does."""
-        total, covered = np.zeros((2, len(positions)))
-        for factor, places in (case for site in sites for case in self._cases(site, positions)):
-            cells, weights = self._mixture(factor, factor.offset, factor.terms)
-            total[places] += (weights * self._probabilities(factor.source)[cells]).sum(axis=1)
-            covered[places] += weights.sum(axis=1)
-        if covered.max(initial=0) > 1.01:
-            raise refusal(
-                sites[-1],
-                f"observes the same elements as {sites[0]!r}, so they have no one probability",
-                "Mask the sites so that each element has one",
-            )
-        return np.divide(total, covered, np.full(len(total), np.nan), where=covered > 0)
-
-    def distribution(self, site: str, positions: np.ndarray, width: int) -> np.ndarray:
-        """(position, value): the predictive probability of each of the values from 0 to `width` - 1."""
-        total = np.zeros((len(positions), width), np.float32)
-        is_latent = site in self.graph.latents
-        for factor, places in self._cases(site, positions):
-            source, terms = (
-                self.graph.sources[factor.source],
-                factor.terms[:-1] if is_latent else factor.terms,
-            )
-            if isinstance(source, Outcome) and is_latent:
-                cells, weights = self._mixture(factor, factor.offset, terms)
-                rows = self._probabilities(source.name)[cells[..., None] + factor.terms[-1].step]
-                total[places] += np.einsum("ec,ecv->ev", weights, rows)
-            elif isinstance(source, Outcome):
-                total[places] += self._other_values(factor, width)
-            else:
-                cells, weights = self._mixture(factor, factor.offset, terms)
-                starts = np.arange(len(cells) + 1) * cells.shape[1]
-                mixing = sparse.csr_array(
-                    (weights.ravel(), cells.ravel() // source.width, starts), (len(cells), source.rows)
-                )
-                total[places, : source.width] += (mixing @ self.probabilities(source.name))[:, :width]
+    def _prior_predictive(self, name: str, elements: np.ndarray) -> np.ndarray:
+        """(element, value), not normalised."""
+        total = np.zeros((len(elements), self.graph.latents[name].num_values), np.float32)
+        for factor, places in self._cases(name, elements):
+            cells, weights = self._mixture(factor, factor.offset, factor.terms[:-1])
+            rows = self._probabilities(factor.source)[cells[..., None] + factor.terms[-1].step]
+            total[places] += np.einsum("ec,ecv->ev", weights, rows)
         return total
-
-    def _other_values(self, factor: Factor, width: int) -> np.ndarray:
-        """For a site whose density was only tabulated at its observed values."""
-        source = self.graph.sources[factor.source]
-        if not isinstance(source, Outcome) or source.latents or source.site.event_shape:
-            raise refusal(
-                factor.site, "cannot be predicted over all of its values", "Declare it as a Categorical"
-            )
-        values = np.arange(width).reshape(-1, *[1] * len(source.site.shape))
-        with numpyro.validation_enabled(False):
-            logs = source.site.distribution({**self.graph.data, **self.field.values}).log_prob(values)
-        logs = np.broadcast_to(logs, (width, *source.site.shape))
-        weights = self._mixture(factor, factor.offset, factor.terms)[1].sum(axis=1, keepdims=True)
-        return weights * np.exp(logs.reshape(width, -1)[:, factor.position].T)
 
     def _cases(self, site: str, positions: np.ndarray) -> Iterator[tuple[Factor, np.ndarray]]:
         """The site's factors at these positions, a batch at a time, with their places in `positions`."""

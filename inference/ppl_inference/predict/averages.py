@@ -1,0 +1,176 @@
+"""Posterior averages over new units: exact where nothing needs sampling, and otherwise over sweeps."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from ppl_inference.predict import admixture
+from ppl_inference.predict.batch import Batch, own_prior
+from ppl_inference.predict.elimination import Elimination
+from ppl_inference.predict.free_sites import FreeSites
+from ppl_inference.predict.keyed import Noise
+from ppl_inference.predict.potentials import Particles, Reading
+from ppl_inference.predict.problem import Piece, Problem
+from ppl_inference.predict.sampler import Sampler
+
+_PARTICLES, _WARMUP, _SWEEPS, _THINNING = 4, 40, 120, 2
+# Batches that stay in cache are faster, but every batch computes the continuous sites of all the data.
+_ENTRIES_A_BATCH = 500_000
+_ENTRIES_WITH_SITES = 4_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Joint:
+    """Asks for the posterior of each element's latents: (element, a value of each term's latent, ...)."""
+
+    piece: Piece
+
+
+@dataclass(frozen=True, eq=False)
+class Expected:
+    """Asks, for each element, for the mean of the probability that it reads, and the chance that it counts.
+
+    With a `function` of all sites' values, it reads that flat array in place of a source. `more` adds to the values.
+    """
+
+    piece: Piece
+    function: Callable[[Mapping[str, Any]], Any] | None = None
+    more: Mapping[str, Any] = field(default_factory=dict)
+
+
+type Query = Joint | Expected
+
+
+def averages(problem: Problem, queries: Sequence[Query]) -> list[np.ndarray]:
+    """The answer to each query. It is 0 for an element in no unit."""
+    pieces = [_numbered(query) for query in queries]
+    answers = [np.zeros((len(query.piece), *_shape(query))) for query in queries]
+    sites, is_asked = FreeSites(problem), np.zeros(problem.num_units + 1, bool)
+    for piece in pieces:
+        is_asked[piece.unit] = True
+    entries = _ENTRIES_WITH_SITES if problem.moving else _ENTRIES_A_BATCH
+    for members in problem.batches([*problem.evidence, *pieces], entries):
+        batch = Batch(problem, members & is_asked[:-1], pieces)
+        asked = [(number, part) for number, parts in enumerate(batch.queries) for part in parts]
+        if asked:
+            found = _Averager(batch, sites.afresh(), [(queries[number], part) for number, part in asked]).run()
+            for (number, part), values in zip(asked, found):
+                answers[number][part.factor.position] = np.moveaxis(values, -1, 0)
+    return answers
+
+
+def _numbered(query: Query) -> Piece:
+    """With each element's number for its position, and no source where none is read."""
+    factor = query.piece.factor
+    source = factor.source if isinstance(query, Expected) and query.function is None else ""
+    return replace(query.piece, factor=replace(factor, position=np.arange(len(factor)), source=source))
+
+
+def _shape(query: Query) -> tuple[int, ...]:
+    return tuple(len(term.step) for term in query.piece.factor.terms) if isinstance(query, Joint) else (2,)
+
+
+class _Averager:
+    """Whatever can be integrated out of a draw is, since that takes most of the noise out of the average.
+
+    If the queries reach only barren latents, such as a hidden word's topic, the free rows are taken at their means
+    given the counts. Otherwise the rows are taken as drawn, and the latents are summed out.
+    """
+
+    def __init__(self, batch: Batch, sites: FreeSites, asked: Sequence[tuple[Query, Piece]]) -> None:
+        self.batch, self.sites, self.asked = batch, sites, asked
+        self._pieces = [piece for _, piece in asked]
+        self.sampler = sampler = Sampler(batch, sites, batch.evidence, asked=self._pieces)
+        priors, reached = batch.needed(self._pieces)
+        barren = (p.take(~sampler.needed[p.factor.site][p.factor.terms[-1].element]) for p in priors)
+        self._barren = list(filter(len, barren))
+        self._sampled = [name for name in batch.copies if (reached[name] & sampler.needed[name]).any()]
+
+    def run(self) -> list[np.ndarray]:
+        totals, count = [np.zeros(1) for _ in self.asked], 0
+        for elimination, particles in self._draws():
+            elimination.forward(particles)
+            for number, (reading, beliefs) in enumerate(zip(elimination.asked, elimination.beliefs())):
+                totals[number] = totals[number] + self._answer(self.asked[number][0], reading, beliefs, particles)
+            count += 1
+        return [total / count for total in totals]
+
+    def _draws(self) -> Iterator[tuple[Elimination, Particles]]:
+        batch, sampler = self.batch, self.sampler
+        if sampler.is_conjugate and not batch.tables:
+            yield self._elimination(sampler.pieces if self._sampled else []), Particles()
+        elif sampler.is_conjugate and (picks := admixture.picks_in(batch, sampler.main)) is not None:
+            particles, stand_ins = admixture.solve(batch, picks, bool(self._sampled))
+            seen = [stand_ins.get(piece, piece) for piece in sampler.pieces] if self._sampled else []
+            yield self._elimination(seen), particles
+        elif {*self._sampled} <= {*sampler.counted}:
+            yield from self._at_means()
+        else:
+            elimination = Elimination(batch.copies, [*sampler.pieces, *self._barren], sampler.summed, self._pieces)
+            yield from ((elimination, particles) for particles in self._sweeps())
+
+    def _elimination(self, seen: Sequence[Piece]) -> Elimination:
+        return Elimination(self.batch.copies, [*seen, *self._barren], self.batch.copies, self._pieces)
+
+    def _sweeps(self) -> Iterator[Particles]:
+        noise = Noise.of(_PARTICLES)
+        particles = self.sampler.start(noise.at(0), from_prior=False)
+        for number in range(1, 1 + _WARMUP + _SWEEPS):
+            self.sampler.sweep(particles, noise.at(number), adapt=number <= _WARMUP)
+            if number > _WARMUP and number % _THINNING == 0:
+                yield particles
+
+    def _at_means(self) -> Iterator[tuple[Elimination, Particles]]:
+        batch = self.batch
+        alike = {name: _Exchangeable(batch, self.sampler, name) for name in self._sampled}
+        elimination = self._elimination([one.piece for one in alike.values()])
+        for particles in self._sweeps():
+            logs = {name: rows.log_mean(self.sampler.mass[name]) for name, rows in batch.tables.items()}
+            logs |= {name: one.logs(particles.latents[name]) for name, one in alike.items()}
+            yield elimination, replace(particles, logs=particles.logs | logs)
+
+    def _answer(self, query: Query, reading: Reading, beliefs: np.ndarray, particles: Particles) -> np.ndarray:
+        """Averaged over the particles, with the elements last."""
+        terms = reading.piece.factor.terms
+        if isinstance(query, Joint):
+            for axis, term in enumerate(terms, 1):
+                if term.latent not in reading.scope:
+                    drawn = particles.latents[term.latent][:, None, term.element]
+                    is_value = drawn == np.arange(len(term.step))[:, None]
+                    others = [other for other in range(1, beliefs.ndim) if other != axis]
+                    beliefs = np.expand_dims(beliefs, axis) * np.expand_dims(is_value, others)
+            return beliefs.mean(axis=0)
+        if query.function is None:
+            values = np.exp(reading.lookup(reading.source(particles), particles))
+        else:
+            values = reading.lookup(self.sites.evaluated(query.function, particles, query.more), particles)
+        gate, axes = reading.gate(particles), tuple(range(1, beliefs.ndim - 1))
+        beliefs = beliefs if gate is None else beliefs * gate
+        return np.stack([(beliefs * values).sum(axis=axes).mean(axis=0), beliefs.sum(axis=axes).mean(axis=0)])
+
+
+class _Exchangeable:
+    """Elements that only `proportions` reads are exchangeable within a group, if they have one prior.
+
+    Each is then given the shares of all such values, which vary far less than its own.
+    """
+
+    def __init__(self, batch: Batch, sampler: Sampler, name: str) -> None:
+        copies = batch.copies[name]
+        self._width, self._size = copies.latent.num_values, len(copies)
+        traits = np.zeros((4, len(copies)), np.int64)
+        traits[0] = np.where(batch.needed(batch.evidence)[1][name], 1 + np.arange(len(copies)), 0)
+        for number, piece in enumerate((*batch.priors[name], *batch.summaries)):
+            if (term := piece.factor.terms[-1]).latent == name:
+                traits[1, term.element] += 2**number
+                traits[2 + (piece in batch.summaries), term.element] = piece.factor.offset
+        self._class = np.unique(traits, axis=1, return_inverse=True)[1].ravel()
+        piece = own_prior(name, np.arange(len(copies)), copies.unit, np.zeros((1, self._width)))
+        self.piece = Piece(replace(piece.factor, source=name, offset=self._class * self._width), piece.unit)
+
+    def logs(self, values: np.ndarray) -> np.ndarray:
+        size = (self._class.max() + 1) * self._width
+        counts = Reading(self.piece, ()).counts(Particles({self.piece.factor.site: values}), len(values), size)
+        return np.log(np.maximum(counts, 1e-30), dtype=np.float32)
