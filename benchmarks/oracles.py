@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
+import numpyro.distributions as dist
 from numpyro import handlers
 from scipy.special import logsumexp
 
@@ -30,14 +31,36 @@ class _Held(numpyro.primitives.Messenger):
         self.fixed = fixed
 
     def process_message(self, message: dict[str, Any]) -> None:
-        if message["name"] not in self.fixed or message["type"] not in ("sample", "param"):
+        if message["type"] not in ("sample", "param"):
+            return
+        if message["name"] not in self.fixed:
+            if message["type"] == "sample" and not message["is_observed"]:
+                message["value"] = _draw(message["fn"])
             return
         value, fn = self.fixed[message["name"]], message["fn"]
         is_new = np.isnan(value)
         if message["type"] == "sample" and fn.support.is_discrete:
             known = jax.random.categorical(numpyro.prng_key(), jnp.log(np.nan_to_num(value, nan=1)))
             value, is_new = known.reshape(fn.shape()), is_new[:, 0].reshape(fn.shape())
-        message["value"] = jnp.where(is_new, fn.sample(numpyro.prng_key()), value) if is_new.any() else value
+        drawn = _draw(fn) if is_new.any() else 0
+        message["value"] = jnp.where(is_new, drawn, value)
+
+
+def _draw(fn: Any) -> Any:
+    """NumPy draws gammas twenty times as fast as JAX does."""
+    base = fn
+    while isinstance(base, dist.ExpandedDistribution | dist.Independent):
+        base = base.base_dist
+    if not isinstance(base, dist.Dirichlet):
+        return fn.sample(numpyro.prng_key())
+
+    def dirichlet(seeds: np.ndarray, shapes: np.ndarray) -> np.ndarray:
+        gammas = np.random.default_rng(np.ravel(seeds)[:4]).standard_gamma(np.asarray(shapes, float))
+        return (gammas / gammas.sum(axis=-1, keepdims=True)).astype(shapes.dtype)
+
+    shapes, seeds = jnp.broadcast_to(base.concentration, fn.shape()), jax.random.bits(numpyro.prng_key())
+    result = jax.ShapeDtypeStruct(shapes.shape, shapes.dtype)
+    return jax.pure_callback(dirichlet, result, seeds, shapes, vmap_method="broadcast_all")
 
 
 def by_weighting(
@@ -62,7 +85,9 @@ def by_weighting(
         return seen, whole, asked
 
     run, sums = jax.jit(jax.vmap(one)), []
-    owner = np.concatenate([unit[hidden.get(name, np.zeros(len(unit), bool))] for name, unit in units.items()])
+    owner = np.concatenate(
+        [unit[hidden.get(name, np.zeros(len(unit), bool))] for name, unit in units.items()]
+    )
     with numpyro.validation_enabled(False):
         for key in jax.random.split(jax.random.key(seed), max(num_draws // _DRAWS_A_CALL, 1)):
             seen, whole, asked = jax.device_get(run(jax.random.split(key, _DRAWS_A_CALL)))
@@ -82,7 +107,10 @@ def lda_shares(
     """
     rng, lengths = np.random.default_rng(seed), np.bincount(thread, minlength=len(alpha))
     starts, mass, total = np.cumsum(lengths) - lengths, alpha.astype(float), np.zeros(alpha.shape)
-    turns, topic = [np.flatnonzero(lengths > turn) for turn in range(lengths.max())], np.zeros(len(thread), int)
+    turns, topic = (
+        [np.flatnonzero(lengths > turn) for turn in range(lengths.max())],
+        np.zeros(len(thread), int),
+    )
     for sweep in range(num_sweeps):
         for turn, rows in enumerate(turns):
             tokens = starts[rows] + turn

@@ -48,7 +48,9 @@ class Forecast:
                 hidden[site] = np.ones(len(replies), bool)
                 wanted[site] = np.searchsorted(replies.thread, np.arange(posts.num_threads))
         units = folding.units_of(fit, corpus, self.graph, posts.num_threads)
-        self._chains = [chain.distributions(wanted) for chain in folding.folded(fit, self.graph, units, hidden)]
+        self._chains = [
+            chain.distributions(wanted) for chain in folding.folded(fit, self.graph, units, hidden)
+        ]
 
     def probabilities(self, threads: np.ndarray, sites: Iterable[str] | None = None) -> np.ndarray:
         """(thread, author), averaged over chains. With `sites`, the part that comes through those."""

@@ -15,7 +15,12 @@ from ppl_models.record.schema import Kind, SiteInfo
 
 type Hidden = Mapping[str, np.ndarray]
 
-_VIEWS = {"token": "words", "post_token": "post_words", "comment_token": "comment_words", "message": "messages"}
+_VIEWS = {
+    "token": "words",
+    "post_token": "post_words",
+    "comment_token": "comment_words",
+    "message": "messages",
+}
 
 
 def folded(
@@ -37,7 +42,9 @@ def units_of(fit: Record, corpus: Corpus, graph: Graph, num_threads: int, seed: 
     of = {}
     for name, info in fit.schema.sites.items():
         shape = graph.trace.shape(name)
-        for axis in range(len(shape) if info.local and info.kind is not Kind.OBSERVED else min(len(shape), 1)):
+        for axis in range(
+            len(shape) if info.local and info.kind is not Kind.OBSERVED else min(len(shape), 1)
+        ):
             threads = _threads_along(fit, corpus, info, info.dims[axis], shape[axis])
             if threads is not None and len(threads) == shape[axis]:
                 kept = np.where(threads < num_threads, threads, -1)

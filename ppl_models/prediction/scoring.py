@@ -63,7 +63,10 @@ def score_threads(fit: Record, messages: Any, seed: int = 0) -> pl.DataFrame:
     If the model's observations belong to no one thread, as a network's pairs do, there is one row, with no id.
     """
     real = encoded(fit, messages)
-    for corpus in (padded(real, fit.schema.fields), real):  # padding cannot be told from data that are undivided
+    for corpus in (
+        padded(real, fit.schema.fields),
+        real,
+    ):  # padding cannot be told from data that are undivided
         graph = graph_on(fit, corpus, Target.THREADS)
         units = units_of(fit, corpus, graph, real.num_threads, seed)
         if is_divided := can_divide(graph, fixed_sites(fit, graph, fit.chain()), units):

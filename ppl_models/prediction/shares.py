@@ -82,7 +82,9 @@ def _of_training(fit: Record, predictor: Predictor, site: str | None, by: str) -
     parts = (
         (predictor.beliefs(term.latent, term.element[part]), message[part])
         for _, term, message in _tokens(fit, fit.corpus, graph)
-        for part in (slice(start, start + _TOKENS_A_BATCH) for start in range(0, len(message), _TOKENS_A_BATCH))
+        for part in (
+            slice(start, start + _TOKENS_A_BATCH) for start in range(0, len(message), _TOKENS_A_BATCH)
+        )
     )
     return _token_shares(fit, fit.corpus, parts, by)
 
@@ -96,7 +98,9 @@ def _tokens(fit: Record, corpus: Corpus, graph: Graph) -> Iterator[tuple[Factor,
                 yield factor, term, message[factor.position]
 
 
-def _token_shares(fit: Record, corpus: Corpus, parts: Iterable[tuple[np.ndarray, np.ndarray]], by: str) -> np.ndarray:
+def _token_shares(
+    fit: Record, corpus: Corpus, parts: Iterable[tuple[np.ndarray, np.ndarray]], by: str
+) -> np.ndarray:
     """The mean over tokens of their topic's posterior. A message without words takes its thread's."""
     totals = np.zeros((len(corpus.table), fit.num_topics))
     for beliefs, message in parts:

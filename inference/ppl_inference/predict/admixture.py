@@ -1,6 +1,7 @@
-"""A compiled sampler for the commonest case, in which each latent picks from one free row and meets nothing else.
+"""Fast inference for the commonest case, in which each latent picks from one free row and meets nothing else.
 
-That is a topic model's fold-in. It is the `Sampler`'s own sweep, with each row held as unnormalised gamma draws.
+That is a topic model's fold-in. Rows with few elements are summed exactly. For the others this is the `Sampler`'s own
+sweep, with each row held as unnormalised gamma draws.
 """
 
 from collections.abc import Iterator, Sequence
@@ -13,7 +14,7 @@ import numpy as np
 from jax import Array, lax
 
 from ppl_inference.kernels.chunks import add_at, take
-from ppl_inference.predict import keyed
+from ppl_inference.predict import keyed, partitions
 from ppl_inference.predict.batch import Batch, own_prior
 from ppl_inference.predict.elimination import Elimination
 from ppl_inference.predict.potentials import Particles, Reading
@@ -80,8 +81,7 @@ def solve(batch: Batch, picks: Sequence[Picks], with_beliefs: bool) -> tuple[Par
             cells = rows.starts[used][:, None] + np.arange(rows.table.width)
             logs = np.concatenate([one.likelihood for one in own], axis=1)
             keys = np.concatenate([one.keys for one in own])
-            counts, cavity = _sampled(mass[0, cells], rows.keys[cells], row, logs, keys, with_beliefs)
-            mass[0, cells] += counts
+            mass[0, cells], cavity = _solved(mass[0, cells], rows.keys[cells], row, logs, keys, with_beliefs)
             parts = np.split(cavity, np.cumsum([len(one.row) for one in own])[:-1]) if with_beliefs else []
             for (piece, *_), part in zip(own, parts):
                 with np.errstate(divide="ignore"):
@@ -92,15 +92,51 @@ def solve(batch: Batch, picks: Sequence[Picks], with_beliefs: bool) -> tuple[Par
     return particles, stand_ins
 
 
-def _sampled(
-    prior: np.ndarray, row_keys: np.ndarray, row: np.ndarray, logs: np.ndarray, keys: np.ndarray, with_beliefs: bool
+def _solved(
+    prior: np.ndarray,
+    row_keys: np.ndarray,
+    row: np.ndarray,
+    logs: np.ndarray,
+    keys: np.ndarray,
+    with_beliefs: bool,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The mean counts (row, value), and each element's posterior divided by its likelihood (element, value)."""
-    width, lengths = prior.shape[1], np.bincount(row)
+    """Each row's posterior mean and, if wanted, each element's posterior divided by its likelihood. Neither is
+    normalised.
+    """
     if not (prior > 0).all():
         logs = np.where(prior.T[:, row] > 0, logs, -np.inf)
     # The floor keeps products of likelihoods and gamma draws within float32.
     likelihood = np.exp(np.maximum(logs - logs.max(axis=0), -80))
+    lengths, means = np.bincount(row), np.empty_like(prior)
+    cavity = np.empty((len(row) * with_beliefs, prior.shape[1]), np.float32)
+    is_short = lengths <= partitions.MAX_ELEMENTS
+    for rows, method in ((is_short, _summed), (~is_short, _sampled)):
+        if rows.any():
+            own = rows[row]
+            elements = ((np.cumsum(rows) - 1)[row[own]], likelihood.compress(own, axis=1), keys[own])
+            means[rows], found = method(prior[rows], row_keys[rows], *elements, with_beliefs)
+            if with_beliefs:
+                cavity[own] = found
+    return means, cavity
+
+
+def _summed(prior: np.ndarray, _: np.ndarray, row: np.ndarray, likelihood: np.ndarray, *__: Any) -> Any:
+    place = keyed.ranks(row, None)
+    padded = np.ones((len(prior), place.max() + 1, prior.shape[1]))
+    padded[row, place] = likelihood.T
+    means = partitions.predictive(prior, padded)
+    return means[:, -1], means[row, place]
+
+
+def _sampled(
+    prior: np.ndarray,
+    row_keys: np.ndarray,
+    row: np.ndarray,
+    likelihood: np.ndarray,
+    keys: np.ndarray,
+    with_beliefs: bool,
+) -> Any:
+    width, lengths = prior.shape[1], np.bincount(row)
     blocks, order = -(-lengths // _BLOCK), np.argsort(row, kind="stable")
     first_block, first = np.append(0, np.cumsum(blocks)), np.append(0, np.cumsum(lengths))
     slot = np.arange(len(row)) + np.repeat(first_block[:-1] * _BLOCK - first[:-1], lengths)
@@ -119,7 +155,7 @@ def _sampled(
         counts[start:end] = mean[: end - start]
         if with_beliefs:
             cavity[elements] = beliefs[:, lane, block].T
-    return counts, cavity
+    return prior + counts, cavity
 
 
 def _calls(first_block: np.ndarray) -> Iterator[tuple[int, int, int]]:
@@ -164,7 +200,9 @@ def _chain(
         tallies = reduce(jnp.add, ((lane == values[:, 0]).astype(prior.dtype) for lane in picked))
         counts = add_at(jnp.zeros_like(prior), owner, barrier(barrier(tallies).T))
         # Whether a try is rejected does not depend on the old draw, so keeping that one is an exact step too.
-        new, rejected = keyed.propose_log_gamma(keyed.branch(row_keys, number).ravel(), (prior + counts).ravel())
+        new, rejected = keyed.propose_log_gamma(
+            keyed.branch(row_keys, number).ravel(), (prior + counts).ravel()
+        )
         logs = jnp.where(rejected, logs.ravel(), new).astype(prior.dtype)
         return barrier(logs).reshape(prior.shape), picked, counts, total + counts
 
@@ -179,6 +217,9 @@ def _chain(
         return chain, cavity
 
     zeros = jnp.zeros_like(prior)
-    start = ((zeros, jnp.zeros(keys.shape, jnp.int32), zeros, zeros), jnp.zeros_like(likelihood[: width * with_beliefs]))
+    start = (
+        (zeros, jnp.zeros(keys.shape, jnp.int32), zeros, zeros),
+        jnp.zeros_like(likelihood[: width * with_beliefs]),
+    )
     (*_, total), cavity = lax.fori_loop(0, _WARMUP_ROUNDS + num_rounds, one_round, start)
     return total / (num_rounds * _SWEEPS_A_ROUND), cavity / num_rounds

@@ -1,12 +1,13 @@
 """Posterior averages over new units: exact where nothing needs sampling, and otherwise over sweeps."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from ppl_inference.predict import admixture
+from ppl_inference.predict.annealing import anneal
 from ppl_inference.predict.batch import Batch, own_prior
 from ppl_inference.predict.elimination import Elimination
 from ppl_inference.predict.free_sites import FreeSites
@@ -15,10 +16,15 @@ from ppl_inference.predict.potentials import Particles, Reading
 from ppl_inference.predict.problem import Piece, Problem
 from ppl_inference.predict.sampler import Sampler
 
-_PARTICLES, _WARMUP, _SWEEPS, _THINNING = 4, 40, 120, 2
+_WARMUP, _SWEEPS, _THINNING = 40, 160, 2
+_STAGES, _SWEEPS_A_STAGE = 12, 2
+# The least length of a unit, and its number of particles. A short unit's posterior is wide, and its sweeps are cheap.
+_PARTICLES = {0: 128, 16: 32, 64: 8, 256: 4}
+# Continuous sites and proportions are compiled for each number of particles.
+_PARTICLES_WITH_SITES = {0: 128, 12: 12}
 # Batches that stay in cache are faster, but every batch computes the continuous sites of all the data.
-_ENTRIES_A_BATCH = 500_000
-_ENTRIES_WITH_SITES = 4_000_000
+_ENTRIES_A_BATCH = 2_000_000
+_ENTRIES_WITH_SITES = 20_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +47,7 @@ class Expected:
 
 
 type Query = Joint | Expected
+type Draw = tuple[Elimination, Particles]
 
 
 def averages(problem: Problem, queries: Sequence[Query]) -> list[np.ndarray]:
@@ -50,14 +57,22 @@ def averages(problem: Problem, queries: Sequence[Query]) -> list[np.ndarray]:
     sites, is_asked = FreeSites(problem), np.zeros(problem.num_units + 1, bool)
     for piece in pieces:
         is_asked[piece.unit] = True
-    entries = _ENTRIES_WITH_SITES if problem.moving else _ENTRIES_A_BATCH
-    for members in problem.batches([*problem.evidence, *pieces], entries):
-        batch = Batch(problem, members & is_asked[:-1], pieces)
-        asked = [(number, part) for number, parts in enumerate(batch.queries) for part in parts]
-        if asked:
-            found = _Averager(batch, sites.afresh(), [(queries[number], part) for number, part in asked]).run()
-            for (number, part), values in zip(asked, found):
-                answers[number][part.factor.position] = np.moveaxis(values, -1, 0)
+
+    def averager(members: np.ndarray) -> _Averager:
+        return _Averager(Batch(problem, members, pieces), sites.afresh(), queries)
+
+    entries, read = _ENTRIES_WITH_SITES if problem.moving else _ENTRIES_A_BATCH, [*problem.evidence, *pieces]
+    counts = _PARTICLES_WITH_SITES if problem.moving else _PARTICLES
+    particles = np.array([*counts.values()])[np.searchsorted([*counts], problem.lengths(), side="right") - 1]
+    for members in problem.batches(read, entries, is_asked[:-1]):
+        whole = averager(members)
+        if (solved := whole.solved()) is not None:
+            whole.add([solved], answers)
+            continue
+        for count in np.unique(particles[members]):
+            for some in problem.batches(read, entries / count, members & (particles == count)):
+                part = averager(some)
+                part.add(part.sampled(count), answers)
     return answers
 
 
@@ -79,59 +94,74 @@ class _Averager:
     given the counts. Otherwise the rows are taken as drawn, and the latents are summed out.
     """
 
-    def __init__(self, batch: Batch, sites: FreeSites, asked: Sequence[tuple[Query, Piece]]) -> None:
-        self.batch, self.sites, self.asked = batch, sites, asked
-        self._pieces = [piece for _, piece in asked]
+    def __init__(self, batch: Batch, sites: FreeSites, queries: Sequence[Query]) -> None:
+        self.batch, self.sites, self._queries = batch, sites, queries
+        self._asked = [number for number, parts in enumerate(batch.queries) for _ in parts]
+        self._pieces = [piece for parts in batch.queries for piece in parts]
         self.sampler = sampler = Sampler(batch, sites, batch.evidence, asked=self._pieces)
         priors, reached = batch.needed(self._pieces)
         barren = (p.take(~sampler.needed[p.factor.site][p.factor.terms[-1].element]) for p in priors)
         self._barren = list(filter(len, barren))
         self._sampled = [name for name in batch.copies if (reached[name] & sampler.needed[name]).any()]
 
-    def run(self) -> list[np.ndarray]:
-        totals, count = [np.zeros(1) for _ in self.asked], 0
-        for elimination, particles in self._draws():
+    def add(self, draws: Iterable[Draw], answers: Sequence[np.ndarray]) -> None:
+        """Write the averages over these draws into the answers."""
+        totals, count = [np.zeros(1) for _ in self._asked], 0
+        for elimination, particles in draws:
             elimination.forward(particles)
-            for number, (reading, beliefs) in enumerate(zip(elimination.asked, elimination.beliefs())):
-                totals[number] = totals[number] + self._answer(self.asked[number][0], reading, beliefs, particles)
+            for place, (reading, beliefs) in enumerate(zip(elimination.asked, elimination.beliefs())):
+                query = self._queries[self._asked[place]]
+                totals[place] = totals[place] + self._answer(query, reading, beliefs, particles)
             count += 1
-        return [total / count for total in totals]
+        for number, piece, total in zip(self._asked, self._pieces, totals):
+            answers[number][piece.factor.position] = np.moveaxis(total, -1, 0) / count
 
-    def _draws(self) -> Iterator[tuple[Elimination, Particles]]:
+    def solved(self) -> Draw | None:
+        """One draw whose answers are the averages, if the `Sampler` is not needed."""
         batch, sampler = self.batch, self.sampler
-        if sampler.is_conjugate and not batch.tables:
-            yield self._elimination(sampler.pieces if self._sampled else []), Particles()
-        elif sampler.is_conjugate and (picks := admixture.picks_in(batch, sampler.main)) is not None:
-            particles, stand_ins = admixture.solve(batch, picks, bool(self._sampled))
-            seen = [stand_ins.get(piece, piece) for piece in sampler.pieces] if self._sampled else []
-            yield self._elimination(seen), particles
-        elif {*self._sampled} <= {*sampler.counted}:
-            yield from self._at_means()
-        else:
-            elimination = Elimination(batch.copies, [*sampler.pieces, *self._barren], sampler.summed, self._pieces)
-            yield from ((elimination, particles) for particles in self._sweeps())
+        if (
+            not sampler.is_conjugate
+            or (picks := admixture.picks_in(batch, sampler.main) if batch.tables else []) is None
+        ):
+            return None
+        particles, stand_ins = admixture.solve(batch, picks, bool(self._sampled))
+        seen = [stand_ins.get(piece, piece) for piece in sampler.pieces] if self._sampled else []
+        return self._elimination(seen), particles
+
+    def sampled(self, num_particles: int) -> Iterator[Draw]:
+        batch, sampler = self.batch, self.sampler
+        if {*self._sampled} <= {*sampler.counted}:
+            return self._at_means(self._sweeps(num_particles))
+        elimination = Elimination(
+            batch.copies, [*sampler.pieces, *self._barren], sampler.summed, self._pieces
+        )
+        return ((elimination, particles) for particles in self._sweeps(num_particles))
 
     def _elimination(self, seen: Sequence[Piece]) -> Elimination:
         return Elimination(self.batch.copies, [*seen, *self._barren], self.batch.copies, self._pieces)
 
-    def _sweeps(self) -> Iterator[Particles]:
-        noise = Noise.of(_PARTICLES)
+    def _sweeps(self, num_particles: int) -> Iterator[Particles]:
+        noise = Noise.of(num_particles)
         particles = self.sampler.start(noise.at(0), from_prior=False)
+        if self.sampler.has_barriers:
+            anneal(self.sampler, particles, noise.at(1), _STAGES, _SWEEPS_A_STAGE)
         for number in range(1, 1 + _WARMUP + _SWEEPS):
-            self.sampler.sweep(particles, noise.at(number), adapt=number <= _WARMUP)
+            self.sampler.sweep(particles, noise.at(1 + number), adapt=number <= _WARMUP)
             if number > _WARMUP and number % _THINNING == 0:
                 yield particles
 
-    def _at_means(self) -> Iterator[tuple[Elimination, Particles]]:
+    def _at_means(self, sweeps: Iterable[Particles]) -> Iterator[Draw]:
         batch = self.batch
         alike = {name: _Exchangeable(batch, self.sampler, name) for name in self._sampled}
         elimination = self._elimination([one.piece for one in alike.values()])
-        for particles in self._sweeps():
+        for particles in sweeps:
             logs = {name: rows.log_mean(self.sampler.mass[name]) for name, rows in batch.tables.items()}
             logs |= {name: one.logs(particles.latents[name]) for name, one in alike.items()}
             yield elimination, replace(particles, logs=particles.logs | logs)
 
-    def _answer(self, query: Query, reading: Reading, beliefs: np.ndarray, particles: Particles) -> np.ndarray:
+    def _answer(
+        self, query: Query, reading: Reading, beliefs: np.ndarray, particles: Particles
+    ) -> np.ndarray:
         """Averaged over the particles, with the elements last."""
         terms = reading.piece.factor.terms
         if isinstance(query, Joint):
@@ -172,5 +202,7 @@ class _Exchangeable:
 
     def logs(self, values: np.ndarray) -> np.ndarray:
         size = (self._class.max() + 1) * self._width
-        counts = Reading(self.piece, ()).counts(Particles({self.piece.factor.site: values}), len(values), size)
+        counts = Reading(self.piece, ()).counts(
+            Particles({self.piece.factor.site: values}), len(values), size
+        )
         return np.log(np.maximum(counts, 1e-30), dtype=np.float32)

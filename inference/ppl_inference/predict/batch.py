@@ -66,7 +66,9 @@ class Batch:
     def pieces(self) -> list[Piece]:
         return [piece for group in self._groups() for piece in group]
 
-    def needed(self, pieces: Sequence[Piece], whole: Collection[str] = ()) -> tuple[list[Piece], dict[str, np.ndarray]]:
+    def needed(
+        self, pieces: Sequence[Piece], whole: Collection[str] = ()
+    ) -> tuple[list[Piece], dict[str, np.ndarray]]:
         """The priors of the copies that these pieces depend on, and a mask of those for each latent.
 
         The other copies are barren: they sum to 1. Trees, and the latents in `whole`, keep all their copies.
@@ -155,7 +157,9 @@ def own_prior(name: str, element: np.ndarray, unit: np.ndarray, logs: np.ndarray
 
 def _renumbered(piece: Piece, copies: Copies) -> Piece:
     terms = tuple(
-        replace(term, element=copies.find(piece.unit, term.element)) if term.latent == copies.latent.name else term
+        replace(term, element=copies.find(piece.unit, term.element))
+        if term.latent == copies.latent.name
+        else term
         for term in piece.factor.terms
     )
     return replace(piece, factor=replace(piece.factor, terms=terms))

@@ -20,7 +20,11 @@ class Elimination:
     """Sums the latents in `free` out of the pieces, and keeps together those of each piece in `asked`."""
 
     def __init__(
-        self, copies: Mapping[str, Copies], pieces: Sequence[Piece], free: Collection[str], asked: Sequence[Piece] = ()
+        self,
+        copies: Mapping[str, Copies],
+        pieces: Sequence[Piece],
+        free: Collection[str],
+        asked: Sequence[Piece] = (),
     ) -> None:
         read = {term.latent for piece in (*pieces, *asked) for term in piece.factor.terms}
         self.free = [name for name in reversed(list(copies)) if name in free and name in read]
@@ -89,7 +93,9 @@ def _next_step(
     copies: Mapping[str, Copies],
 ) -> Step:
     """The latest latent that can go. A step that all particles share comes first, since it is taken only once."""
-    choosers = {p.factor.terms[0].latent for own in transitions.values() for p in own if len(p.factor.terms) == 3}
+    choosers = {
+        p.factor.terms[0].latent for own in transitions.values() for p in own if len(p.factor.terms) == 3
+    }
     possible = []
     for name in waiting:
         if name in choosers:

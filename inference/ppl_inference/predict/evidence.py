@@ -1,13 +1,10 @@
 """The marginal likelihood of each new unit, with all of its own unknowns integrated out.
 
-It is exact if the unit's latents can be summed out and it has no other unknowns. Otherwise it comes from a sequential
-Monte Carlo sampler (Del Moral, Doucet and Jasra 2006), which lets the observations in by degrees. Tempering them all
-at once would mix badly, since latents that explain nothing would still pin the free rows.
+It is exact if the unit's latents can be summed out and it has no other unknowns. Otherwise it comes from a few
+independent runs of annealing, whose spread gives its error.
 """
 
-import itertools
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,20 +13,18 @@ from scipy.special import gammaln, logsumexp
 from ppl_inference.errors import refusal
 from ppl_inference.graph.factor_graph import Graph
 from ppl_inference.graph.sites import Part, Site
-from ppl_inference.predict import keyed
+from ppl_inference.predict.annealing import anneal
 from ppl_inference.predict.batch import Batch
 from ppl_inference.predict.free_sites import FreeSites
 from ppl_inference.predict.keyed import Noise
 from ppl_inference.predict.point_estimates import free_params
 from ppl_inference.predict.potentials import Particles
-from ppl_inference.predict.problem import IMPOSSIBLE, Arrays, Piece, Problem, Units
+from ppl_inference.predict.problem import IMPOSSIBLE, Arrays, Problem, Units
 from ppl_inference.predict.sampler import Sampler
 
-_RUNS, _PARTICLES, _STAGES, _SWEEPS = 4, 64, 48, 2
+_RUNS, _PARTICLES, _STAGES, _SWEEPS = 4, 64, 64, 2
 _ENTRIES_A_BATCH = 40_000
 _ENTRIES_WITH_SITES = 400_000
-# About what one word costs. It says how finely to let in an observation that holds many.
-_NATS_A_STEP = 8
 
 
 class Evidence(NamedTuple):
@@ -62,7 +57,9 @@ def evidence(graph: Graph, fixed: Arrays, units: Units) -> Evidence:
     check_has_evidence(list(graph.trace.sites.values()), free_params(graph, fixed))
     problem = Problem(graph, fixed, units)
     sites, estimates = FreeSites(problem), np.zeros((_RUNS, problem.num_units))
-    for members in problem.batches(problem.evidence, _ENTRIES_WITH_SITES if problem.moving else _ENTRIES_A_BATCH):
+    for members in problem.batches(
+        problem.evidence, _ENTRIES_WITH_SITES if problem.moving else _ENTRIES_A_BATCH
+    ):
         whole = Sampler(batch := Batch(problem, members), sites, batch.evidence)
         if whole.is_conjugate and whole.main.is_static:
             estimates += whole.log_evidence(Particles())
@@ -82,7 +79,9 @@ def _log_mean(estimates: np.ndarray) -> np.ndarray:
     The jackknife takes out the leading term of that bias.
     """
     runs = len(estimates)
-    left_out = [logsumexp(np.delete(estimates, run, axis=0), axis=0) - np.log(runs - 1) for run in range(runs)]
+    left_out = [
+        logsumexp(np.delete(estimates, run, axis=0), axis=0) - np.log(runs - 1) for run in range(runs)
+    ]
     whole = logsumexp(estimates, axis=0) - np.log(runs)
     return whole + (runs - 1) * (whole - np.mean(left_out, axis=0))
 
@@ -104,66 +103,5 @@ def _log_coefficients(problem: Problem) -> np.ndarray:
 
 
 def _run(whole: Sampler, noise: Noise) -> np.ndarray:
-    """One unbiased estimate for each unit, as its log.
-
-    What depends on `proportions` comes last, so that the latent which they count can be summed out until then.
-    """
-    batch, problem, sites = whole.batch, whole.problem, whole.sites.afresh()
-    particles = whole.start(noise.at(0), from_prior=True)
-    surprise = -np.median(whole.log_evidence(particles), axis=0)
-    total, steps = np.zeros(problem.num_units), map(noise.at, itertools.count(1))
-    entered = [piece for piece in batch.evidence if piece.factor.site not in problem.graph.data]
-    for summarised in (False, True):
-        waiting = [p for p in batch.evidence if p not in entered and summarised == problem.follows_summary([p])]
-        if not waiting:
-            continue
-        sampler = Sampler(batch, sites, entered, whole.blocks, summarised=summarised)
-        sampler.sweep(particles, next(steps), adapt=True)
-        if summarised:
-            sampler = Sampler(batch, sites, entered, whole.blocks, counted=whole.counted)
-        for pieces in _stages(problem, waiting, surprise):
-            before, counted = sampler.log_evidence(particles), whole.counted if summarised else []
-            sampler = Sampler(batch, sites, [*entered, *pieces], whole.blocks, summarised=summarised, counted=counted)
-            logs = np.broadcast_to(sampler.log_evidence(particles) - before, (len(noise), problem.num_units))
-            total += logsumexp(logs, axis=0) - np.log(len(noise))
-            sampler.resample(particles, _ancestors(logs, next(steps).uniform(problem.keys)[0]))
-            for _ in range(_SWEEPS):
-                sampler.sweep(particles, next(steps), adapt=True)
-        entered = [*entered, *waiting]
-    return total
-
-
-def _stages(problem: Problem, pieces: Sequence[Piece], surprise: np.ndarray) -> Iterator[list[Piece]]:
-    """The pieces with more and more of each unit's observations, which come in a random order.
-
-    The share grows geometrically, since what an observation teaches falls with the number before it. The observation
-    at the edge counts in part.
-    """
-    sites = list(dict.fromkeys(piece.factor.site for piece in pieces))
-    keys, units, places = [], [], {}
-    for site in sites:
-        own = [piece for piece in pieces if piece.factor.site == site]
-        _, first, place = np.unique(np.concatenate([piece.factor.position for piece in own]), True, True)
-        places |= dict(zip(own, np.split(place + sum(map(len, units)), np.cumsum([*map(len, own)]))))
-        units.append(np.concatenate([piece.unit for piece in own])[first])
-        keys.append(keyed.element_keys(problem.keys, site, units[-1]))
-    unit = np.concatenate(units)
-    rank, count = keyed.ranks(unit, np.concatenate(keys)), np.bincount(unit, minlength=problem.num_units)
-    size = np.maximum(count, np.clip(surprise / _NATS_A_STEP, 1, 1e6))
-    for stage in range(1, _STAGES):
-        amount = count * ((1 + size) ** (stage / _STAGES) - 1) / size
-        weights = np.clip(amount[unit] - rank, 0, 1).astype(np.float32)
-        yield list(filter(len, (_weighted(piece, weights[places[piece]]) for piece in pieces)))
-    yield list(pieces)
-
-
-def _weighted(piece: Piece, weight: np.ndarray) -> Piece:
-    factor = replace(piece.factor, weight=weight if piece.factor.weight is None else weight * piece.factor.weight)
-    return replace(piece, factor=factor).take(weight > 0)
-
-
-def _ancestors(logs: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
-    """(particle, unit), by systematic resampling."""
-    running = np.exp(logs - logs.max(axis=0)).cumsum(axis=0)
-    targets = (np.arange(len(logs))[:, None] + uniforms) / len(logs) * running[-1]
-    return (running[None, :-1] <= targets[:, None]).sum(axis=1)
+    whole.sites.afresh()
+    return anneal(whole, whole.start(noise.at(0), from_prior=True), noise.at(1), _STAGES, _SWEEPS)

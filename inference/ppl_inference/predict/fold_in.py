@@ -88,7 +88,9 @@ class FoldIn:
         if name in graph.trace.deterministic:
             node = graph.trace.deterministic[name]
             piece = self._over(name, math.prod(node.shape), ())
-            return self._expected(piece, lambda values: evaluate([node], values)[0], node.inputs).reshape(node.shape)
+            return self._expected(piece, lambda values: evaluate([node], values)[0], node.inputs).reshape(
+                node.shape
+            )
         site = graph.trace.sites[name]
         read = tuple(latent for latent in graph.latents if latent in site.inputs)
         sizes = [graph.latents[latent].num_values for latent in read]
@@ -99,12 +101,16 @@ class FoldIn:
         piece = self._over(name, site.size, terms, math.prod(sizes))
         return self._expected(piece, partial(_means, site, dict(zip(read, sizes))), site.inputs)
 
-    def _expected(self, piece: Piece, function: Callable[[Arrays], Any], inputs: frozenset[str]) -> np.ndarray:
+    def _expected(
+        self, piece: Piece, function: Callable[[Arrays], Any], inputs: frozenset[str]
+    ) -> np.ndarray:
         """A free table that the function reads is taken at its mean."""
         more = {name: self.graph.data[name] for name in inputs & self.graph.data.keys()}
         for name in inputs & self.graph.tables.keys():
             is_free = name in self.problem.free_tables
-            more[name] = self.mean(name) if is_free else as_declared(self.graph.tables[name], self.problem.fixed[name])
+            more[name] = (
+                self.mean(name) if is_free else as_declared(self.graph.tables[name], self.problem.fixed[name])
+            )
         return averages(self.problem, [Expected(piece, function, more)])[0][:, 0]
 
     def _over(self, site: str, size: int, terms: tuple[Term, ...], stride: int = 1) -> Piece:
@@ -158,7 +164,10 @@ class Predictive:
 
     def _mixed(self, piece: Piece, joint: np.ndarray, width: int) -> np.ndarray:
         problem, factor = self._problem, piece.factor
-        source, cells = problem.graph.sources[factor.source], factor.offset.reshape(-1, *[1] * len(factor.terms))
+        source, cells = (
+            problem.graph.sources[factor.source],
+            factor.offset.reshape(-1, *[1] * len(factor.terms)),
+        )
         for axis, term in enumerate(factor.terms):
             shape = [-1 if other == axis else 1 for other in range(len(factor.terms))]
             cells = cells + term.step.reshape(shape)
@@ -169,7 +178,9 @@ class Predictive:
         if problem.changes(source.name):
             return self._value_by_value(piece, source.width)
         rows, starts = cells.ravel() // source.width, np.arange(len(piece) + 1) * weights.shape[1]
-        return sparse.csr_array((weights.ravel(), rows, starts), (len(piece), source.rows)) @ self._rows(source.name)
+        return sparse.csr_array((weights.ravel(), rows, starts), (len(piece), source.rows)) @ self._rows(
+            source.name
+        )
 
     def _rows(self, name: str) -> np.ndarray:
         """Nothing that was seen has read the free rows, so they have their prior's mean."""
@@ -179,7 +190,11 @@ class Predictive:
         if name not in problem.free_tables:
             return problem.fixed[name]
         mean = problem.prior(name) / problem.prior(name).sum(axis=1, keepdims=True)
-        return np.where(np.isnan(problem.fixed[name]), mean, problem.fixed[name]) if name in problem.fixed else mean
+        return (
+            np.where(np.isnan(problem.fixed[name]), mean, problem.fixed[name])
+            if name in problem.fixed
+            else mean
+        )
 
     def _value_by_value(self, piece: Piece, width: int) -> np.ndarray:
         """For probabilities that depend on the units' own continuous sites."""
@@ -191,7 +206,9 @@ class Predictive:
     def _other_values(self, source: Outcome, factor: Factor, width: int) -> np.ndarray:
         """For a site whose density was only tabulated at its observed values."""
         if source.latents or source.site.event_shape or self._problem.changes(source.name):
-            raise refusal(factor.site, "cannot be predicted over all of its values", "Declare it as a Categorical")
+            raise refusal(
+                factor.site, "cannot be predicted over all of its values", "Declare it as a Categorical"
+            )
         values = np.arange(width).reshape(-1, *[1] * len(source.site.shape))
         with numpyro.validation_enabled(False):
             logs = source.site.distribution(self._problem.values).log_prob(values)

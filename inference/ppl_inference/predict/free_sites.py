@@ -6,6 +6,7 @@ from typing import Any, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
+import numpyro.distributions as dist
 from jax import Array, lax
 
 from ppl_inference.declare.proportions import shares
@@ -32,7 +33,9 @@ def _values(structure: Structure, positions: Arrays, counts: Arrays, known: Arra
 
 
 @compiled(static_argnames=("structure", "functions"))
-def _computed(structure: Structure, functions: Any, positions: Arrays, counts: Arrays, known: Arrays) -> list[Array]:
+def _computed(
+    structure: Structure, functions: Any, positions: Arrays, counts: Arrays, known: Arrays
+) -> list[Array]:
     def one(positions: Arrays, counts: Arrays) -> list[Array]:
         values = _values(structure, positions, counts, known)
         return [_of_source(own, values) if isinstance(own, Source) else own(values) for own in functions]
@@ -59,9 +62,17 @@ def _prior_positions(
 
 
 @compiled(static_argnames=("structure", "num_units"))
-def _trajectory(structure: Structure, num_units: int, particle: Any, known: Arrays, owners: Any) -> Any:
-    """For each particle: where the leapfrog steps end, the first gradient, and each unit's gain in log density."""
+def _trajectory(
+    structure: Structure, num_units: int, particle: Any, known: Arrays, owners: Any, scales: Arrays
+) -> Any:
+    """For each particle: where the leapfrog steps end, the first gradient, and each unit's gain in log density.
+
+    Momenta and gradients are in the coordinates that `scales` whiten.
+    """
     by_part, by_coordinate = owners
+
+    def scaled(pattern: str, vectors: Arrays) -> Arrays:
+        return {n: jnp.einsum(pattern, scales[n], own) if n in scales else own for n, own in vectors.items()}
 
     def summed(parts: Arrays, owners: Arrays) -> Array:
         total = jnp.zeros(num_units + 1)
@@ -77,18 +88,19 @@ def _trajectory(structure: Structure, num_units: int, particle: Any, known: Arra
             return each.sum(), each
 
         def leapfrog(state: Any, size: Array) -> Any:
-            def moved(values: Arrays, rates: Arrays, share: Array) -> Arrays:
-                return {n: (values[n] + share * steps[n] * rates[n]).astype(values[n].dtype) for n in values}
+            def pushed(momenta: Arrays, gradient: Arrays) -> Arrays:
+                return {name: momenta[name] + size / 2 * steps[name] * gradient[name] for name in momenta}
 
             positions, momenta, gradient = state
-            momenta = moved(momenta, gradient, size / 2)
-            positions = moved(positions, momenta, size)
+            momenta = pushed(momenta, gradient)
+            moves = scaled("...ij,...j->...i", {name: size * steps[name] * momenta[name] for name in momenta})
+            positions = jax.tree.map(jnp.add, positions, moves)
             gradient, each = jax.grad(log_density, has_aux=True)(positions)
-            gradient = jax.tree.map(jnp.nan_to_num, gradient)
-            return (positions, moved(momenta, gradient, size / 2), gradient), (each, gradient)
+            gradient = scaled("...ij,...i->...j", jax.tree.map(jnp.nan_to_num, gradient))
+            return (positions, pushed(momenta, gradient), gradient), (each, gradient)
 
         # The first step has size 0 and only evaluates, so the density is compiled once.
-        sizes, still = jnp.arange(_LEAPFROGS + 1).clip(max=1), jax.tree.map(jnp.zeros_like, start)
+        sizes, still = jnp.arange(_LEAPFROGS + 1.0).clip(max=1), jax.tree.map(jnp.zeros_like, start)
         (end, last, _), (values, gradients) = lax.scan(leapfrog, (start, momenta, still), sizes)
         kinetic = summed({name: (momenta[name] ** 2 - last[name] ** 2) / 2 for name in last}, by_coordinate)
         return end, {name: own[0] for name, own in gradients.items()}, values[-1] - values[0] + kinetic
@@ -104,9 +116,19 @@ class FreeSites:
         self.problem, self._structure, self._dtype = problem, graph.structure, jnp.result_type(float)
         self._known = {**graph.inputs, **{n: v for n, v in problem.fixed.items() if n in graph.continuous}}
         self._shapes = {name: density.position_shape(graph.continuous[name]) for name in problem.free_sites}
-        self.units = {name: problem.units_of(name, int(np.prod(shape))) for name, shape in self._shapes.items()}
+        self.units = {
+            name: problem.units_of(name, int(np.prod(shape))) for name, shape in self._shapes.items()
+        }
         keys = np.append(np.uint32(0), problem.keys)
         self._keys = {name: keyed.element_keys(keys, name, unit + 1) for name, unit in self.units.items()}
+        # A fitted covariance may be nearly singular, and no step along the axes would then get anywhere.
+        self._scales = {
+            name: np.asarray(site.distribution(problem.values).scale_tril, self._dtype)
+            for name, site in graph.continuous.items()
+            if name in self._shapes
+            and site.family is dist.MultivariateNormal
+            and site.inputs <= problem.values.keys() - problem.moving
+        }
         self.afresh()
 
     def afresh(self) -> Self:
@@ -120,18 +142,27 @@ class FreeSites:
 
     def draw_prior(self, name: str, particles: Particles, latents: Arrays, noise: keyed.Noise) -> None:
         """`latents` holds, in their declared shapes, those that the site's prior reads."""
-        seeds = noise.keys(np.bitwise_xor.reduce(self._keys[name], keepdims=True) + np.arange(2, dtype=np.uint32))
+        seeds = noise.keys(
+            np.bitwise_xor.reduce(self._keys[name], keepdims=True) + np.arange(2, dtype=np.uint32)
+        )
         keys, site = jax.random.wrap_key_data(seeds, impl="threefry2x32"), self.problem.graph.continuous[name]
         summaries = {n: np.ones(source.shape, np.float32) for n, source in self.problem.summaries.items()}
-        drawn = _prior_positions(self._structure, site, keys, particles.positions, latents, self._known | summaries)
+        drawn = _prior_positions(
+            self._structure, site, keys, particles.positions, latents, self._known | summaries
+        )
         particles.positions[name] = np.nan_to_num(np.asarray(drawn, self._dtype), posinf=80, neginf=-80)
 
     def compute(
-        self, functions: tuple[Source | Callable[[Arrays], Any], ...], particles: Particles, more: Arrays | None = None
+        self,
+        functions: tuple[Source | Callable[[Arrays], Any], ...],
+        particles: Particles,
+        more: Arrays | None = None,
     ) -> list[np.ndarray]:
         """For each particle: a table's prior, another source's logs, or a function of all values and `more`."""
         known = {**self._known, **(more or {})}
-        return jax.device_get(_computed(self._structure, functions, particles.positions, particles.summaries, known))
+        return jax.device_get(
+            _computed(self._structure, functions, particles.positions, particles.summaries, known)
+        )
 
     def evaluated(self, function: Callable[[Arrays], Any], particles: Particles, more: Arrays) -> np.ndarray:
         """(particle, entry), of a function of all values and `more`."""
@@ -140,7 +171,9 @@ class FreeSites:
             return values.reshape(len(values), -1)
         return np.asarray(function({**self._known, **more})).reshape(1, -1)
 
-    def move(self, particles: Particles, counts: Arrays, owners: Arrays, noise: keyed.Noise, adapt: bool) -> None:
+    def move(
+        self, particles: Particles, counts: Arrays, owners: Arrays, noise: keyed.Noise, adapt: bool
+    ) -> None:
         """`counts` are those of the sources that the sites change, and `owners` has the unit of each of their rows."""
         problem, start = self.problem, particles.positions
         sizes = np.exp(self._log_step) * (0.5 + 0.7 * noise.at(0).uniform(problem.keys))
@@ -153,13 +186,15 @@ class FreeSites:
         steps = {n: shaped(n, sizes[:, unit] / np.sqrt(self._precision[n])) for n, unit in self.units.items()}
         priors = {name: problem.units_of(name, problem.graph.continuous[name].size) for name in start}
         particle = (start, momenta, steps, particles.summaries, counts)
+        shared = (self._known, ({**owners, **priors}, self.units), self._scales)
         end, gradient, gain = jax.device_get(
-            _trajectory(self._structure, problem.num_units, particle, self._known, ({**owners, **priors}, self.units))
+            _trajectory(self._structure, problem.num_units, particle, *shared)
         )
         chance = np.where(np.isnan(gain), 0, np.exp(np.minimum(gain, 0)))
         accepted = np.pad(noise.at(2).uniform(problem.keys) < chance, ((0, 0), (0, 1)))
         particles.positions = {
-            name: np.where(shaped(name, accepted[:, unit]), end[name], start[name]) for name, unit in self.units.items()
+            name: np.where(shaped(name, accepted[:, unit]), end[name], start[name])
+            for name, unit in self.units.items()
         }
         if adapt:
             self._adapt(gradient, chance.mean(axis=0))

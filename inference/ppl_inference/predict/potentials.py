@@ -64,7 +64,9 @@ class Reading:
         cells = self._offsets
         for term in self._given:
             if term.moves:
-                cells = cells + self._by_row(term.step.take(particles.latents[term.latent].take(term.element, 1)))
+                cells = cells + self._by_row(
+                    term.step.take(particles.latents[term.latent].take(term.element, 1))
+                )
         return cells if self.piece.redirect is None else self.piece.redirect.take(cells)
 
     def gate(self, particles: Particles) -> np.ndarray | None:
@@ -75,7 +77,13 @@ class Reading:
             for term in self._given
             if term.allowed is not None
         ]
-        return None if not gates else gates[0] if len(gates) == 1 else np.logical_and.reduce(np.broadcast_arrays(*gates))
+        return (
+            None
+            if not gates
+            else gates[0]
+            if len(gates) == 1
+            else np.logical_and.reduce(np.broadcast_arrays(*gates))
+        )
 
     def weight(self, particles: Particles) -> np.ndarray | None:
         gate, weight = self.gate(particles), self.piece.factor.weight

@@ -109,13 +109,20 @@ class Problem:
             names |= site.inputs if name in names else set()
         return bool(names & self.summaries.keys())
 
-    def batches(self, pieces: Sequence[Piece], entries: int) -> Iterator[np.ndarray]:
-        """Masks over the units, each with about so many entries in the potentials of these pieces."""
+    def lengths(self) -> np.ndarray:
+        """The number of elements in each unit's evidence."""
+        units = np.concatenate([np.zeros(0, int), *(piece.unit for piece in self.evidence)])
+        return np.bincount(units, minlength=self.num_units)
+
+    def batches(
+        self, pieces: Sequence[Piece], entries: float, among: np.ndarray | bool = True
+    ) -> Iterator[np.ndarray]:
+        """Masks that divide some units, each with about so many entries in the potentials of these pieces."""
         cost = np.zeros(self.num_units + 1)
         for piece in pieces:
             width = np.prod([len(term.step) for term in piece.factor.terms], dtype=float)
             cost += np.bincount(piece.unit + 1, minlength=len(cost)) * max(width, 16)
-        cost = cost[1:]
+        cost = cost[1:] * among
         batch = np.where(cost > 0, (np.cumsum(cost) - cost) // entries, -1)
         return (batch == number for number in np.unique(batch[batch >= 0]))
 

@@ -34,7 +34,8 @@ class FreeRows:
         self.keys = keyed.branch(self.row_keys[self.copy], self.column)
         self._is_held = ~is_free[self.row]
         self.parts = [
-            self._parts(piece, np.searchsorted(codes, own), pattern) for piece, (own, pattern) in zip(pieces, found)
+            self._parts(piece, np.searchsorted(codes, own), pattern)
+            for piece, (own, pattern) in zip(pieces, found)
         ]
         self.prior = None if problem.changes(name) else self.lumped(problem.prior(name)[None])
 
@@ -80,7 +81,9 @@ class FreeRows:
     def _patterns(self, piece: Piece, is_free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The distinct sets of cells that reach a free row, as codes, and each element's set or else -1."""
         factor, (rows, width) = piece.factor, self.table.matrix
-        starts, pattern = np.unique(piece.unit * np.int64(self.table.size) + factor.offset, return_inverse=True)
+        starts, pattern = np.unique(
+            piece.unit * np.int64(self.table.size) + factor.offset, return_inverse=True
+        )
         steps = reduce(np.add.outer, [term.step for term in factor.terms if term.moves], np.zeros(1, int))
         copy, column = np.divmod(starts[:, None] + steps.ravel(), width)
         reaches = is_free[copy % rows].any(axis=1)

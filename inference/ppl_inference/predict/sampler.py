@@ -77,12 +77,21 @@ class Sampler:
 
     @cached_property
     def _others(self) -> list[Elimination]:
-        return [Elimination(self.batch.copies, touching(self.pieces, block), block) for block in self.blocks[1:]]
+        return [
+            Elimination(self.batch.copies, touching(self.pieces, block), block) for block in self.blocks[1:]
+        ]
 
     @property
     def is_conjugate(self) -> bool:
         """Whether the only unknowns are free rows, and latents that can all be summed out."""
         return not (self.problem.free_sites or self.batch.summaries or self.given)
+
+    @property
+    def has_barriers(self) -> bool:
+        """Whether some latent is drawn given what it strongly depends on, so that sweeps may never leave a mode."""
+        return bool(self.given) or any(
+            piece.factor.site in self.problem.free_sites for piece in self.evidence
+        )
 
     def start(self, noise: Noise, from_prior: bool) -> Particles:
         """Either an exact draw from the prior, or free rows at their means and continuous sites at their origins."""
@@ -95,14 +104,18 @@ class Sampler:
             if name in batch.tables:
                 rows = batch.tables[name]
                 draw = from_prior and noise.at(number)
-                particles.logs[name] = rows.log_draw(priors[name], draw) if draw else rows.log_mean(priors[name])
+                particles.logs[name] = (
+                    rows.log_draw(priors[name], draw) if draw else rows.log_mean(priors[name])
+                )
             elif name in batch.copies:
                 ancestral = Elimination(batch.copies, batch.priors[name], [name])
                 ancestral.forward(particles)
                 ancestral.draw(particles, noise.at(number))
                 priors = self._summarise(particles) if graph.summary_of(name) else priors
             elif name in particles.positions and from_prior:
-                latents = {n: self._declared(n, particles, len(noise)) for n in site.inputs & graph.latents.keys()}
+                latents = {
+                    n: self._declared(n, particles, len(noise)) for n in site.inputs & graph.latents.keys()
+                }
                 self.sites.draw_prior(name, particles, latents, noise.at(number))
                 priors = self._refresh(particles)
         return particles
@@ -136,9 +149,15 @@ class Sampler:
             flat = np.broadcast_to(values.reshape(len(values), -1), (len(ancestors), len(unit)))
             return np.take_along_axis(flat, ancestors[:, unit], axis=0).reshape(-1, *values.shape[1:])
 
-        particles.latents |= {n: inherited(particles.latents[n], self.batch.copies[n].unit) for n in self.given}
-        particles.logs |= {n: inherited(particles.logs[n], rows.unit) for n, rows in self.batch.tables.items()}
-        particles.positions = {n: inherited(particles.positions[n], unit) for n, unit in self.sites.units.items()}
+        particles.latents |= {
+            n: inherited(particles.latents[n], self.batch.copies[n].unit) for n in self.given
+        }
+        particles.logs |= {
+            n: inherited(particles.logs[n], rows.unit) for n, rows in self.batch.tables.items()
+        }
+        particles.positions = {
+            n: inherited(particles.positions[n], unit) for n, unit in self.sites.units.items()
+        }
         self._summarise(particles)
 
     def _counts(self, source: str, size: int, particles: Particles, num_particles: int) -> np.ndarray:
@@ -188,7 +207,9 @@ class Sampler:
         for factor in (piece.factor for piece in self.batch.summaries):
             name, old = factor.source, particles.summaries[factor.source]
             if factor.terms[0].latent in particles.latents:
-                particles.summaries[name] = self._counts(name, old[0].size, particles, len(old)).reshape(old.shape)
+                particles.summaries[name] = self._counts(name, old[0].size, particles, len(old)).reshape(
+                    old.shape
+                )
         return self._refresh(particles)
 
     def _declared(self, name: str, particles: Particles, num_particles: int) -> np.ndarray:
@@ -205,8 +226,15 @@ class Sampler:
             own = touching(self.pieces, [name])
             neighbours = {term.latent for piece in own for term in piece.factor.terms}
             summed = [other for other in self.summed if other not in neighbours]
-            rest = [p for p in self.pieces if p not in own and (self.problem.reads_summary(p) or touching([p], summed))]
-            tests[name] = Elimination(self.batch.copies, own, [name]), Elimination(self.batch.copies, rest, summed)
+            rest = [
+                p
+                for p in self.pieces
+                if p not in own and (self.problem.reads_summary(p) or touching([p], summed))
+            ]
+            tests[name] = (
+                Elimination(self.batch.copies, own, [name]),
+                Elimination(self.batch.copies, rest, summed),
+            )
         return tests
 
     def _move_counted(self, name: str, particles: Particles, noise: Noise) -> None:

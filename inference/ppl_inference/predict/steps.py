@@ -21,7 +21,9 @@ _TINY = 1e-300
 class Step:
     """`forward` leaves the step's message, with a largest entry of 0 in each row, and the `shift` that made it so."""
 
-    def __init__(self, summed: Sequence[Copies], scope: dict[str, np.ndarray], unit: np.ndarray, clique: Clique):
+    def __init__(
+        self, summed: Sequence[Copies], scope: dict[str, np.ndarray], unit: np.ndarray, clique: Clique
+    ):
         self.summed, self.scope, self.unit, self.clique = summed, scope, unit, clique
         self.is_static = not clique.changing
         self._message = self.shift = np.zeros(0)
@@ -70,7 +72,11 @@ def _others(potential: Potential, names: Sequence[str]) -> dict[str, np.ndarray]
 
 
 def _clique(
-    axes: list[str], inputs: Sequence[Potential], members: Sequence[np.ndarray], size: int, copies: Mapping[str, Copies]
+    axes: list[str],
+    inputs: Sequence[Potential],
+    members: Sequence[np.ndarray],
+    size: int,
+    copies: Mapping[str, Copies],
 ) -> Clique | None:
     sizes = [copies[axis].latent.num_values for axis in axes]
     if len(sizes) > 1 and math.prod(sizes) > _MAX_JOINT_VALUES:
@@ -114,7 +120,9 @@ class Independent(Step):
         if outer is not None:
             flat = weights.reshape(*weights.shape[:2], -1)
             cells = outer * len(self.members) + np.arange(len(self.members))
-            weights = np.stack([flat[number % len(flat)].take(own, axis=1) for number, own in enumerate(cells)])
+            weights = np.stack(
+                [flat[number % len(flat)].take(own, axis=1) for number, own in enumerate(cells)]
+            )
         _set(particles, copies, self.members, pick(weights, noise.uniform(copies.keys[self.members])))
 
 
@@ -176,7 +184,9 @@ class Trees(Step):
                     names.append(other)
         code = reduce(np.union1d, [copies[one].code for one in names])
         node = code % len(tree.parents)
-        parents = np.where(tree.parents[node] < 0, -1, np.searchsorted(code, code - node + tree.parents[node]))
+        parents = np.where(
+            tree.parents[node] < 0, -1, np.searchsorted(code, code - node + tree.parents[node])
+        )
         home = (np.cumsum(parents < 0) - 1)[ancestry.roots(parents)]
         edges = [Edges(transitions[one], np.searchsorted(code, copies[one].code)) for one in names]
         inputs = [one for one in potentials if one.scope.keys() & {*names}]
@@ -232,7 +242,9 @@ class Trees(Step):
             outer[list(self.scope).index(self._chooser)] = self._choices.shape[1]
             which = self._choices.T[None]
         elif self._chooser:
-            which = self._choices[np.arange(len(self._order)), particles.latents[self._chooser][:, self._chosen_by]]
+            which = self._choices[
+                np.arange(len(self._order)), particles.latents[self._chooser][:, self._chosen_by]
+            ]
         else:
             which = self._choices.T
         first = (np.arange(len(stack)) * stack.shape[1]).reshape(-1, *[1] * len(outer), 1)
@@ -269,7 +281,9 @@ class Trees(Step):
         beliefs = self._weights.copy()
         beliefs[:, self._roots] /= beliefs[:, self._roots].sum(axis=2, keepdims=True)
         for level in self._levels:
-            beliefs[:, level] *= self._through(beliefs[:, self._parent[level]] / self._sent[:, level], level, False)
+            beliefs[:, level] *= self._through(
+                beliefs[:, self._parent[level]] / self._sent[:, level], level, False
+            )
         beliefs = np.moveaxis(beliefs.reshape(*self._batch, -1, self._states), -1, 1)
         beliefs = (beliefs * outer.take(self._home, axis=-1)[:, None]).take(self._slot, axis=-1)
         return beliefs.reshape(len(beliefs), *self.clique.shape)

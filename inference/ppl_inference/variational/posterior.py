@@ -1,18 +1,14 @@
 """Reading a fitted field, in NumPy: its values and its beliefs."""
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
 import jax
 import numpy as np
-import numpyro
-from scipy import sparse, special
+from scipy import special
 
-from ppl_inference.compiler import factors
-from ppl_inference.errors import refusal
-from ppl_inference.graph.factor_graph import Factor, Graph, Outcome, Term
+from ppl_inference.graph.factor_graph import Factor, Term
 from ppl_inference.graph.families.dirichlet import as_declared
 from ppl_inference.variational.mean_field import MeanField
 

@@ -1,0 +1,100 @@
+"""Held-out scores against an oracle that runs each NumPyro function itself, on threads of a few words."""
+
+import argparse
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+import ppl_models as ppl
+from benchmarks.oracles import Answer, by_weighting
+from ppl_models.examples import skeleton
+from ppl_models.models import Model, resolve
+from ppl_models.prediction.folding import units_of
+from ppl_models.prediction.graphs import fixed_sites, graph_on
+from ppl_models.prediction.scoring import score_threads
+
+_WORDS = ["good", "bad", "rain", "bread", "chess", "piano"]
+_TRAINING, _TEST = 100, 40
+_KEYWORDS: dict[str, Any] = {
+    "num_topics": 3,
+    "num_acts": 2,
+    "eta": 0.3,
+    "labels": "tags",
+    "covariates": "score",
+    "seeds": [["good"], ["bad"]],
+}
+
+
+def forum() -> pl.DataFrame:
+    """Two of the test threads' authors are newcomers, and each writes in several threads."""
+    table = skeleton(_WORDS, [f"user{n}" for n in range(6)], _TRAINING + _TEST, replies=(0, 2), length=(1, 5))
+    is_test = pl.col("thread_id").rle_id() >= _TRAINING
+    renamed = pl.col("author").replace({"user0": "new0", "user1": "new1"})
+    return table.with_columns(author=pl.when(is_test).then(renamed).otherwise("author"))
+
+
+def fitted(model: Model, messages: pl.DataFrame, kept: Path | None) -> tuple[ppl.Fit, pl.DataFrame]:
+    """A fit to the first threads of the model's own simulation, and the last ones."""
+    shape = ppl.Corpus.from_messages(messages, stop_words=False, min_count=1)
+    table = ppl.simulate(model, shape, seed=1).table.with_columns(messages.select("author"))
+    is_test = pl.col("thread_id").rle_id() >= _TRAINING
+    if kept and kept.exists():
+        return ppl.load(kept, model=model.function), table.filter(is_test)
+    train = ppl.Corpus.from_messages(table.filter(~is_test), stop_words=False, min_count=1)
+    try:
+        fit = ppl.fit(model, train, method="em", num_steps=3, search=False)
+    except ppl.ModelError:  # EM cannot take proportions
+        fit = ppl.fit(model, train, num_draws=10, num_warmup=5, search=False)
+    if kept:
+        fit.save(kept)
+    return fit, table.filter(is_test)
+
+
+def oracle(fit: ppl.Fit, test: pl.DataFrame, num_draws: int) -> Answer:
+    corpus = fit.encode(test)
+    graph = graph_on(fit, corpus)
+    fixed, threads = fixed_sites(fit, graph, fit.chain()), units_of(fit, corpus, graph, corpus.num_threads).of
+    for name, table in graph.tables.items():
+        if name in fixed and table.site:
+            rows = fixed[name].reshape(table.shape)
+            fixed[name] = rows if table.site.event_shape else rows[..., 1]
+    hidden = {
+        site: getattr(corpus, f).hidden(0) for f in fit.schema.fields for site in fit.schema.observing(f)
+    }
+    units = {name: threads[name] for name in graph.trace.observations}
+    return by_weighting(
+        partial(fit.model.function, corpus, **fit.model.keywords), fixed, units, hidden, num_draws
+    )
+
+
+def row(model: Model, messages: pl.DataFrame, num_draws: int, kept: Path | None) -> str:
+    fit, test = fitted(model, messages, kept)
+    truth, threads = oracle(fit, test, num_draws), score_threads(fit, test)
+    gap, error = threads["log_likelihood"].sum() - truth.whole.sum(), np.linalg.norm(threads["error"])
+    words = company = "-"
+    if fit.schema.fields:
+        scores = fit.score(test)
+        words = (
+            f"{np.expm1((truth.hidden.sum() - scores['log_likelihood'].sum()) / scores['tokens'].sum()):+.2%}"
+        )
+        few = scores[-5::2]
+        alone = fit.score(test.filter(pl.col("thread_id").is_in(few["thread_id"].implode())))
+        company = f"{(alone['log_likelihood'] - few['log_likelihood']).abs().max():.0e}"
+    return f"| {model.name} | {words} | {company} | {truth.whole.sum():.1f} | {gap:+.2f} ± {error:.2f} |"
+
+
+def main(argv: list[str]) -> int:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks scores", description=__doc__)
+    parser.add_argument("models", nargs="*", help="by default, the zoo's models that have priors")
+    parser.add_argument("--draws", type=int, default=200_000, help="of the oracle")
+    parser.add_argument("--fits", type=Path, help="a folder in which to keep the fits")
+    args = parser.parse_args(argv)
+    print("| model | perplexity, off by | change when alone | threads' log-likelihood | off by |")
+    print("| --- | --- | --- | --- | --- |")
+    for name in args.models or [name for name in ppl.zoo.__all__ if name != "plsa"]:
+        model = resolve(name).with_defaults(**_KEYWORDS)
+        print(row(model, forum(), args.draws, args.fits and args.fits / f"{model.name}.nc"), flush=True)
+    return 0
