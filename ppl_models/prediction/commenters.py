@@ -69,7 +69,7 @@ class Forecast:
 def posts_of(fit: Record, messages: Any) -> Corpus:
     """The posts alone, encoded."""
     corpus = graphs.encoded(fit, messages)
-    return corpus if len(corpus.table) == corpus.num_threads else corpus.only_posts()
+    return corpus if len(corpus.table) == corpus.num_threads else graphs.encoded(fit, corpus.only_posts())
 
 
 def predict(fit: Record, messages: Any, n: int, activity: Any, candidates: str) -> pl.DataFrame:

@@ -7,9 +7,8 @@ import polars as pl
 
 from ppl_inference import Estimate, FoldIn, Graph, Predictor, Units, content_keys, maximised
 from ppl_models.corpus import Corpus
-from ppl_models.corpus.observed import ColumnValues, ReplyAuthors, WordIds
-from ppl_models.corpus.views import COUNT_BY
-from ppl_models.prediction.graphs import fixed_sites, graph_on
+from ppl_models.corpus.observed import ColumnValues, ReplyAuthors
+from ppl_models.prediction.graphs import fixed_sites, graph_on, threads_of
 from ppl_models.record.record import Record
 from ppl_models.record.schema import Kind, SiteInfo
 
@@ -39,45 +38,43 @@ def on_training(fit: Record, chain: int | None) -> Predictor:
 
 def units_of(fit: Record, corpus: Corpus, graph: Graph, num_threads: int, seed: int = 0) -> Units:
     """The first `num_threads` of the corpus as units. Any others are padding, and are left out."""
-    of = {}
-    for name, info in fit.schema.sites.items():
-        shape = graph.trace.shape(name)
-        for axis in range(
-            len(shape) if info.local and info.kind is not Kind.OBSERVED else min(len(shape), 1)
-        ):
-            threads = _threads_along(fit, corpus, info, info.dims[axis], shape[axis])
-            if threads is not None and len(threads) == shape[axis]:
-                kept = np.where(threads < num_threads, threads, -1)
-                of[name] = np.broadcast_to(kept, shape[: axis + 1]).ravel()
-                break
+    of = _threads_by_dims(fit, corpus, graph)
+    if missing := [name for name in fit.schema.sites if name not in of and _needs_units(fit, graph, name)]:
+        of |= {n: own for n, own in threads_of(fit, corpus).items() if n in missing and own is not None}
+    of = {name: np.where(threads < num_threads, threads, -1) for name, threads in of.items()}
     contents = corpus.contents
     values = np.concatenate([contents.word, np.full(len(contents.thread), -1)])
     owners = np.concatenate([contents.thread[contents.message], contents.thread])
     return Units(of, content_keys(values, owners, corpus.num_threads, seed)[:num_threads])
 
 
-def _threads_along(fit: Record, corpus: Corpus, info: SiteInfo, dim: str, size: int) -> np.ndarray | None:
-    """The thread of each place along an axis. A newcomer's row belongs to the one thread that reads it."""
-    observes, dim = info.observes, dim.removesuffix("_index")
-    if isinstance(observes, WordIds):
-        return getattr(corpus, observes.field).thread
-    if isinstance(observes, ColumnValues) and observes.is_lists:
-        row = getattr(corpus, observes.scope).lists(observes.name).row
-        return corpus.messages.thread[row] if observes.scope == "messages" else row
+def _threads_by_dims(fit: Record, corpus: Corpus, graph: Graph) -> dict[str, np.ndarray]:
+    """As `threads_of`, for the sites whose axes the schema names. That spares a single post a trace of the model."""
+    found = {}
+    for name, info in fit.schema.sites.items():
+        shape = graph.trace.shape(name)
+        for axis in range(len(shape) if info.local else 0):
+            threads = _threads_along(corpus, info, info.dims[axis])
+            if threads is not None and len(threads) == shape[axis]:
+                found[name] = np.broadcast_to(threads, shape[: axis + 1]).ravel()
+                break
+    return found
+
+
+def _threads_along(corpus: Corpus, info: SiteInfo, dim: str) -> np.ndarray | None:
+    if isinstance(info.observes, ReplyAuthors):
+        return corpus.replies(info.observes.count_by).thread
     if dim in _VIEWS:
         return getattr(corpus, _VIEWS[dim]).thread
-    if dim == "sentence":
-        return corpus.messages.thread[corpus.sentences.message]
-    if dim == "reply" or isinstance(observes, ReplyAuthors):
-        sites = (info, *fit.schema.sites.values())
-        named = [site.observes.count_by for site in sites if isinstance(site.observes, ReplyAuthors)]
-        views = map(corpus.replies, [*named, *COUNT_BY[::-1]])
-        return next((view.thread for view in views if len(view) == size), None)
-    if dim == "author" and info.kind is Kind.CONTINUOUS:
-        threads = np.full(corpus.num_authors, -1)
-        threads[corpus.messages.author] = corpus.messages.thread
-        return threads
     return np.arange(corpus.num_threads) if dim == "thread" else None
+
+
+def _needs_units(fit: Record, graph: Graph, name: str) -> bool:
+    """The engine finds the threads of other latents and tables from the sites that read them."""
+    info = fit.schema.sites[name]
+    if info.kind is Kind.CONTINUOUS:
+        return info.local or graph.trace.shape(name) != info.shape
+    return info.kind is Kind.OBSERVED or (info.kind is Kind.LATENT and graph.summary_of(name) is not None)
 
 
 def all_but_words(fit: Record, graph: Graph) -> dict[str, np.ndarray]:

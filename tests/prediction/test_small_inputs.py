@@ -10,7 +10,6 @@ import pytest
 
 import ppl_models as ppl
 from ppl_inference.compiler.build import build
-from ppl_inference.variational.mean_field import MeanField
 from ppl_models.models import resolve
 from ppl_models.prediction import retracing
 from tests.zoo import planted
@@ -22,7 +21,7 @@ def post(length, **columns):
 
 
 def test_a_post_of_a_new_length_is_neither_traced_nor_compiled(fit, monkeypatch):
-    fit.predict_commenters(post(5))
+    fit.predict_commenters(post(15))
     events = []
 
     def listen(event, seconds, **_):
@@ -33,7 +32,6 @@ def test_a_post_of_a_new_length_is_neither_traced_nor_compiled(fit, monkeypatch)
         quick = [fit.predict_commenters(post(length)) for length in (1, 30, 700)]
         assert events == []
         monkeypatch.setattr(retracing, "_LENGTHS", (0,))
-        monkeypatch.setattr(MeanField, "alternate", lambda *_: False)
         plain = [fit.predict_commenters(post(length)) for length in (1, 30, 700)]
         assert events
     finally:

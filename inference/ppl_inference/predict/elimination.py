@@ -119,7 +119,7 @@ def touching(pieces: Sequence[Piece], names: Collection[str]) -> list[Piece]:
 def gibbs_blocks(
     copies: Mapping[str, Copies], pieces: Sequence[Piece], names: Sequence[str], asked: Sequence[Piece] = ()
 ) -> list[list[str]]:
-    """Sets of latents that cover `names`, each as large as can be summed out given the others. There is at least one."""
+    """Sets of latents that cover `names`, each as large as can be summed out given the others."""
 
     def can_sum(block: list[str]) -> bool:
         try:

@@ -5,7 +5,7 @@ The axis of particles has length 1 in whatever they all share.
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Protocol
 
 import numpy as np
@@ -77,13 +77,7 @@ class Reading:
             for term in self._given
             if term.allowed is not None
         ]
-        return (
-            None
-            if not gates
-            else gates[0]
-            if len(gates) == 1
-            else np.logical_and.reduce(np.broadcast_arrays(*gates))
-        )
+        return reduce(np.logical_and, gates) if gates else None
 
     def weight(self, particles: Particles) -> np.ndarray | None:
         gate, weight = self.gate(particles), self.piece.factor.weight

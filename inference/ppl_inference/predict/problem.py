@@ -69,7 +69,7 @@ class Problem:
         self.held_logs, self.prior = cache(self._held_logs), cache(self._prior)
 
         self._units, self.keys, self.is_divided = dict(units.of), units.keys, True
-        self._complete_units()
+        self._join_if_undivided()
         evidence = [f for f in graph.factors if f.site in graph.data or f.site in self.free_sites]
         self.evidence = [self._seen(factor, (hidden or {}).get(factor.site)) for factor in evidence]
         self._check_summaries()
@@ -150,32 +150,13 @@ class Problem:
         piece = self.piece(factor)
         return piece.take((piece.unit >= 0) & (True if hidden is None else ~hidden.ravel()[factor.position]))
 
-    def _complete_units(self) -> None:
-        """A site on a plate of the model's own is in the unit of the latents and rows that it reads."""
+    def _join_if_undivided(self) -> None:
         graph = self.graph
-        for name in graph.trace.sites:
-            if name not in self._units and name not in graph.tables and name not in self.fixed:
-                factors = [factor for factor in graph.factors if factor.site == name]
-                found = [self._units_read(factor) for factor in factors]
-                if found and all(unit is not None for unit in found):
-                    units = np.full(self._size(name), -1)
-                    for factor, unit in zip(factors, found):
-                        units[factor.position] = unit
-                    self._units[name] = units
         summarised = [factor.terms[0].latent for name in self.summaries for factor in graph.reading(name)]
         observed = {factor.site for factor in graph.factors if factor.site in graph.data}
         if not {*observed, *self.free_sites, *summarised} <= self._units.keys():
             self._units = {name: np.minimum(unit, 0) for name, unit in self._units.items()}
             self.keys, self.is_divided = self.keys.sum(keepdims=True, dtype=np.uint32), False
-
-    def _units_read(self, factor: Factor) -> np.ndarray | None:
-        for term in factor.terms:
-            if term.latent in self._units and term.latent not in self.fixed:
-                return self.units_of(term.latent, self._size(term.latent))[term.element]
-        source = self.graph.sources[factor.source]
-        if source.name in self._units and source.name not in self.fixed:
-            return self.units_of(source.name, source.rows)[factor.offset // source.width]
-        return None
 
     def _check_summaries(self) -> None:
         tables = [source for source in self.graph.sources.values() if isinstance(source, Table)]

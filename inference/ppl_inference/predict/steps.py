@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from functools import reduce
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -214,7 +215,7 @@ class Trees(Step):
         self._slot = np.argsort(self._order)
         self._parent, self._home, self._edges = self._slot[parents[self._order]], home[self._order], edges
         bounds = np.cumsum(np.bincount(depth))
-        self._roots, self._levels = slice(0, bounds[0]), [slice(*pair) for pair in zip(bounds, bounds[1:])]
+        self._roots, self._levels = slice(0, bounds[0]), [slice(*pair) for pair in pairwise(bounds)]
         self._runs = [np.flatnonzero(np.diff(self._parent[level], prepend=-1)) for level in self._levels]
         self._states = math.prod(self.clique.shape[: len(edges)])
         self._choices = edges[0].choices(len(parents))[self._order]
