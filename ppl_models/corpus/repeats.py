@@ -106,11 +106,16 @@ class Shingles:
 
     def title_sizes(self, among: Mask) -> np.ndarray:
         """How many tokens of each of these messages are its title's; 0 for the others."""
-        sizes = np.zeros(self.num_messages, np.int64)
-        if len(rows := np.flatnonzero(among & has_title(self.table))):
+        sizes = self._title_sizes
+        if len(rows := np.flatnonzero(among & (sizes < 0))):
             in_title = self.lexer.tokenise(self.table["title"][rows]).tokens.message
             sizes[rows] = np.bincount(in_title, minlength=len(rows))
-        return sizes
+        return sizes * among
+
+    @cached_property
+    def _title_sizes(self) -> np.ndarray:
+        """-1 for a title that has not been counted yet, since few are ever needed."""
+        return -has_title(self.table).astype(np.int64)
 
     def copies(self, passages: np.ndarray, min_words: int) -> tuple[Mask, Mask]:
         """The messages whose text holds little besides these shingles, and those with a title of their own."""
@@ -151,10 +156,9 @@ def find(shingles: Shingles, author: Ints, among: Mask, min_words: int) -> Repea
     commonest = shingle.filter(pl.col("uses") == pl.max("uses")).min()
     groups = rows.group_by("message").agg(whole=shingle.cast(pl.Int64).sum(), commonest=commonest)
     groups = groups.filter(like_others[groups["message"].to_numpy()])
-    copied = pl.concat(
-        _copies(_against_template(rows, groups.select("message", group=name)), min_words)
-        for name in ("whole", "commonest")
-    )
+    copied = _copies(_against_template(rows, groups.select("message", group="whole")), min_words)
+    rest = groups.join(copied, on="message", how="anti").select("message", group="commonest")
+    copied = pl.concat([copied, _copies(_against_template(rows, rest), min_words)])
     passages = _passages(rows, copied)
     of_few = passages.filter(pl.col("authors") <= FEW_AUTHORS)["shingle"].implode()
     held = (

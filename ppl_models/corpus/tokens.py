@@ -27,7 +27,7 @@ from ppl_models.reading.series import nulls
 LEFT_OUT = "[left out]"
 
 _SENTENCE_END = r"([.!?…।॥؟][\"'”’)\]*_]*\s|[。！？]|\n\s*\n)"
-_BATCH_BYTES = 8_000_000
+_BATCH_BYTES = 4_000_000
 
 
 @dataclass(frozen=True)
@@ -162,9 +162,8 @@ class Lexer:
     ) -> tuple[Tokenised, np.ndarray]:
         chunks, offsets = zip(*each(_split_at_spaces, batches))
         # Only the batches' dictionaries are merged: `unify_dictionaries` would copy every index as well.
-        codes, pieces = factorise(
-            pl.concat([pl.Series(chunk.dictionary, dtype=pl.String) for chunk in chunks])
-        )
+        distinct = pc.dictionary_encode(pa.concat_arrays([chunk.dictionary for chunk in chunks]))
+        codes, pieces = to_numpy(distinct.indices), pl.Series(distinct.dictionary, dtype=pl.String)
         merged = np.split(codes, np.cumsum([len(chunk.dictionary) for chunk in chunks[:-1]], dtype=int))
         found, kinds, addresses = self._terms(pieces, punctuation=everything)
         kind, size = kinds.take(found.id), len(addresses)
