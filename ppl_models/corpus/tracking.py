@@ -172,6 +172,17 @@ class Tracked(np.ndarray):
     def astype(self, *args: Any, **keywords: Any) -> Any:
         return self.tracker.track(plain(self).astype(*args, **keywords), self.meaning)
 
+    def reshape(self, *args: Any, **keywords: Any) -> Any:
+        return self._rearranged(plain(self).reshape(*args, **keywords))
+
+    def ravel(self, *args: Any, **keywords: Any) -> Any:
+        return self._rearranged(plain(self).ravel(*args, **keywords))
+
+    def _rearranged(self, array: np.ndarray) -> "Tracked":
+        return self.tracker.track(
+            array, self.meaning if array.shape == self.shape else replace(self.meaning, axes=())
+        )
+
     def copy(self, *args: Any, **keywords: Any) -> Any:
         return self.tracker.track(plain(self).copy(*args, **keywords), self.meaning)
 

@@ -17,9 +17,9 @@ from ppl_inference import (
     kept_deterministic,
     kernel_names,
     labels,
+    offset_axes,
     site_parents,
 )
-from ppl_inference.graph.offsets import offset_axes
 from ppl_models.corpus import Corpus
 from ppl_models.corpus.encoding import FIELDS
 from ppl_models.corpus.meaning import Axis

@@ -8,9 +8,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+from numpyro.distributions import constraints
 
-from ppl_inference import Graph, ModelError, Trace, build, refusal
-from ppl_inference.checks.pointwise import Pointwise, arbitrary_value
+from ppl_inference import Graph, ModelError, Pointwise, Trace, arbitrary_value, build, refusal
 from ppl_models.corpus import Corpus, derived, samples
 from ppl_models.corpus.contents import Contents
 from ppl_models.corpus.meaning import Role
@@ -45,6 +45,33 @@ class Settled:
     def traced(self, corpus: Corpus) -> Traced:
         """For the axes of its sites on these threads."""
         return self.statistics.traced(self.declared, corpus)
+
+    def check_support(self, corpus: Corpus, graph: Graph) -> None:
+        """Data that are scaled by their training range can leave it, and are then impossible under every latent."""
+        for name, site in graph.trace.sites.items() if self.statistics else ():
+            support = getattr(site.family, "support", None)
+            support = constraints.nonnegative if support is constraints.simplex else support
+            if (
+                not site.observed
+                or not isinstance(support, constraints.Constraint)
+                or constraints.is_dependent(support)
+            ):
+                continue
+            is_outside = ~np.asarray(support(graph.data[name])).reshape(site.size, -1).all(axis=1)
+            read = [factor.position for factor in graph.factors if factor.site == name]
+            if not read or not len(
+                outside := np.intersect1d(np.flatnonzero(is_outside), np.concatenate(read))
+            ):
+                continue
+            thread = self.traced(corpus).threads_of(name)
+            is_stand_in = corpus.placeholder[corpus.threads.post]
+            if thread is None or not is_stand_in[thread[outside * len(thread) // site.size]].all():
+                raise refusal(
+                    name,
+                    f"observes values on these threads that a {site.family.__name__} cannot take, once they are "
+                    "computed with the statistics of training",
+                    "Keep them in range, as with np.clip(t, 0.01, 0.99) for dates later than those of training",
+                )
 
     def checked(self, trace: Trace) -> Trace:
         """The trace, if the fitted values of the shared sites have their places in it."""

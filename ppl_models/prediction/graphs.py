@@ -23,7 +23,7 @@ def check_predictable(model: Model, train: Corpus, test: Corpus, target: Target 
     if not model.in_zoo:
         use_compilation_cache()
         settled_on_train, corpus = settled(model, train), test.padded()
-        build(settled_on_train.trace(corpus))
+        settled_on_train.check_support(corpus, build(settled_on_train.trace(corpus)))
         if target is not None:
             check_hidden(settled_on_train, corpus, target)
 
@@ -40,6 +40,8 @@ def graph_on(fit: Record, corpus: Corpus, target: Target | None = None) -> Graph
         raise InputError(
             f"this {fit.model.name} does not have the sites of the one that was fitted. Pass that function."
         )
+    if not is_training and target is not Target.OUTCOMES:
+        settled_model(fit).check_support(corpus, graph)
     if target is not None:
         check_hidden(settled_model(fit), corpus, target)
     return graph

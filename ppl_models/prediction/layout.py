@@ -10,9 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ppl_inference import Node, Trace
-from ppl_inference.compiler.axes import site_axes
-from ppl_inference.compiler.constants import counterparts
+from ppl_inference import Node, Trace, counterparts, site_axes
 from ppl_models.corpus import Corpus, samples
 from ppl_models.corpus.contents import Contents
 from ppl_models.corpus.meaning import Axes, Axis, Role, Size
@@ -24,11 +22,24 @@ type SiteAxes = tuple[Axis | None, ...]
 
 
 class Traced:
-    """A model's trace on a corpus whose arrays carry their meanings."""
+    """A model's trace on a corpus whose arrays carry their meanings.
 
-    def __init__(self, model: Model, corpus: Corpus, tracker: Tracker | None = None) -> None:
+    A model may need the corpus itself, as one does that copies a view. Unless `strict`, it then gets that, and
+    no axis is known.
+    """
+
+    def __init__(
+        self, model: Model, corpus: Corpus, tracker: Tracker | None = None, strict: bool = False
+    ) -> None:
         self.corpus_axes, self.tracker = Axes(corpus), tracker or Tracker()
-        self._raw = raw = model.trace(tagged(corpus, self.corpus_axes, self.tracker))
+        try:
+            raw = model.trace(tagged(corpus, self.corpus_axes, self.tracker))
+        except Exception:
+            if strict:
+                raise
+            self.tracker.calls.clear()
+            raw = model.trace(corpus)
+        self._raw = raw
         sites = {
             name: replace(
                 site,

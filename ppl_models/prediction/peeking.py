@@ -9,9 +9,7 @@ from functools import reduce
 
 import numpy as np
 
-from ppl_inference import ModelError, Trace, build, refusal
-from ppl_inference.checks.pointwise import Pointwise, arbitrary_value
-from ppl_inference.compiler.constants import same_constants
+from ppl_inference import ModelError, Pointwise, Trace, arbitrary_value, build, refusal, same_constants
 from ppl_models.corpus import Corpus, scrambling
 from ppl_models.corpus.observed import ColumnValues, WordIds
 from ppl_models.corpus.scrambling import Scramble

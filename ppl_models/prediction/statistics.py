@@ -13,8 +13,16 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from ppl_inference import ModelError, Node, Trace, ancestors, evaluate, refusal
-from ppl_inference.compiler.constants import counterparts, with_constant_nodes
+from ppl_inference import (
+    ModelError,
+    Node,
+    Trace,
+    ancestors,
+    counterparts,
+    evaluate,
+    refusal,
+    with_constant_nodes,
+)
 from ppl_models.corpus import Corpus, samples
 from ppl_models.corpus.meaning import Axes, Role
 from ppl_models.corpus.tracking import Place, Step, Tracker, Unique, leaves
@@ -78,7 +86,7 @@ class Statistics:
 
     def traced(self, model: Model, corpus: Corpus) -> Traced:
         """With the steps in NumPy held."""
-        return Traced(model, corpus, _Replay(self.steps, Axes(corpus)))
+        return Traced(model, corpus, _Replay(self.steps, Axes(corpus)), strict=bool(self.steps))
 
     def trace(self, model: Model, corpus: Corpus) -> Trace:
         """With all of them held."""
@@ -124,7 +132,8 @@ def _summaries(logs: Sequence["_Log"]) -> list[_Key]:
     """The steps that give the same shape from arrays of other shapes, outside loops over the data."""
     found = []
     for key, last in logs[-1].noted.items():
-        if len({log.calls[key[0]] for log in logs}) > 1 or any(key not in log.noted for log in logs):
+        calls = {log.calls[key[0]] for log in logs}
+        if len(calls) > 1 or 0 in calls or any(key not in log.noted for log in logs):
             continue
         noted = [log.noted[key] for log in logs]
         is_fixed = len({n.shapes for n in noted}) == 1 and all(0 not in shape for shape in last.shapes)

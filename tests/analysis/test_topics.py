@@ -70,8 +70,8 @@ def test_each_row_of_a_table_with_further_axes_is_listed_under_its_labels(model,
         site, value = "steps", np.diff(np.log(rows), axis=0, prepend=0)
     fit = planted(model, site, value)
 
-    assert topics.topic_table(fit).dims == (dim, "topic", "word")
-    np.testing.assert_allclose(topics.topic_table(fit), rows, rtol=1e-4)
+    assert fit.topic_word().dims == (dim, "topic", "word")
+    np.testing.assert_allclose(fit.topic_word(), rows, rtol=1e-4)
     found = fit.topics(1)
     expected = [(k, label, vocabulary[K * place + k]) for k in range(K) for place, label in enumerate(labels)]
     assert found.select("topic", dim, "word").rows() == expected

@@ -1,5 +1,8 @@
 """A thread's terms are those of training statistics, whatever threads come with it, or the model is refused."""
 
+import dataclasses
+from contextlib import nullcontext
+
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
@@ -146,6 +149,24 @@ def test_an_array_for_the_training_threads_alone_is_refused():
         settled(resolve(leaning(lambda corpus: own + score(corpus))), forum()[0])
 
 
+@pytest.mark.parametrize("clipped", [False, True])
+def test_dates_past_the_training_range_must_stay_within_the_support(clipped):
+    def model(corpus):
+        t = 0.01 + 0.98 * (time(corpus) - time(corpus).min()) / np.ptp(time(corpus))
+        z = sample("z", dist.Bernoulli(0.5).expand([corpus.num_threads]))
+        sample("t", dist.Beta(1.0 + z, 2.0), obs=np.clip(t, 0.01, 0.99) if clipped else t)
+
+    train, new = forum()
+    with nullcontext() if clipped else pytest.raises(ppl.ModelError, match=r"site 't' observes.*np\.clip"):
+        check_predictable(resolve(model), train, train.encoder.encode(new))
+
+
+def copies_a_view(corpus):
+    replies = dataclasses.replace(corpus.replies("comment"))
+    shares = table("shares", corpus.num_threads, corpus.num_authors)
+    sample("u", dist.Categorical(shares[replies.thread]), obs=replies.author)
+
+
 def searched(corpus):
     levels = np.unique(corpus.messages.author)
     return len(levels), np.searchsorted(levels, corpus.messages.author)
@@ -172,7 +193,7 @@ def posts_first(corpus):
     sample("w", dist.Categorical(table("beta", K, words.vocab_size)[z]), obs=words.id[order])
 
 
-@pytest.mark.parametrize("model", [grouped(in_thread), replies_only, posts_first])
+@pytest.mark.parametrize("model", [grouped(in_thread), replies_only, posts_first, copies_a_view])
 def test_other_ways_to_keep_to_one_thread_are_accepted(model):
     train, new = forum()
     check_predictable(resolve(model), train, train.encoder.encode(new))
