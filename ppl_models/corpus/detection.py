@@ -23,7 +23,7 @@ MIN_OTHER_SHARE, MIN_OTHER_WORDS = 0.05, 20
 _UNSPACED = f"[{HAN}{HIRAGANA}{THAI}{LAO_KHMER_BURMESE}]"
 # Longer than nearly any word of those scripts.
 _CLAUSE = f"[{HAN}{HIRAGANA}]{{5,}}|[{THAI}{LAO_KHMER_BURMESE}]{{14,}}"
-_LATIN = re.compile("[a-z\u00c0-\u024f\u1e00-\u1eff]")
+_LATIN = re.compile("[0-9a-z\u00c0-\u024f\u1e00-\u1eff]")
 
 
 def settle(choice: Choice, texts: pl.Series, own_tokenizer: bool) -> Options:
@@ -114,17 +114,21 @@ def _stopped(words: Counter[str], language: str) -> Counter[str]:
 
 def _by_stop_words(words: Counter[str], expected: str) -> str:
     """`expected`, unless another language's list plainly covers more."""
-    covered = _stopped(words, expected).total()
+    foreign = _in_other_scripts(words)
+    words = foreign or words
     best = max(languages.CODES, key=lambda language: _stopped(words, language).total())
     hits = _stopped(words, best)
-    if hits.total() < max(2 * covered, 1):
+    if hits.total() < max(2 * _stopped(words, expected).total(), 1):
         return expected
-    if not any(map(_LATIN.match, hits)):
-        foreign = sum(count for word, count in words.items() if not _LATIN.match(word))
-        return best if 2 * foreign > words.total() else expected
     # Many languages share the Latin letters, and any two of those are a word in one of them.
     several = len(hits) >= 4 and sum(len(word) > 2 for word in hits) >= 2
-    return best if several and hits.total() >= MIN_STOP_SHARE * words.total() else expected
+    return best if foreign or (several and hits.total() >= MIN_STOP_SHARE * words.total()) else expected
+
+
+def _in_other_scripts(words: Counter[str]) -> Counter[str]:
+    """The words that are not in Latin letters, if they are the most."""
+    others = Counter({word: count for word, count in words.items() if not _LATIN.match(word)})
+    return others if 2 * others.total() > words.total() else Counter()
 
 
 def _other_languages(words: Counter[str], first: str) -> list[str]:
@@ -143,13 +147,21 @@ def _other_languages(words: Counter[str], first: str) -> list[str]:
 
 
 def _function_words_left(sample: pl.Series, words: Counter[str], spoken: list[str]) -> list[str]:
-    """The sign of a language without a list: prose, most of whose commonest words are short and not stopped."""
-    is_prose = len(words) >= 100 and 5 * sample.str.contains(r"\w[,،] \w|।").sum() >= len(sample)
+    """The commonest words that no list stops, if they show this to be prose in a language without a list."""
+    commas = sample.str.count_matches(r"\w[,،] \w|।")
+    # Keywords have a comma after nearly every word, and text that was cleaned before has none.
+    is_prose = (
+        len(words) >= 100 and 10 * (commas > 0).sum() >= len(sample) and 3 * commas.sum() < words.total()
+    )
     if not is_prose or spoken[0] in ("chinese", "japanese", "thai", "korean", "vietnamese"):
         return []
-    stopped = {word for language in spoken for word in _stopped(words, language)}
-    commonest = [word for word, _ in words.most_common(20)]
-    short = [word for word in commonest if len(word) <= 4 and not re.search(r"\d", word)]
-    missed = [word for word in short if word not in stopped]
-    plain = len(missed) >= 10 and sum(len(word) <= 3 for word in missed) >= 6
-    return missed[:5] if plain else []
+    foreign = _in_other_scripts(words)
+    words = foreign or words
+    stopped = {word: count for language in spoken for word, count in _stopped(words, language).items()}
+    share = sum(stopped.values()) / words.total()
+    missed = [word for word, _ in words.most_common(20) if word not in stopped and not re.search(r"\d", word)]
+    short, shortest = (sum(len(word) <= length for word in missed) for length in (4, 3))
+    # The list of a related language covers a fair share, and still misses many function words.
+    is_relative = short >= 10 and shortest >= 6
+    is_stranger = share < MIN_STOP_SHARE / 2 if foreign else share < MIN_STOP_SHARE and shortest >= 4
+    return sorted(missed, key=len)[:5] if is_relative or is_stranger else []

@@ -13,9 +13,10 @@ from ppl_models.reading.series import matching
 
 
 class Edition(IntEnum):
-    """A fit keeps reading text and columns by the rules that it was fitted with, so a change of rules is a new edition."""
+    """A fit reads new text and columns by the rules of its training, so a change of rules is a new edition."""
 
-    LETTERS = 1  # Words are letters alone, stems stand as they are, and a missing label is the first.
+    # Words are letters alone, stems stand as they are, and a missing label is the first.
+    LETTERS = 1
     TERMS = 2
 
 

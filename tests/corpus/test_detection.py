@@ -21,6 +21,7 @@ SENTENCES = {
     "greek": "Δεν ξέρω γιατί κόπηκε η αλυσίδα, αλλά το ποδήλατο είναι πολύ παλιό",
     "arabic": "لا أعرف لماذا انقطعت السلسلة في هذه الدراجة",
     "persian": "این دوچرخه خیلی قدیمی است و من آن را از بازار خریدم",
+    "hebrew": "אני לא יודע למה השרשרת של האופניים נקרעה",
     "chinese": "我不知道为什么自行车的链条断了",
     "japanese": "自転車のチェーンが切れた理由がわかりません",
 }
@@ -72,6 +73,16 @@ def test_a_language_without_a_list_is_refused_with_its_function_words():
     with pytest.raises(InputError, match=r"no language that has a stop list.*--stop-words FILE"):
         corpus_of(texts)
     assert not set(corpus_of(texts, stop_words=swahili).words.vocabulary) & set(swahili)
+
+
+def test_an_unlisted_script_is_refused_and_a_list_of_keywords_is_not():
+    texts = made_up_prose(["mukavara", "tumarika"], 60)
+    with pytest.raises(InputError, match="no language that has a stop list"):
+        corpus_of([text.translate(str.maketrans("kmrtvaui", "კმრტვაუი")) for text in texts])
+    keywords = [
+        ", ".join(text.replace(",", "").split()) for text in made_up_prose(["sql", "css", "php", "ios"], 60)
+    ]
+    assert corpus_of(keywords).encoder.options.language == "english"
 
 
 def test_a_forum_in_two_languages_loses_the_stop_words_of_both(caplog):
