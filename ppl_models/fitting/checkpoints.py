@@ -15,7 +15,7 @@ from ppl_models.files import Location, check_writable
 from ppl_models.fitting.memory import result_bytes
 from ppl_models.fitting.workers import Run
 from ppl_models.prediction.without_words import predicts_without_words
-from ppl_models.record import storage
+from ppl_models.record import sealing, storage
 from ppl_models.record.digest import Digest
 from ppl_models.record.record import Record
 from ppl_models.record.settings import Method
@@ -102,7 +102,11 @@ def resumed(
             f"{checkpoint} is from a fit with other {' and '.join(differences)}. Repeat that one, or do not resume."
         )
     if earlier.digest is not None:
-        earlier = storage.unsealed(earlier, checkpoint, wanted.corpus)
+        if earlier.digest.sealed is None:
+            raise InputError(
+                f"{checkpoint} does not hold the state of its chains, so they cannot go on. Fit again."
+            )
+        earlier = sealing.unsealed(earlier, wanted.corpus)
     first, *_ = estimates = earlier.as_sampled()
     assert first.state is not None
     log_joint = Sweep(plan.layout, jax.device_put(first.state), None).log_joint()

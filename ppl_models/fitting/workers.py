@@ -2,6 +2,7 @@
 
 import signal
 import threading
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
@@ -15,6 +16,9 @@ from ppl_models.compile_cache import use_compilation_cache
 
 # Runs calls side by side, and hands each a function to which it reports its progress.
 type Run = Callable[[Sequence[Any]], list[Any]]
+
+# Stages whose length is not known beforehand. They are counted beside the bar, and do not move it.
+_OPEN_ENDED = ("search", "warm-up")
 
 _interrupted = threading.Event()
 
@@ -59,16 +63,16 @@ def _check_interrupt() -> None:
 def side_by_side(show: bool | None, total: int | None) -> Iterator[Run]:
     """Yields a function that runs calls side by side, giving each a way to report its progress."""
     stop, wide = threading.Event(), jax.config.jax_enable_x64
-    passes = 0
+    passes: Counter[str] = Counter()
 
     def report(stage: str) -> None:
-        nonlocal passes
         _check_interrupt()
         if stop.is_set():
             raise _Stopped
-        passes += stage == "warm-up"
-        bar.set_description(f"warm-up {passes}" if stage == "warm-up" else stage, refresh=False)
-        bar.update(stage != "warm-up")
+        passes[stage] += 1
+        is_open_ended = stage in _OPEN_ENDED
+        bar.set_description(f"{stage} {passes[stage]}" if is_open_ended else stage, refresh=False)
+        bar.update(not is_open_ended)
 
     def one(call: Any) -> Any:
         with jax.enable_x64(wide):

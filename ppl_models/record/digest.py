@@ -9,7 +9,7 @@ import numpy as np
 
 @dataclass(frozen=True, eq=False)
 class Digest:
-    """All of it is about the best chain. A checkpoint has no time for this work, and holds only `predicts`."""
+    """All of it is about the best chain. A checkpoint has no time for this work, and holds no results."""
 
     # Whether the model can do without the words, which it cannot if it has learnt from single messages' own.
     predicts: bool = True
@@ -20,3 +20,6 @@ class Digest:
     emissions: Mapping[str, Mapping[str, np.ndarray]] = field(default_factory=dict)
     # The fields of the fit's own `Diagnosis`.
     diagnosis: Mapping[str, Any] | None = None
+    # What its chains need to go on, which only the training data can open: see `sealing`. A slim fit has none.
+    sealed: np.ndarray | None = None
+    is_slim: bool = False

@@ -1,7 +1,7 @@
 """The record of a fit, which analysis, diagnostics and the report read."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -25,6 +25,7 @@ class Record:
 
     `orders` gives each chain's own label for each of the best chain's. A saved fit may lack its function,
     `declared`, and always lacks its `directives`. One that was saved without its words has a `digest`.
+    `names` are those that a user gave to topics; None sets one aside.
     """
 
     settings: Settings
@@ -35,10 +36,11 @@ class Record:
     declared: Model | None = None
     directives: Directives | None = None
     digest: Digest | None = None
+    names: Mapping[int, str | None] = field(default_factory=dict)
 
     def __getstate__(self) -> dict[str, Any]:
         """The fields alone, since what is cached on a fit may hold compiled functions and closures."""
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return {part.name: getattr(self, part.name) for part in fields(self)}
 
     def with_estimates(self, estimates: Sequence[Estimate]) -> Self:
         """A record like this one, from chains with their own labels."""
@@ -135,8 +137,8 @@ class Record:
     def coords(self, dim: str, size: int) -> np.ndarray:
         """The name of each entry of an axis, or else its number."""
         names: Sequence[Any] = self.schema.coords.get(dim, ())
-        for field, vocabulary in VOCABULARY.items():
-            names = self.corpus.encoder.vocabularies[field] if dim == vocabulary else names
+        for word_field, vocabulary in VOCABULARY.items():
+            names = self.corpus.encoder.vocabularies[word_field] if dim == vocabulary else names
         if dim in ("thread", "message"):
             names = self.corpus.thread_ids if dim == "thread" else self.corpus.message_ids
         elif dim in AUTHOR_DIMS:

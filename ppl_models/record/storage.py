@@ -14,7 +14,7 @@ import io
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any
 
 import h5netcdf
@@ -42,22 +42,22 @@ FORMAT = 2
 _CHUNK_ENTRIES = 2**18
 
 
-def save(fit: Record, path: Location, text: bool) -> None:
-    write(fit, path, None if text else Digest())
-
-
 def write(
     fit: Record, path: Location, digest: Digest | None = None, slim: bool = False, quick: bool = False
 ) -> None:
     """Given a `digest`, the words are left out. A `quick` save does not compress the draws."""
     public = fit if digest is None or fit.digest else withholding.without_words(fit, digest)
-    public = withholding.slimmed(public) if slim else public
+    if slim := slim or bool(fit.digest and fit.digest.is_slim):
+        public = withholding.slimmed(public)
+    elif public is not fit:
+        public = sealing.with_sealed_chains(public, fit)
     corpus, packer = public.corpus.to_arrays(), Packer()
     description = {
         "settings": asdict(public.settings),
         "schema": public.schema.to_dict(),
         "corpus": corpus.pop("meta"),
         "sites": list(public.chains[0].draws),
+        "names": list(public.names.items()),
     }
     contents = {
         "chains": [vars(chain) | {"draws": {}} for chain in public.chains],
@@ -66,8 +66,6 @@ def write(
         "digest": public.digest and vars(public.digest),
     }
     description["contents"] = packer.pack(contents)
-    if fit.digest is None and digest is not None and not slim and fit.chains[0].state is not None:
-        description["sealed"] = _pack_sealed(fit, public, packer)
 
     image = io.BytesIO()  # HDF5 itself can crash on a full disk
     with h5netcdf.File(image, "w") as file:
@@ -81,18 +79,6 @@ def write(
             _write_flat(arrays, f"array_{number}", array, quick)
     with replacing(path) as partial:
         partial.write_bytes(image.getbuffer())
-
-
-def _pack_sealed(fit: Record, public: Record, packer: Packer) -> dict[str, Any]:
-    """The true chains. Their arrays that `packer` does not hold yet become one sealed array, its last."""
-    number = len(packer.arrays)
-    chains = [
-        vars(chain) | {"draws": {n: d for n, d in chain.draws.items() if n not in public.chains[0].draws}}
-        for chain in fit.chains
-    ]
-    packed = packer.pack(chains)
-    packer.arrays[number:] = [sealing.seal(packer.arrays[number:], fit.corpus)]
-    return {"array": number, "chains": packed}
 
 
 def _write_flat(group: Any, name: str, array: np.ndarray, quick: bool) -> None:
@@ -155,33 +141,13 @@ def load(path: Location, model: Any = None, tokenizer: Tokenizer | None = None) 
         settings, schema = Settings(**description["settings"]), Schema.from_dict(description["schema"])
         digest = contents["digest"] and Digest(**contents["digest"])
     corpus = Corpus.from_arrays({**contents["corpus"], "meta": description["corpus"]}, tokenizer)
-    return Record(
-        settings, corpus, schema, chains, contents["orders"], _model(settings, model), digest=digest
-    )
+    declared, names = _model(settings, model), dict(description.get("names", ()))
+    return Record(settings, corpus, schema, chains, contents["orders"], declared, digest=digest, names=names)
 
 
 def holds_words(path: Location) -> bool:
     with _opened(path) as (_, description):
         return not description["corpus"].get("withheld")
-
-
-def unsealed(public: Record, path: Location, corpus: Corpus) -> Record:
-    """The whole of a fit that was loaded from `path` without its words, given the corpus that it was fitted to."""
-    with _opened(path) as (file, description):
-        if "sealed" not in description:
-            raise InputError(
-                f"{path} does not hold the state of its chains, so they cannot go on. Fit again."
-            )
-        first = description["sealed"]["array"]
-        private = sealing.unseal(file[f"arrays/array_{first}"][...], corpus)
-        chains = unpack(
-            description["sealed"]["chains"],
-            lambda number: file[f"arrays/array_{number}"][...] if number < first else private[number - first],
-        )
-    whole = [
-        _estimate(parts | {"draws": c.draws | parts["draws"]}) for parts, c in zip(chains, public.chains)
-    ]
-    return replace(public, corpus=corpus, chains=whole, digest=None)
 
 
 def _estimate(parts: Mapping[str, Any]) -> Estimate:

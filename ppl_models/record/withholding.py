@@ -66,7 +66,8 @@ def slimmed(fit: Record) -> Record:
     chains = [
         _without(replace(c, draws={}, moves={}), ["traces"], over_words.__contains__) for c in fit.chains
     ]
-    return replace(fit, chains=chains)
+    assert fit.digest is not None
+    return replace(fit, chains=chains, digest=replace(fit.digest, sealed=None, is_slim=True))
 
 
 def _without(chain: Estimate, parts: list[str], goes: Callable[[str], bool]) -> Estimate:

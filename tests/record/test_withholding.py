@@ -103,9 +103,11 @@ def test_the_rest_gets_a_message(loaded):
         loaded.sample_more(1)
 
 
-def test_with_the_data_a_fit_without_text_goes_on_exactly(fit, corpus, paths):
+def test_with_the_data_a_fit_without_text_goes_on_exactly(fit, corpus, paths, tmp_path):
+    replace(ppl.load(paths["no text"]), names={0: "Money", 2: None}).save(tmp_path / "named")
+    assert ppl.load(tmp_path / "named").names == {0: "Money", 2: None}
     options = {"num_topics": planted.K, "num_chains": 2, "num_draws": 22, "search": fit.settings.search}
-    resumed = ppl.fit("link_lda", corpus, checkpoint=paths["no text"], resume=True, **options)
+    resumed = ppl.fit("link_lda", corpus, checkpoint=tmp_path / "named", resume=True, **options)
     assert_same_chains(resumed, fit.sample_more(2))
     with pytest.raises(ppl.InputError, match="cannot go on"):
         ppl.fit("link_lda", corpus, checkpoint=paths["slim"], resume=True, **options)
@@ -115,6 +117,7 @@ def test_a_slim_fit_is_small_and_can_be_saved_again(paths, tmp_path):
     assert paths["slim"].stat().st_size < paths["whole"].stat().st_size / 2
     slim = ppl.load(paths["slim"])
     save(slim, tmp_path / "again")
+    assert (tmp_path / "again").stat().st_size < 1.05 * paths["slim"].stat().st_size
     assert_frame_equal(ppl.load(tmp_path / "again").transform(by="message"), slim.transform(by="message"))
 
 
