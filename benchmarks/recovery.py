@@ -1,6 +1,7 @@
 """`ppl.recover` on the whole zoo: each model refitted to its own simulations, with default options."""
 
 import argparse
+from typing import Any
 
 import polars as pl
 
@@ -12,7 +13,7 @@ from ppl_models.text import table_lines
 
 _WORDS = ["good", "bad", *(a + b + c for a in "bcdfghjklmnprst" for b in "aeiou" for c in "kxzv")]
 # What a model needs to know of the made-up forum.
-_KEYWORDS = {
+_KEYWORDS: dict[str, dict[str, Any]] = {
     "conversation_model": {"num_acts": 3},
     "dmr": {"covariates": "score"},
     "group_topic_flow": {"num_groups": 2},

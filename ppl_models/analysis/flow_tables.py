@@ -13,6 +13,7 @@ from scipy import special
 from ppl_models.analysis import export, words
 from ppl_models.analysis.conversations import Annotator
 from ppl_models.analysis.fitted_tree import FittedTree
+from ppl_models.analysis.groups import Evidence, Groups, recurrence_of_groups
 from ppl_models.analysis.tallies import Tally
 from ppl_models.analysis.users import messages_by_author
 from ppl_models.errors import InputError, check_counts
@@ -91,11 +92,18 @@ class FlowTables:
             for headlines, name in zip(columns, ("topics", "shuffled")):
                 headlines["topics_per_user"] = users[name].to_numpy().mean()
         if self.tree.author_groups is not None and self.fit.corpus.encoder.authors:
-            columns[0]["users_above_half"] = self.share_in_groups(0.5)
-            columns[0]["largest_group"] = self._named_groups().mean(axis=0).max()
+            columns[0] |= self._group_headlines()
         real, shuffled = columns
         rows = [(name, float(value), float(shuffled.get(name, np.nan))) for name, value in real.items()]
         return pl.DataFrame(rows, ["statistic", "value", "shuffled"], orient="row").fill_nan(None)
+
+    def _group_headlines(self) -> dict[str, float]:
+        found = self.group_recurrence
+        return {
+            "users_above_half": np.nan if found.evidence is Evidence.NONE else self.share_in_groups(0.5),
+            "largest_group": self._named_groups().mean(axis=0).max(),
+            "group_agreement": np.nan if found.agreement is None else found.agreement,
+        }
 
     def _headlines(self, tally: Tally, edges: np.ndarray) -> dict[str, float]:
         roots = self.tree.initial
@@ -243,17 +251,28 @@ class FlowTables:
             raise InputError(f"{self.fit.name} has no groups of users. Fit group_topic_flow instead.")
         return self.tree.author_groups
 
+    @cached_property
+    def group_recurrence(self) -> Groups:
+        """Whether the groups of users would be found again."""
+        self._groups()
+        return recurrence_of_groups(self.fit, self.tree.info.group, self.tree.chain)
+
     def _named_groups(self) -> np.ndarray:
         return words.normalised(self._groups()[: len(self.fit.corpus.encoder.authors)])
 
     def groups(self) -> pl.DataFrame:
-        """author, messages, group, confidence, group_0, group_1, ...: each named user's probabilities."""
+        """author, messages, group, confidence, evidence, group_0, group_1, ...: each named user's probabilities.
+
+        `evidence` is the same in every row. Where it reads "no evidence of groups", another run would divide the
+        users differently, whatever their `confidence`.
+        """
         authors, beliefs = self.fit.corpus.encoder.authors, self._named_groups()
         columns = {
             "author": pl.Series(authors, dtype=pl.String),
             "messages": messages_by_author(self.fit)[: len(authors)],
             "group": beliefs.argmax(axis=1),
             "confidence": beliefs.max(axis=1),
+            "evidence": pl.Series([str(self.group_recurrence.evidence)] * len(authors), dtype=pl.String),
         }
         frame = pl.DataFrame(columns | {f"group_{number}": column for number, column in enumerate(beliefs.T)})
         return frame.sort("messages", descending=True, maintain_order=True)
@@ -294,9 +313,9 @@ class FlowTables:
         return special.softmax(logs + np.log(self.tree.sizes + 1e-30))
 
     def _transition_of(self, author: str) -> np.ndarray:
-        """A stranger answers as the average user does."""
+        """A stranger answers as the average user does, and so does everyone if there is no evidence of groups."""
         groups, stack = self._groups(), self.tree.stack(self.tree.info.transition, 2)
-        if stack is None or len(stack) != groups.shape[1]:
+        if stack is None or len(stack) != groups.shape[1] or self.group_recurrence.evidence is Evidence.NONE:
             return self.tree.transition
         index = self.fit.corpus.encoder.author_index.get(author)
         return words.normalised(

@@ -19,7 +19,7 @@ class Profile(NamedTuple):
     Plain cosines would find any two topics alike, since all of them hold the common words.
     """
 
-    vocabulary: np.ndarray
+    places: dict[str, int]  # of the words
     directions: np.ndarray  # (topic, word)
     tokens: int
 
@@ -39,10 +39,10 @@ def match(fit: Record, other: Record, field: str | None = None) -> pl.DataFrame:
             raise InputError(f"match takes two fits, not {type(given).__name__}. Open a saved one with load.")
     fields, other_fields = _compared_fields(fit, other, field)
     ours, theirs = profiles(fit, fields), profiles(other, other_fields)
-    if not any(set(one.vocabulary) & set(two.vocabulary) for one, two in zip(ours, theirs)):
+    if not any(one.places.keys() & two.places.keys() for one, two in zip(ours, theirs)):
         raise InputError("these fits have no word in common, so their topics cannot be paired.")
     similarity = similarities(ours, theirs)
-    topic, partner = linear_sum_assignment(similarity, maximize=True)
+    topic, partner = paired(similarity)
     pairs = {
         "topic": topic,
         "other_topic": partner,
@@ -80,17 +80,18 @@ def profiles(fit: Record, groups: Sequence[Sequence[str]], chain: int | None = N
 
 def _profile(fit: Record, fields: Sequence[str], chain: int | None) -> Profile:
     views = [getattr(fit.corpus, field) for field in fields]
-    vocabulary = np.unique(np.concatenate([np.array(view.vocabulary, object) for view in views]))
-    counts, frequencies = np.zeros((fit.num_topics, len(vocabulary))), np.zeros(len(vocabulary))
+    vocabulary = dict.fromkeys(word for view in views for word in view.vocabulary)
+    index = {word: place for place, word in enumerate(vocabulary)}
+    counts, frequencies = np.zeros((fit.num_topics, len(index))), np.zeros(len(index))
     for field, view in zip(fields, views):
-        places = np.searchsorted(vocabulary, np.array(view.vocabulary, object))
+        places = np.array([index[word] for word in view.vocabulary], int)
         sizes = words.topic_counts(fit, field, chain)[:, None] + 1e-9 if len(fields) > 1 else 1
         counts[:, places] += topic_word(fit, field, chain).values * sizes
         frequencies[places] += view.frequencies
     # A lone topic is the word frequencies, so nothing would be left of it.
     offsets = words.normalised(counts) - words.normalised(frequencies) * (fit.num_topics > 1)
     lengths = np.maximum(np.linalg.norm(offsets, axis=1, keepdims=True), 1e-300)
-    return Profile(vocabulary, offsets / lengths, sum(map(len, views)))
+    return Profile(index, (offsets / lengths).astype(np.float32), sum(map(len, views)))
 
 
 def similarities(ours: Sequence[Profile], theirs: Sequence[Profile]) -> np.ndarray:
@@ -100,7 +101,13 @@ def similarities(ours: Sequence[Profile], theirs: Sequence[Profile]) -> np.ndarr
     """
     cosines = []
     for one, other in zip(ours, theirs):
-        _, here, there = np.intersect1d(one.vocabulary, other.vocabulary, True, return_indices=True)
+        shared = [word for word in one.places if word in other.places]
+        here, there = (np.array([side.places[word] for word in shared], int) for side in (one, other))
         cosines.append(one.directions[:, here] @ other.directions[:, there].T)
     weights = [one.tokens + other.tokens + 1e-9 for one, other in zip(ours, theirs)]
     return np.average(cosines, axis=0, weights=weights).clip(-1, 1)
+
+
+def paired(similarity: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows and columns of the one-to-one pairs with the greatest total."""
+    return linear_sum_assignment(similarity, maximize=True)

@@ -13,7 +13,18 @@ from ppl_models.errors import InputError
 if TYPE_CHECKING:
     from ppl_models.api.handle import Fit
 
-TABLES = ("chains", "moves", "rhat", "ranges", "topics", "predictive", "variants")
+TABLES = (
+    "chains",
+    "moves",
+    "rhat",
+    "ranges",
+    "topics",
+    "predictive",
+    "sites",
+    "disagreements",
+    "matches",
+    "variants",
+)
 
 
 def register(commands: Any) -> None:
@@ -102,8 +113,8 @@ def run_diagnose(args: argparse.Namespace) -> None:
             ),
             args,
         )
-    elif args.table == "variants":
-        print_rows(result.variants, args)
+    elif args.table in ("variants", "matches"):  # these are about all of the fits already
+        print_rows(getattr(result, args.table), args)
     elif args.table:
         frames = [
             getattr(diagnosis, args.table).select(pl.lit(name).alias("fit"), pl.all())

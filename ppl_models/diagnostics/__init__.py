@@ -2,5 +2,6 @@
 
 from ppl_models.diagnostics.diagnosing import diagnose
 from ppl_models.diagnostics.diagnosis import Diagnosis
+from ppl_models.diagnostics.statuses import Outcome, Quote
 
-__all__ = ["Diagnosis", "diagnose"]
+__all__ = ["Diagnosis", "Outcome", "Quote", "diagnose"]

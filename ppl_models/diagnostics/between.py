@@ -1,6 +1,7 @@
 """R-hat between aligned chains, and the range of headline quantities across them."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,37 +10,94 @@ import polars as pl
 from ppl_models.diagnostics import series
 from ppl_models.diagnostics.axes import num_observations
 from ppl_models.diagnostics.columns import table
+from ppl_models.diagnostics.statuses import Agreement
 from ppl_models.record.record import Record
 from ppl_models.record.schema import Kind
 from ppl_models.record.settings import Method
 
-_MAX_ENTRIES = 60
-_MAX_RHAT = 1.05
+# The limits on the median R-hat of a quantity's entries, and on that of any one entry.
+_MAX_TYPICAL_RHAT, MAX_RHAT = 1.05, 1.2
+# Every entry of a shared continuous site is examined up to the first size. Of other sites, the second number are.
+_MAX_WHOLE, _MAX_ENTRIES = 1000, 60
 # Sites up to these sizes have a range for each entry.
 _MAX_LISTED = {Kind.CONTINUOUS: 100, Kind.DETERMINISTIC: 10, Kind.TABLE: 10}
 
 
-def rhats(fit: Record) -> pl.DataFrame:
+@dataclass(frozen=True)
+class Mixing:
+    """The split R-hat and effective sample size of those examined `entries` of a quantity that vary."""
+
+    num_chains: int
+    num_draws: int
+    num_examined: int
+    entries: np.ndarray  # flat
+    rhat: np.ndarray
+    ess: np.ndarray
+
+    @classmethod
+    def of(cls, values: np.ndarray, entries: np.ndarray | None = None) -> "Mixing":
+        """From (chain, draw, entry)."""
+        chains, draws, size = values.shape
+        varies = series.varies(values) & (draws >= series.MIN_DRAWS)
+        places = (np.arange(size) if entries is None else entries)[varies]
+        if not varies.any():
+            return cls(chains, draws, size, places, np.zeros(0), np.zeros(0))
+        # Where few assignments move, values recur; ranks would then set the chains apart by their rounding errors.
+        moving = values[..., varies]
+        moving = moving * np.random.default_rng(0).normal(1, series.ROUNDING, moving.shape)
+        return cls(chains, draws, size, places, series.rhat(moving), series.each_ess(moving))
+
+    def among(self, chosen: np.ndarray) -> "Mixing":
+        """Of the entries that a mask over the whole site marks."""
+        keep = chosen.ravel()[self.entries]
+        parts = (array[keep] for array in (self.entries, self.rhat, self.ess))
+        return Mixing(self.num_chains, self.num_draws, self.num_examined, *parts)
+
+    @property
+    def typical_rhat(self) -> float:
+        return float(np.quantile(self.rhat, 0.5, method="higher"))
+
+    @property
+    def status(self) -> Agreement:
+        if self.num_draws < series.MIN_DRAWS:
+            return Agreement.TOO_FEW_DRAWS
+        if not self.entries.size:
+            return Agreement.CONSTANT
+        if self.num_chains == 1:
+            return Agreement.ONE_CHAIN
+        # Few draws raise R-hat by chance alone.
+        close = self.typical_rhat < _MAX_TYPICAL_RHAT + 1 / self.num_draws and self.rhat.max() < MAX_RHAT
+        return Agreement.AGREE if close else Agreement.DIFFER
+
+    def row(self) -> dict[str, Any]:
+        row = {"entries": self.num_examined, "draws": self.num_draws, "status": self.status}
+        if not self.entries.size:
+            return row
+        return row | {"rhat": self.typical_rhat, "rhat_max": self.rhat.max(), "ess": np.median(self.ess)}
+
+
+def site_mixing(fit: Record) -> dict[str, Mixing]:
+    """For each sampled site. Of one with an unseen offset, only the contrasts count."""
+    found = {}
+    for name, site in fit.schema.sites.items():
+        if name in fit.chain().draws:
+            mean = site.contrasts(np.mean([chain.means[name] for chain in fit.chains], axis=0))
+            whole = site.kind is not Kind.TABLE and not site.local and mean.size <= _MAX_WHOLE
+            entries = np.arange(mean.size) if whole else _leading_entries(mean)
+            draws = (site.contrasts((chain.draws | chain.traces)[name]) for chain in fit.chains)
+            values = np.stack([each.reshape(len(each), mean.size)[:, entries] for each in draws])
+            found[name] = Mixing.of(values.astype(float), entries)
+    return found
+
+
+def rhats(fit: Record, of_sites: Mapping[str, Mixing]) -> pl.DataFrame:
     if fit.method is Method.EM:
         return table("rhat")
-    return table("rhat", ({"quantity": name, **_rhat(values)} for name, values in _quantities(fit)))
-
-
-def _quantities(fit: Record) -> Iterator[tuple[str, np.ndarray]]:
-    """Each as (chain, draw, entry)."""
-    yield "log joint", np.stack([chain.scores for chain in fit.chains])[..., None]
+    quantities = [("log joint", Mixing.of(np.stack([chain.scores for chain in fit.chains])[..., None]))]
     shares = [series.topic_shares(fit, chain) for chain in fit.chains]
     if shares[0] is not None:
-        yield "topic shares", np.stack(shares)
-    for name in (name for name in fit.schema.sites if name in fit.chain().draws):
-        entries = _leading_entries(np.mean([chain.means[name] for chain in fit.chains], axis=0))
-        draws = [(chain.draws | chain.traces)[name] for chain in fit.chains]
-        yield (
-            name,
-            np.stack([chain_draws.reshape(len(chain_draws), -1)[:, entries] for chain_draws in draws]).astype(
-                float
-            ),
-        )
+        quantities.append(("topic shares", Mixing.of(np.stack(shares))))
+    return table("rhat", ({"quantity": name, **one.row()} for name, one in (*quantities, *of_sites.items())))
 
 
 def _leading_entries(mean: np.ndarray) -> np.ndarray:
@@ -51,38 +109,38 @@ def _leading_entries(mean: np.ndarray) -> np.ndarray:
     return (chosen[:, None] * rows.shape[1] + columns).ravel()
 
 
-def _rhat(values: np.ndarray) -> dict[str, Any]:
-    chains, draws, entries = values.shape
-    row, moving = {"entries": entries, "draws": draws}, values[..., series.varies(values)]
-    if draws < series.MIN_DRAWS:
-        return row | {"status": "too few draws"}
-    if not moving.size:
-        return row | {"status": "constant"}
-    # Where few assignments move, values recur; ranks would then set the chains apart by their rounding errors.
-    moving = moving * np.random.default_rng(0).normal(1, series.ROUNDING, moving.shape)
-    if chains == 1:
-        return row | {"ess": series.ess(moving), "status": "one chain"}
-    each = series.rhat(moving)
-    typical = float(np.quantile(each, 0.5, method="higher"))
-    # Few draws raise R-hat by chance alone.
-    status = "agree" if typical < _MAX_RHAT + 1 / draws else "differ"
-    return row | {"rhat": typical, "rhat_max": each.max(), "ess": series.ess(moving), "status": status}
-
-
 def ranges(fit: Record, of_topics: Mapping[str, Sequence[float]]) -> pl.DataFrame:
     """`of_topics` has further quantities, with a value for each chain."""
     score = "log joint" if fit.method is Method.GIBBS else "objective"
     quantities = {f"{score} a token": [chain.score / num_observations(fit) for chain in fit.chains]}
     rows = [
-        {
-            "quantity": name,
-            "best": float(values[fit.best_chain]),
-            "low": float(min(values)),
-            "high": float(max(values)),
-        }
+        {"quantity": name, **spread(fit, values)}
         for name, values in {**quantities, **of_topics, **dict(_staying(fit)), **dict(_entries(fit))}.items()
     ]
     return table("ranges", rows)
+
+
+def spread(fit: Record, by_chain: Any) -> dict[str, float]:
+    return {
+        "best": float(by_chain[fit.best_chain]),
+        "low": float(min(by_chain)),
+        "high": float(max(by_chain)),
+    }
+
+
+def site_means(fit: Record, name: str) -> np.ndarray:
+    """(chain, ...), as `summary` reports them."""
+    return fit.schema.sites[name].contrasts(np.stack([chain.means[name] for chain in fit.chains]))
+
+
+def entry_names(fit: Record, name: str, places: np.ndarray, rank: int | None = None) -> list[str]:
+    """Such as `effect[year, 3]`, for flat places among a site's entries, or along its first `rank` axes."""
+    site = fit.schema.sites[name]
+    if not (shape := site.shape[:rank]):
+        return [name] * len(places)
+    labelled = fit.labelled(np.broadcast_to(0, shape), site.dims[:rank])
+    coords = [labelled[dim].values[at] for dim, at in zip(labelled.dims, np.unravel_index(places, shape))]
+    return [f"{name}[{', '.join(map(str, place))}]" for place in zip(*coords)]
 
 
 def _staying(fit: Record) -> Iterator[tuple[str, list[float]]]:
@@ -93,16 +151,12 @@ def _staying(fit: Record) -> Iterator[tuple[str, list[float]]]:
             yield f"{latent} keeps its parent's value", [s @ w / w.sum() for s, w in zip(stays, weights)]
 
 
-def _entries(fit: Record) -> Iterator[tuple[str, list[float]]]:
+def _entries(fit: Record) -> Iterator[tuple[str, np.ndarray]]:
     for name, mean in fit.chain().means.items():
         site = fit.schema.sites[name]
-        if (
-            site.local
-            or mean.size > _MAX_LISTED[site.kind]
-            or (site.kind is Kind.TABLE and "topic" in site.dims)
-        ):
-            continue
-        coords = [coord.values for coord in fit.labelled(mean, site.dims).coords.values()]
-        for index in np.ndindex(mean.shape):
-            place = ", ".join(str(coord[at]) for coord, at in zip(coords, index))
-            yield f"{name}[{place}]" if index else name, [chain.means[name][index] for chain in fit.chains]
+        is_listed = mean.size <= _MAX_LISTED[site.kind] and not (
+            site.kind is Kind.TABLE and "topic" in site.dims
+        )
+        if is_listed and not site.local:
+            by_entry = site_means(fit, name).reshape(fit.num_chains, mean.size).T
+            yield from zip(entry_names(fit, name, np.arange(mean.size)), by_entry)

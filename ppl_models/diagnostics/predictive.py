@@ -12,6 +12,7 @@ from ppl_models.corpus.observed import ReplyAuthors, WordIds
 from ppl_models.corpus.views import Words
 from ppl_models.diagnostics import axes
 from ppl_models.diagnostics.columns import table
+from ppl_models.diagnostics.statuses import Likeness
 from ppl_models.record.record import Record
 from ppl_models.record.schema import Kind
 
@@ -21,6 +22,7 @@ type Checks = Iterator[tuple[str, Callable[[np.ndarray], float]]]
 _TOKENS_IN_ALL, _MIN_REPLICATES, _MAX_REPLICATES = 2_000_000, 3, 20
 # A misfit is this many of the replicates' standard deviations, and this share of their mean.
 _MAX_Z, _MAX_GAP = 4.0, 0.05
+_REPEATED = "repeated within"
 
 
 def checks(fit: Record) -> pl.DataFrame:
@@ -43,6 +45,11 @@ def checks(fit: Record) -> pl.DataFrame:
     )
 
 
+def repeats_words(checked: pl.DataFrame) -> bool:
+    """Whether the table of `checks` finds that real messages or threads repeat their words more than simulated ones."""
+    return any(_REPEATED in check for check in checked.filter(status=Likeness.HIGHER.value)["check"])
+
+
 def _shared(fit: Record, number: int, learnt: set[str], rng: np.random.Generator) -> dict[str, np.ndarray]:
     """One draw of all that threads share. What belongs to a thread is left to be drawn anew."""
     chain, given = fit.chains[number], {}
@@ -59,7 +66,7 @@ def _shared(fit: Record, number: int, learnt: set[str], rng: np.random.Generator
 def _row(name: str, observed: float, replicated: np.ndarray) -> dict[str, Any]:
     mean = replicated.mean()
     misfit = abs(observed - mean) > max(_MAX_Z * replicated.std(ddof=1), _MAX_GAP * abs(mean), 1e-9)
-    status = "fits" if not misfit else "data higher" if observed > mean else "data lower"
+    status = Likeness.FITS if not misfit else Likeness.HIGHER if observed > mean else Likeness.LOWER
     spread = {"replicated": mean, "low": replicated.min(), "high": replicated.max()}
     return {"check": name, "observed": observed, **spread, "status": status}
 
@@ -88,9 +95,9 @@ def _checks(fit: Record, name: str, data: np.ndarray) -> Checks:
 
 def _of_words(words: Words, parent: np.ndarray) -> Checks:
     noun = words.field.replace("_", " ")
-    yield f"{noun} repeated within a message", lambda word: _repeated(words.message, word)
+    yield f"{noun} {_REPEATED} a message", lambda word: _repeated(words.message, word)
     if np.count_nonzero(np.diff(words.thread)) < np.count_nonzero(np.diff(words.message)):
-        yield f"{noun} repeated within a thread", lambda word: _repeated(words.thread, word)
+        yield f"{noun} {_REPEATED} a thread", lambda word: _repeated(words.thread, word)
     answering = np.isin(parent[words.message], words.message)
     if answering.any():
         parents = parent[words.message[answering]]

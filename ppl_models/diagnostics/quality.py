@@ -27,12 +27,3 @@ def exclusivity(top_words: np.ndarray, table: np.ndarray) -> np.ndarray:
     """The mean, over a topic's top words, of its share in their probability under all topics."""
     shares = np.take_along_axis(table, top_words, 1) / np.maximum(table.sum(axis=0)[top_words], 1e-300)
     return shares.mean(axis=1)
-
-
-def directions(table: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
-    """Unit vectors from the corpus's word frequencies to each topic.
-
-    Plain cosines would find any two topics alike, since all hold the common words.
-    """
-    offsets = table - frequencies * (len(table) > 1)
-    return offsets / np.maximum(np.linalg.norm(offsets, axis=1, keepdims=True), 1e-300)

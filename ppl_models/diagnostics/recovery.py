@@ -50,7 +50,9 @@ def _of_labels(beliefs: np.ndarray, truth: np.ndarray, probability: float) -> Ro
 def _of_numbers(
     site: SiteInfo, mean: np.ndarray, draws: np.ndarray | None, truth: np.ndarray, probability: float
 ) -> Row:
-    has_rows = site.family == "Dirichlet"
+    """Of a site with an unseen offset, only the contrasts are compared."""
+    mean, truth, has_rows = site.contrasts(mean), site.contrasts(truth), site.family == "Dirichlet"
+    draws = None if draws is None else site.contrasts(draws)
 
     def distance(values: np.ndarray) -> float:
         gaps = np.asarray(values, float) - mean

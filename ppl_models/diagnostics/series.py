@@ -36,20 +36,25 @@ def varies(values: np.ndarray) -> np.ndarray:
 
 
 def ess(values: np.ndarray) -> float | None:
-    """The median bulk effective sample size of those entries of (chain, draw, entry) that vary."""
+    """The median of `each_ess`, over those entries of (chain, draw, entry) that vary."""
+    moving = values[..., varies(values)]
+    return None if values.shape[1] < MIN_DRAWS or not moving.size else float(np.median(each_ess(moving)))
+
+
+def each_ess(values: np.ndarray) -> np.ndarray:
+    """The bulk effective sample size of each entry of (chain, draw, entry)."""
     from arviz_stats.base import array_stats
 
-    moving = values[..., varies(values)]
-    if values.shape[1] < MIN_DRAWS or not moving.size:
-        return None
     with np.errstate(divide="ignore", invalid="ignore"):
-        return float(np.median(array_stats.ess(moving, chain_axis=0, draw_axis=1)))
+        return np.nan_to_num(array_stats.ess(values, chain_axis=0, draw_axis=1))
 
 
 def rhat(values: np.ndarray) -> np.ndarray:
-    """Rank-normalised and split, for each entry of (chain, draw, entry)."""
+    """Rank-normalised and split, for each entry of (chain, draw, entry). A lone chain is set against itself."""
     from arviz_stats.base import array_stats
 
+    # ArviZ wants two chains. A copy adds nothing that is not in the chain's two halves.
+    values = np.concatenate([values, values]) if len(values) == 1 else values
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.nan_to_num(array_stats.rhat(values, chain_axis=0, draw_axis=1), nan=np.inf, posinf=np.inf)
 

@@ -1,72 +1,102 @@
-"""From the tables to plain words and a next step."""
+"""From the checks to an outcome, plain words and a next step."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
+from ppl_models.analysis.groups import MIN_AGREEMENT, Evidence, Groups
+from ppl_models.diagnostics.quoting import Judgement
+from ppl_models.diagnostics.statuses import Agreement, Flaw, Likeness, Outcome, Quote, Run
+from ppl_models.diagnostics.topics import Topics
 from ppl_models.diagnostics.within import MIN_DRAWS
+from ppl_models.diagnostics.wording import listed, numbered, run_noun
 from ppl_models.record.record import Record, fields_with_topics
-from ppl_models.record.schema import Kind
 from ppl_models.record.settings import Method
 
-_MIN_ESS = 50
+_MORE_CHAINS = "fit again with num_chains=4 (--chains 4) to see what comes back."
+
+
+class Finding(NamedTuple):
+    """`reason` is the finding in a few words: why the fit has not passed, or what its pass leaves out."""
+
+    text: str
+    next_step: str = ""
+    outcome: Outcome = Outcome.PASSED
+    reason: str = ""
 
 
 class Verdict(NamedTuple):
-    passed: bool
+    outcome: Outcome
+    reason: str
     findings: list[str]
     next_step: str
 
-
-class _Finding(NamedTuple):
-    text: str
-    next_step: str = ""
-    fails: bool = False
+    def __str__(self) -> str:
+        return "\n".join([self.outcome.headline(self.reason), *self.findings, f"Next: {self.next_step}"])
 
 
-def judge(fit: Record, tables: Mapping[str, pl.DataFrame]) -> Verdict:
-    """The next step is that of the first finding that fails, or else of the first that has one."""
-    topics, rhat, has_topics = tables["topics"], tables["rhat"], bool(fields_with_topics(fit))
+def judge(
+    fit: Record,
+    tables: Mapping[str, pl.DataFrame],
+    topics: Topics | None,
+    groups: Sequence[Groups],
+    sites: Mapping[str, Judgement],
+) -> Verdict:
+    """The outcome is the worst of the findings', and the first of the worst findings gives the next step."""
     found = [
         *_length(fit, tables["chains"]),
-        *(_topics(fit, topics) if has_topics else _agreement(fit, rhat)),
-        *_intervals(fit, rhat, has_topics),
+        *(_topics(topics) if fields_with_topics(fit) else _without_topics(fit, tables["rhat"])),
+        *(_groups(fit, one) for one in groups),
+        *(_sites(fit, sites) if has_settled(tables["chains"]) else _unsettled_sites(sites)),
+        *_largest_rhat(tables["rhat"]),
         *_misfits(tables["predictive"]),
     ]
-    steps = [one.next_step for one in sorted(found, key=lambda one: not one.fails) if one.next_step]
-    next_step = steps[0] if steps else "use the fit as it is."
-    return Verdict(not any(one.fails for one in found), [one.text for one in found], next_step)
+    ranked = sorted(found, key=lambda one: list(Outcome).index(one.outcome))
+    outcome = ranked[0].outcome
+    reason = "; ".join(one.reason for one in ranked if one.outcome is outcome and one.reason)
+    next_step = next((one.next_step for one in ranked if one.next_step), "use the fit as it is.")
+    return Verdict(outcome, reason, [one.text for one in found], next_step)
 
 
-def _length(fit: Record, chains: pl.DataFrame) -> Iterator[_Finding]:
-    frozen, short, drifting = (chains.filter(status=status) for status in ("frozen", "too short", "drifting"))
-    if len(frozen):
-        sites = _listed(dict.fromkeys(name for sites in frozen["frozen"] for name in sites.split(", ")))
-        text = (
-            f"{_named('Chain', frozen['chain'])} froze: {sites} stayed put where the posterior says to move."
-        )
-        yield _Finding(text, _thawing(fit), True)
-    if len(short) and fit.method is Method.EM:
-        yield _Finding("EM was stopped while it still gained.", "run longer: leave num_steps unset.", True)
-    elif len(short):
-        text = f"The run is too short to judge: {fit.num_draws} draws, where it takes at least {MIN_DRAWS}."
-        yield _Finding(text, _longer(200), True)
-    if len(drifting):
-        text = f"{_named('Chain', drifting['chain'])} had not settled: {_drift(drifting)}."
-        yield _Finding(text, _longer(max(2 * fit.num_draws, 200)), True)
-    if not len(frozen) + len(short) + len(drifting):
+def has_settled(chains: pl.DataFrame) -> bool:
+    return all(status in (Run.SETTLED, Run.CREEPING) for status in chains["status"])
+
+
+def _length(fit: Record, chains: pl.DataFrame) -> Iterator[Finding]:
+    def having(status: Run) -> pl.DataFrame:
+        return chains.filter(status=status.value)
+
+    if len(frozen := having(Run.FROZEN)):
+        sites = listed(dict.fromkeys(name for sites in frozen["frozen"] for name in sites.split(", ")))
+        text = f"{numbered('Chain', frozen['chain'])} froze: {sites} stayed put where the data say to move."
+        yield Finding(text, _thawing(fit), Outcome.FAILED, "the sampler froze")
+    if len(having(Run.TOO_SHORT)):
+        text, step = "EM was stopped while it still gained.", "run longer: leave num_steps unset."
+        if fit.method is Method.GIBBS:
+            text = (
+                f"The run is too short to judge: {fit.num_draws} draws, where it takes at least {MIN_DRAWS}."
+            )
+            step = _longer(200)
+        yield Finding(text, step, Outcome.FAILED, "the run is too short")
+    if len(drifting := having(Run.DRIFTING)):
+        text = f"{numbered('Chain', drifting['chain'])} had not settled: {_drift(drifting)}."
+        yield Finding(text, _longer(max(2 * fit.num_draws, 200)), Outcome.FAILED, "the run had not settled")
+    if has_settled(chains):
         subject = "EM" if fit.method is Method.EM else "Every chain" if fit.num_chains > 1 else "The chain"
-        text, creeping = f"{subject} ran long enough", chains.filter(status="creeping")
-        if len(creeping):
-            text += f" for point estimates, though a slow creep remains: {_drift(creeping)}"
-        yield _Finding(f"{text}.")
+        text = f"{subject} ran long enough"
+        if len(creeping := having(Run.CREEPING)):
+            text += f" for estimates, though a slow creep remains: {_drift(creeping)}"
+        yield Finding(f"{text}.")
 
 
 def _drift(chains: pl.DataFrame) -> str:
-    text = f"the log joint moved by up to {max(chains['drift'].abs()):.2g} nats a token"
+    text = (
+        f"during the draws, the fit to each word changed by up to {np.expm1(max(chains['drift'].abs())):.1%}"
+    )
     shares = chains["share_drift"].drop_nulls()
-    return f"{text}, and the topics' sizes by {max(shares):.0%} of the words" if len(shares) else text
+    return f"{text}, and the topics' sizes by {max(shares):.0%} of all words" if len(shares) else text
 
 
 def _thawing(fit: Record) -> str:
@@ -87,105 +117,147 @@ def _longer(draws: int) -> str:
     return f"run longer, with fit.sample_more({draws}) or `ppl-models continue FIT --draws {draws}`."
 
 
-def _topics(fit: Record, topics: pl.DataFrame) -> Iterator[_Finding]:
-    if topics.is_empty():
-        yield _Finding("The topics were not checked.", "diagnose it again with the model's function.", True)
+def _topics(topics: Topics | None) -> Iterator[Finding]:
+    if topics is None:
+        step, reason = "diagnose it again with the model's function.", "the topics need the model's function"
+        yield Finding("The topics were not checked.", step, Outcome.NOT_CHECKED, reason)
         return
-    if fit.num_chains > 1:
-        yield _recurrence(fit, topics)
-    yield from _faults(topics)
-    size, trusted = len(topics), topics.filter("trusted")["topic"]
-    if fit.num_chains == 1:
-        yield _alone(fit)
-    elif not len(trusted):
-        yield _Finding("No topic can be trusted.", "try fewer topics, or more text.", True)
+    if topics.recurs is None:
+        text = f"One {run_noun(topics.fit)} without a search cannot show whether another run would find these topics."
+        yield Finding(text, _MORE_CHAINS, Outcome.NOT_CHECKED, "nothing shows whether the topics recur")
+        yield from _flaws(topics)
+        return
+    yield _recurrence(topics, topics.recurs)
+    yield from _flaws(topics)
+    size, trusted = topics.fit.num_topics, topics.unflawed
+    if not trusted:
+        text, step = "No topic can be trusted.", "try fewer topics, or more text."
+        yield Finding(text, step, Outcome.FAILED, "no topic can be trusted")
     elif len(trusted) < size:
-        yield _Finding(f"{len(trusted)} of {size} can be trusted.", f"trust {_named('topic', trusted)} only.")
+        text = f"{len(trusted)} of {size} can be trusted. Quote nothing about the others."
+        step = f"trust {numbered('topic', trusted)} only."
+        in_use = size - len(topics.having(Flaw.UNUSED))
+        limit = f"only {len(trusted)} of {in_use} topics can be trusted" if len(trusted) < in_use else ""
+        yield Finding(text, step, reason=limit)
 
 
-def _noted(topics: pl.DataFrame, note: str) -> pl.DataFrame:
-    return topics.filter(pl.col("note").str.contains(note))
+def _num_distinct(topics: Topics) -> int:
+    return max(topics.fit.num_topics - len({*topics.having(Flaw.UNUSED), *topics.having(Flaw.COPY)}), 1)
 
 
-def _num_distinct(topics: pl.DataFrame) -> int:
-    return max(len(topics) - len(_noted(topics, "unused|copy")), 1)
+def _recurrence(topics: Topics, recurs: np.ndarray) -> Finding:
+    size, count = len(recurs), int(recurs.sum())
+    text = f"{count} of {size} topics come back in {topics.witnesses}"
+    text += f", and hold {topics.sizes[recurs].sum():.0%} of the words."
+    if 2 * count >= size - len(topics.having(Flaw.UNUSED)):
+        return Finding(text)
+    step = f"try fewer topics, about {max(min((size + count) // 2, _num_distinct(topics)), 1)}"
+    step += f"; until then trust {numbered('topic', topics.unflawed)} only." if topics.unflawed else "."
+    return Finding(text, step, Outcome.FAILED, f"only {count} of {size} topics come back in another run")
 
 
-def _recurrence(fit: Record, topics: pl.DataFrame) -> _Finding:
-    size, recurring, trusted = len(topics), topics.filter("recurs"), topics.filter("trusted")["topic"]
-    text = f"{len(recurring)} of {size} topics come back in the other {_runs(fit)}"
-    text += f", and hold {recurring['size'].sum():.0%} of the words."
-    if 2 * len(recurring) >= size - len(_noted(topics, "unused")):
-        return _Finding(text)
-    step = f"try fewer topics, about {max(min((size + len(recurring)) // 2, _num_distinct(topics)), 1)}"
-    step += f"; until then trust {_named('topic', trusted)} only." if len(trusted) else "."
-    return _Finding(text, step, True)
-
-
-def _faults(topics: pl.DataFrame) -> Iterator[_Finding]:
+def _flaws(topics: Topics) -> Iterator[Finding]:
     fewer = f"try fewer topics, about {_num_distinct(topics)}."
-    if len(unused := _noted(topics, "unused")):
-        yield _Finding(f"Unused, with next to no words: {_named('topic', unused['topic'])}.", fewer)
-    if len(copies := _noted(topics, "copy")):
-        yield _Finding(f"Nearly the same as a larger one: {_named('topic', copies['topic'])}.", fewer)
-    for owner in ("thread", "author"):
-        if len(held := _noted(topics, f"one {owner}")):
-            shares = held.select("topic", f"top_{owner}", f"{owner}_share").rows()
-            listed = _listed(f"topic {topic} ({share:.0%} {name})" for topic, name, share in shares)
-            yield _Finding(f"Mostly the words of one {owner}: {listed}.")
+    if unused := topics.having(Flaw.UNUSED):
+        yield Finding(f"Unused, with next to no words: {numbered('topic', unused)}.", fewer)
+    if copies := topics.having(Flaw.COPY):
+        yield Finding(f"Nearly the same as a larger one: {numbered('topic', copies)}.", fewer)
+    for flaw, leaders in topics.leaders.items():
+        if held := topics.having(flaw):
+            shares = listed(f"topic {k} ({leaders.shares[k]:.0%} {leaders.names[k]})" for k in held)
+            yield Finding(f"Mostly the words of {flaw}: {shares}.")
 
 
-def _agreement(fit: Record, rhat: pl.DataFrame) -> Iterator[_Finding]:
-    """Without topics there is no reason to forgive chains that differ."""
-    if fit.num_chains == 1:
-        yield _alone(fit)
-    elif len(differing := rhat.filter(status="differ")):
-        text = f"The chains disagree on {_listed(differing['quantity'])}: R-hat is up to {max(differing['rhat']):.3g}."
-        yield _Finding(
-            text, f"{_longer(2 * fit.num_draws)} If they still do, they are in different modes.", True
-        )
-    elif len(rhat.filter(status="agree")):
-        yield _Finding("The chains agree.")
+def _without_topics(fit: Record, rhat: pl.DataFrame) -> Iterator[Finding]:
+    """Without topics there is no reason to forgive chains that differ at all."""
+    if len(differing := rhat.filter(status=Agreement.DIFFER.value)):
+        reason = f"the chains differ in {listed(differing['quantity'])}"
+        yield Finding(f"T{reason[1:]}.", _converging(fit), Outcome.FAILED, reason)
+    elif Agreement.AGREE in rhat["status"]:
+        yield Finding("The chains agree.")
+    elif fit.num_chains == 1:
+        text = f"One {run_noun(fit)} cannot show whether another run would say the same."
+        yield Finding(text, _MORE_CHAINS, Outcome.NOT_CHECKED, f"there is only one {run_noun(fit)}")
 
 
-def _alone(fit: Record) -> _Finding:
-    text = f"One {_runs(fit)[:-1]} cannot show whether another run would say the same."
-    return _Finding(text, "fit again with num_chains=4 (--chains 4) to see what comes back.")
-
-
-def _intervals(fit: Record, rhat: pl.DataFrame, has_topics: bool) -> Iterator[_Finding]:
-    differing = rhat.filter(status="differ")
-    if has_topics and len(differing):
-        yield _Finding(
-            f"The chains differ in detail (R-hat up to {max(differing['rhat']):.3g}), as those of topic models "
-            "mostly do: quote ranges across chains, since one chain's intervals are too narrow."
-        )
-    continuous = [
-        name for name, site in fit.schema.sites.items() if site.kind is Kind.CONTINUOUS and not site.local
-    ]
-    slow = rhat.filter(
-        pl.col("quantity").is_in(continuous), pl.col("ess") < _MIN_ESS, pl.col("status") != "differ"
+def _converging(fit: Record) -> str:
+    if fit.method is Method.EM:
+        return "fit by Gibbs, which tells an uncertain value from a second optimum."
+    step = _longer(4 * fit.num_draws)
+    return step + " If the chains still differ, the model has several answers: simplify it." * (
+        fit.num_chains > 1
     )
-    if len(slow):
-        text = f"Intervals for {_listed(slow['quantity'])} are rough: they rest on under {_MIN_ESS} effective draws."
-        yield _Finding(text, "" if has_topics else _longer(4 * fit.num_draws))
 
 
-def _misfits(predictive: pl.DataFrame) -> Iterator[_Finding]:
-    misfits = predictive.filter(pl.col("status") != "fits").select("check", "observed", "replicated").rows()
-    if misfits:
-        listed = "; ".join(f"{check} ({real:.3g}, against {drawn:.3g})" for check, real, drawn in misfits)
-        yield _Finding(f"The data differ from the model's replicates in: {listed}.")
+def _groups(fit: Record, groups: Groups) -> Finding:
+    if groups.agreement is None:
+        text = (
+            f"The groups of users ({groups.latent}) were not checked: that takes more chains or active users."
+        )
+        return Finding(text, _MORE_CHAINS, Outcome.NOT_CHECKED, "nothing shows whether the groups recur")
+    source = f"the other {run_noun(fit)}s" if fit.num_chains > 1 else "each half of the threads"
+    figure = (
+        f"for the {groups.users} most active users, they agree with those found in {source} by {groups.agreement:.2f}"
+        f" (0 is chance, 1 is full agreement, and it takes {MIN_AGREEMENT})"
+    )
+    if groups.evidence is Evidence.RECUR:
+        return Finding(f"The groups of users come back: {figure}.")
+    text = f"There is {Evidence.NONE}, however sure of them the fit is: {figure}."
+    return Finding(
+        text, "report no groups, and fit a model without them.", Outcome.FAILED, str(Evidence.NONE)
+    )
 
 
-def _runs(fit: Record) -> str:
-    return "starts" if fit.method is Method.EM else "chains"
+def _by_reason(sites: Mapping[str, Judgement], quote: Quote) -> dict[str | None, list[str]]:
+    names: dict[str | None, list[str]] = {}
+    for name, judgement in sites.items():
+        if judgement.quote is quote:
+            names.setdefault(judgement.reason, []).append(name)
+    return names
 
 
-def _named(noun: str, numbers: pl.Series) -> str:
-    return f"{noun}{'s' * (len(numbers) > 1)} {_listed(numbers)}"
+def _sites(fit: Record, sites: Mapping[str, Judgement]) -> Iterator[Finding]:
+    def opening(names: list[str]) -> str:
+        return "For the topics that recur, quote" if any(sites[name].excepted for name in names) else "Quote"
+
+    for names in _by_reason(sites, Quote.INTERVAL).values():
+        yield Finding(f"{opening(names)} {listed(names)} with intervals.")
+    for reason, names in _by_reason(sites, Quote.ESTIMATE).items():
+        limit = f"parts of {listed(names)} cannot be quoted" if sites[names[0]].disagreements else ""
+        yield Finding(f"{opening(names)} {listed(names)} without intervals: {reason}.", reason=limit)
+    for reason, names in _by_reason(sites, Quote.NOT_CHECKED).items():
+        text, brief = (
+            f"Not checked: {listed(names)}, since {reason}.",
+            f"{listed(names)} may differ in another run",
+        )
+        yield Finding(text, _MORE_CHAINS, Outcome.NOT_CHECKED, brief)
+    for reason, names in _by_reason(sites, Quote.NOTHING).items():
+        step = _converging(fit) if sites[names[0]].disagreements else ""
+        yield Finding(f"Do not quote {listed(names)}: {reason}.", step, Outcome.FAILED)
+    if disputed := [name for name, one in sites.items() if one.quote is Quote.NOTHING and one.disagreements]:
+        text = "The entries at fault are in the table of disagreements."
+        yield Finding(text, outcome=Outcome.FAILED, reason=f"{listed(disputed)} cannot be quoted")
 
 
-def _listed(items: Iterable[Any]) -> str:
-    *most, last = map(str, items)
-    return f"{', '.join(most)} and {last}" if most else last
+def _unsettled_sites(sites: Mapping[str, Judgement]) -> Iterator[Finding]:
+    if sites:
+        yield Finding(f"Until that is mended, do not quote {listed(sites)}.")
+
+
+def _largest_rhat(rhat: pl.DataFrame) -> Iterator[Finding]:
+    if len(differing := rhat.filter(status=Agreement.DIFFER.value)):
+        name, largest = differing.sort("rhat_max").select("quantity", "rhat_max").row(-1)
+        yield Finding(
+            f"Chains that agree in every detail have an R-hat of 1. Here it is up to {largest:.3g}, in {name}."
+        )
+
+
+def _misfits(predictive: pl.DataFrame) -> Iterator[Finding]:
+    misfits = predictive.filter(pl.col("status") != Likeness.FITS.value).select(
+        "check", "observed", "replicated"
+    )
+    if len(misfits):
+        gaps = "; ".join(
+            f"{check} ({real:.3g}, against {drawn:.3g})" for check, real, drawn in misfits.rows()
+        )
+        yield Finding(f"The data differ from the model's own simulations in: {gaps}.")

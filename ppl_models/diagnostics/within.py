@@ -9,6 +9,7 @@ from ppl_models.diagnostics import series
 from ppl_models.diagnostics.axes import num_observations
 from ppl_models.diagnostics.columns import table
 from ppl_models.diagnostics.moves import Moves
+from ppl_models.diagnostics.statuses import Run
 from ppl_models.record.record import Record
 from ppl_models.record.settings import Method
 
@@ -42,11 +43,11 @@ def _gibbs(fit: Record, number: int, moves: Moves) -> dict[str, Any]:
         # Along the direction of the change, the shares are one series.
         clear = max(clear, row["share_drift"] * _is_clear(shares @ change))
     if chain.num_draws < MIN_DRAWS:
-        return row | {"draws": chain.num_draws, "status": "too short"}
+        return row | {"draws": chain.num_draws, "status": Run.TOO_SHORT}
     frozen = ", ".join(moves.frozen(number)) or None
     limit = min(_MAX_A_SWEEP * chain.num_draws * 2 / 3, _MAX_IN_ALL)
-    status = "drifting" if clear > limit else "creeping" if clear > _FLOOR else "settled"
-    return row | {"draws": chain.num_draws, "status": "frozen" if frozen else status, "frozen": frozen}
+    status = Run.DRIFTING if clear > limit else Run.CREEPING if clear > _FLOOR else Run.SETTLED
+    return row | {"draws": chain.num_draws, "status": Run.FROZEN if frozen else status, "frozen": frozen}
 
 
 def _is_clear(values: np.ndarray) -> bool:
@@ -60,4 +61,4 @@ def _em(fit: Record, number: int) -> dict[str, Any]:
     gains = np.diff(fit.chains[number].scores) / num_observations(fit)
     gain = float(gains[-1]) if len(gains) else None
     cut_short = fit.settings.num_steps is not None and (gain is None or gain > _MAX_EM_GAIN)
-    return {"drift": gain, "status": "too short" if cut_short else "settled"}
+    return {"drift": gain, "status": Run.TOO_SHORT if cut_short else Run.SETTLED}

@@ -10,6 +10,7 @@ from ppl_models import plot_style
 from ppl_models.analysis import network_plot
 from ppl_models.analysis.flow import Flow
 from ppl_models.analysis.flow_tables import THRESHOLD
+from ppl_models.analysis.groups import Evidence
 from ppl_models.report import cards
 from ppl_models.report.pieces import Picture, Table, percent
 
@@ -47,6 +48,7 @@ def describe(flow: Flow, topics: list[cards.Card]) -> dict[str, Any]:
         "threshold": THRESHOLD,
         "edges_left_out": max(graph.number_of_edges() - network_plot.MAX_EDGES, 0),
         "headlines": _headlines(flow, wording),
+        "no_groups": _lacks_evidence_of_groups(flow),
         "pictures": _pictures(flow) if of_messages and topical and len(tree.forest.replies) else [],
         "tables": {
             "Hubs": Table.of(flow.hubs().rename({"topic": "number"})),
@@ -56,10 +58,14 @@ def describe(flow: Flow, topics: list[cards.Card]) -> dict[str, Any]:
     }
 
 
+def _lacks_evidence_of_groups(flow: Flow) -> bool:
+    return flow.tree.author_groups is not None and flow.group_recurrence.evidence is Evidence.NONE
+
+
 def _headlines(flow: Flow, wording: dict[str, str]) -> list[dict[str, Any]]:
-    tiles = []
+    tiles, hidden = [], {"largest_group"} if _lacks_evidence_of_groups(flow) else set()
     for name, value, shuffled in flow.summary().drop_nulls("value").rows():
-        if name in _HEADLINES:
+        if name in _HEADLINES.keys() - hidden:
             text, written = _HEADLINES[name]
             beside = None if shuffled is None else written(shuffled)
             tiles.append({"text": text.format(**wording), "value": written(value), "shuffled": beside})
@@ -86,7 +92,11 @@ def _pictures(flow: Flow) -> list[Picture]:
     if len(flow.topics_per_user()):
         caption = "Users in ten or more conversations, with ten sampled for each."
         pictures.append(Picture.of(plot.topics_per_user(), "Topics per user", caption))
-    if flow.tree.author_groups is not None and flow.fit.corpus.encoder.authors:
+    if (
+        flow.tree.author_groups is not None
+        and flow.fit.corpus.encoder.authors
+        and not _lacks_evidence_of_groups(flow)
+    ):
         caption = (
             "A user who wrote little has the groups' overall shares, and passes 50% if the largest does."
         )

@@ -18,7 +18,7 @@ from ppl_models.analysis import users
 from ppl_models.analysis.fitted_tree import tree_sites
 from ppl_models.analysis.flow import Flow
 from ppl_models.analysis.sites import summary
-from ppl_models.diagnostics import Diagnosis, diagnose
+from ppl_models.diagnostics import Diagnosis, Quote, diagnose
 from ppl_models.errors import InputError
 from ppl_models.evaluation.plot import plot_comparison
 from ppl_models.evaluation.tables import legend, readable
@@ -30,6 +30,12 @@ from ppl_models.report.plots import Plots
 from ppl_models.text import short, visible, without_empty_columns
 
 _USERS, _MAX_ENTRIES = 8, 200
+_CAPTIONS = {
+    Quote.INTERVAL: "",
+    Quote.ESTIMATE: ": quote the means, but not the intervals",
+    Quote.NOTHING: ": do not quote",
+    Quote.NOT_CHECKED: ": not checked",
+}
 
 
 def write_report(
@@ -68,11 +74,12 @@ def render(fit: Record, diagnosis: Diagnosis, comparison: pl.DataFrame | None = 
         flows=[flow_section.describe(flow, topics) for flow in flows],
         users=_like_minded(fit) if topics else [],
         diagnosis=diagnosis,
+        outcome=diagnosis.outcome.replace(" ", "-"),
         diagnosis_tables=tables,
         trace=Picture.of(Plots(fit).trace(), "The run"),
         comparison=_comparison(fit, diagnosis, comparison),
         graph=Picture.of(Plots(fit).model(), "Sites", "Grey: observed. Yellow: a label. Blue: a parameter."),
-        parameters=_parameters(fit),
+        parameters=_parameters(fit, diagnosis),
         css=Markup(_asset("report.css")),
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
@@ -152,8 +159,8 @@ def _comparison(fit: Record, diagnosis: Diagnosis, comparison: pl.DataFrame | No
     return parts
 
 
-def _parameters(fit: Record) -> dict[str, Table]:
-    """The global sites that no other part shows, such as a regression's effects."""
+def _parameters(fit: Record, diagnosis: Diagnosis) -> dict[str, Table]:
+    """The global sites that no other part shows, such as a regression's effects, titled by what to quote."""
     shown = {name for tree in fit.schema.trees.values() for name in (tree.initial, tree.transition)}
     shown |= {emission.source for emission in fit.schema.topics.values()}
     frames = {
@@ -161,4 +168,8 @@ def _parameters(fit: Record) -> dict[str, Table]:
         for name, mean in fit.chain().means.items()
         if name not in shown and not fit.schema.sites[name].local and mean.size <= _MAX_ENTRIES
     }
-    return {name: Table.of(without_empty_columns(frame)) for name, frame in frames.items()}
+    quotes = {
+        name: _CAPTIONS[quote] + (f" (topics that do not recur: {excepted})" if excepted else "")
+        for name, quote, excepted in diagnosis.sites.select("site", "quote", "except_topics").rows()
+    }
+    return {name + quotes[name]: Table.of(without_empty_columns(frame)) for name, frame in frames.items()}

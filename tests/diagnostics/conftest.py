@@ -25,17 +25,19 @@ def planted():
 
 @pytest.fixture(scope="session")
 def flow(planted):
-    return ppl.fit(ppl.zoo.topic_flow, planted, num_topics=3, num_chains=2, num_draws=100)
+    return ppl.fit(ppl.zoo.topic_flow, planted, num_topics=3, num_chains=2, num_draws=100, search=False)
 
 
 @pytest.fixture(scope="session")
 def mixture(planted):
-    return ppl.fit(ppl.zoo.mixture_of_unigrams, planted, num_topics=3, num_chains=2, num_draws=100)
+    return ppl.fit(
+        ppl.zoo.mixture_of_unigrams, planted, num_topics=3, num_chains=2, num_draws=100, search=False
+    )
 
 
 @pytest.fixture(scope="session")
 def lda(planted):
-    return ppl.fit(ppl.zoo.lda, planted, num_topics=3, num_draws=100)
+    return ppl.fit(ppl.zoo.lda, planted, num_topics=3, num_draws=100, search=False)
 
 
 @pytest.fixture(scope="session")

@@ -9,7 +9,7 @@ from scipy import signal, sparse
 from scipy.special import gammaln
 
 import ppl_models as ppl
-from ppl_models.diagnostics import series
+from ppl_models.diagnostics import Outcome, series
 from ppl_models.diagnostics.moves import rival_margins
 
 
@@ -39,7 +39,15 @@ def test_equal_chains_with_swapped_labels_agree(swapped, altered):
 
 
 def test_a_chain_stopped_too_early_is_told_to_go_on_and_then_passes(planted, altered):
-    early = ppl.fit(ppl.zoo.mixture_of_unigrams, planted, num_topics=3, num_warmup=0, num_draws=1)
+    early = ppl.fit(
+        ppl.zoo.mixture_of_unigrams,
+        planted,
+        num_topics=3,
+        num_chains=2,
+        num_warmup=0,
+        num_draws=1,
+        search=False,
+    )
     for fit in (early, early.sample_more(9)):
         result = altered(fit).diagnose()
         assert not result.passed and "Next: run longer" in result.verdict
@@ -77,7 +85,9 @@ def test_a_slow_but_settled_series_is_seldom_taken_for_drift():
 @pytest.mark.parametrize("model", ["lda", "mixture_of_unigrams"])
 def test_a_kernel_that_never_moves_is_frozen(planted, altered, model):
     kernels = {"z": lambda key, value, log_weights: value}
-    result = altered(ppl.fit(model, planted, num_topics=3, num_draws=50, kernels=kernels)).diagnose()
+    result = altered(
+        ppl.fit(model, planted, num_topics=3, num_draws=50, kernels=kernels, search=False)
+    ).diagnose()
     assert not result.passed and result.chains.select("status", "frozen").row(0) == ("frozen", "z")
     assert "Next: fit again without kernels=" in result.verdict
     assert result.moves["move_rate"].max() == 0
@@ -131,7 +141,8 @@ def test_short_messages_move_more_than_long_ones(mixture, altered):
 
 def test_one_chain_gets_a_sensible_answer(lda):
     result = lda.diagnose()
-    assert result.passed and "num_chains=4" in result.verdict.splitlines()[-1]
+    assert result.outcome is Outcome.NOT_CHECKED and not result.passed
+    assert result.verdict.startswith("Not checked: ") and "num_chains=4" in result.verdict.splitlines()[-1]
     assert set(result.rhat["status"]) == {"one chain"} and result.rhat["ess"].min() > 1
     assert result.topics["recurs"].null_count() == result.topics["trusted"].null_count() == 3
     assert "nan" not in str(result).lower().split()
@@ -147,10 +158,13 @@ def test_a_constant_quantity_is_reported_as_such(flow, altered):
 
 
 def test_em_has_starts_and_no_draws(planted, altered):
-    fit = ppl.fit(ppl.zoo.lda, planted, num_topics=3, method="em", num_chains=2)
+    fit = ppl.fit(ppl.zoo.lda, planted, num_topics=3, method="em", num_chains=2, search=False)
     result = fit.diagnose()
     assert result.passed and result.topics["trusted"].all()
     assert result.rhat.is_empty() and result.moves.is_empty() and len(result.predictive) == 3
+    assert altered(fit, fit.as_sampled()[:1]).diagnose().outcome is Outcome.NOT_CHECKED
     assert fit.to_arviz().posterior["beta"].shape == (2, 1, 3, 24)
-    cut = altered(ppl.fit(ppl.zoo.lda, planted, num_topics=3, method="em", num_steps=0)).diagnose()
+    cut = altered(
+        ppl.fit(ppl.zoo.lda, planted, num_topics=3, method="em", num_steps=0, search=False)
+    ).diagnose()
     assert not cut.passed and "num_steps" in cut.verdict

@@ -69,14 +69,14 @@ def test_topics_that_share_only_the_common_words_do_not_recur(flow, altered):
 def test_an_unused_topic_and_a_copy_call_for_fewer_topics(flow, altered):
     chain = flow.chain()
     spare = with_rows(chain, {1: chain.means["beta"][0], 2: np.ones(24)}, usage=[2000.0, 900.0, 0.0])
-    result = altered(flow, [spare]).diagnose()
+    result = altered(flow, [replace(spare, recurrence={"z": np.ones(3)})]).diagnose()
     assert result.topics["note"].to_list() == [None, "copy of 0", "unused"]
     assert result.verdict.endswith("Next: try fewer topics, about 1.")
 
 
 def test_more_topics_than_messages(altered):
     corpus = ppl.Corpus.from_tokens([["rain", "wind"] * 15, ["pawn", "rook"] * 15])
-    fit = ppl.fit(ppl.zoo.mixture_of_unigrams, corpus, num_topics=5, method="em")
+    fit = ppl.fit(ppl.zoo.mixture_of_unigrams, corpus, num_topics=5, method="em", search=False)
     topics = altered(fit).diagnose().topics
     unused = topics.filter(note="unused")["topic"].to_list()
     assert len(unused) == 3 and topics["npmi"].is_finite().all()

@@ -40,7 +40,7 @@ def shifted(
             location = getattr(site.distribution(before), "loc", None)
             if location is not None and positions[site.name].shape == site.value_shape:
                 after = density.constrain(structure, moved, inputs)[0]
-                moved[site.name] += site.distribution(after).loc - location  # type: ignore[attr-defined]
+                moved[site.name] += site.distribution(after).loc - location
     return moved, density.terms(structure, moved, inputs, counts, {})
 
 

@@ -28,7 +28,7 @@ def _conditional(block: Block, positions: Arrays, inputs: Arrays, counts: Arrays
     """The block's position as (row, coordinate), its log density by row, and the way back."""
     flat, restore = ravel_pytree({name: positions[name] for name in block.sites})
     held = block.held
-    array = held and held.array({**inputs, **positions})
+    array: Any = None if held is None else held.array({**inputs, **positions})
 
     def moved(position: Array) -> tuple[dict[str, Array], Any]:
         """The positions that have changed, and the log Jacobian of the site that gave way."""
