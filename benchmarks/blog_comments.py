@@ -17,7 +17,7 @@ from ppl_models.cli.output import AS_TEXT, print_rows
 from ppl_models.comparing.cells import Cells
 from ppl_models.comparing.entries import Entry, entries
 from ppl_models.comparing.suite import Suite
-from ppl_models.evaluation.baselines import BASELINES
+from ppl_models.evaluation.baselines import BASELINES, CEILING
 from ppl_models.evaluation.tables import Scored, commenters_table, readable
 from ppl_models.text import printable
 
@@ -102,7 +102,7 @@ class Site:
 
     def targets(self) -> pl.DataFrame:
         """The paper's rows keep their own protocol: they cannot use what "live" adds."""
-        theirs = self._table2.filter(pl.col("model") != "Max").sort("p@5").tail(1)
+        theirs = self._table2.filter(pl.col("model") != CEILING).sort("p@5").tail(1)
         rows = []
         for protocol, target in _TARGETS.items():
             own = self._forum.filter(protocol=protocol)
@@ -130,7 +130,7 @@ class Site:
     def _table2(self) -> pl.DataFrame:
         rows = [self._baseline(name, "paper") for name in _THEIR_BASELINES]
         rows += [self._scored(entry, "paper") for entry in self._six.values()]
-        return commenters_table([*rows, self._baseline("Max", "paper")], "paper", "Link-r")
+        return commenters_table([*rows, self._baseline(CEILING, "paper")], "paper", "Link-r")
 
     @cached_property
     def _forum(self) -> pl.DataFrame:

@@ -39,6 +39,14 @@ class Entry:
         """Of post_words and comment_words, those that it models."""
         return halves(self.observes)
 
+    def reseeded(self, count: int) -> list["Entry"]:
+        """Itself, and then its fits with the next seeds."""
+        first = self.options.get("seed", 0)
+        return [
+            self,
+            *(replace(self, options={**self.options, "seed": first + more}) for more in range(1, count)),
+        ]
+
     def key(self) -> Any:
         """What a fit depends on besides the data. It has no JSON if the model's source cannot be read."""
         function = self.model.function

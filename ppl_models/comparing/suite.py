@@ -16,16 +16,20 @@ from ppl_models.evaluation.baselines import BASELINES
 from ppl_models.evaluation.metrics import precision
 from ppl_models.evaluation.split import split_with_late
 from ppl_models.evaluation.task import CommenterTask
+from ppl_models.prediction.scoring import score_threads
 
 
 class Suite:
     """A model is fitted only if one of its cells is missing, and only the latest fit stays in memory."""
 
-    def __init__(self, messages: Any, test: float, preprocessing: Mapping[str, Any], cells: Cells) -> None:
+    def __init__(
+        self, messages: Any, test: float, preprocessing: Mapping[str, Any], cells: Cells, split: str = "time"
+    ) -> None:
         if isinstance(messages, Corpus):
             messages, preprocessing = messages.table, _preprocessing_of(messages, preprocessing)
-        train, held_out, self.late = split_with_late(messages, test)
+        train, held_out, late = split_with_late(messages, test, split)
         self.train = Corpus.from_messages(train, **preprocessing)
+        self.late = self.train.encoder.without_bots(late)
         self.test = self.train.encoder.encode(held_out)
         self.task = cache(lambda protocol: CommenterTask(self.train, self.test, protocol, self.late))
         self.fit = lru_cache(1)(lambda entry: fitting.fit(entry.model, self.train, **entry.options))
@@ -40,6 +44,10 @@ class Suite:
     def heldout(self, entry: Entry, fields: list[str]) -> pl.DataFrame:
         """thread_id, log_likelihood, tokens. Every model is asked for the same hidden words."""
         return self.cell(entry, ["heldout", fields], lambda fit: fit.score(self.test, fields=fields))
+
+    def threads(self, entry: Entry) -> pl.DataFrame:
+        """thread_id, log_likelihood, error. Each fit has its own Monte Carlo noise, so that they average it out."""
+        return self.cell(entry, "threads", lambda fit: score_threads(fit, self.test, fit.settings.seed))
 
     def commenters(self, entry: Entry, protocol: str) -> pl.DataFrame:
         """thread_id, p@5, ..., oracle, and whether the row counts `third_parties` alone."""

@@ -4,7 +4,7 @@ import numpy as np
 import xarray as xr
 
 from ppl_inference import NotExact
-from ppl_models.diagnostics.likelihood import log_likelihood
+from ppl_models.diagnostics.likelihood import left_out
 from ppl_models.diagnostics.series import topic_shares
 from ppl_models.record.record import Record
 from ppl_models.record.schema import variable_name
@@ -13,7 +13,7 @@ from ppl_models.record.storage import posterior_groups
 
 
 def to_arviz(fit: Record) -> xr.DataTree:
-    """The groups posterior and sample_stats; for Gibbs, sweeps; and where it is exact, log_likelihood.
+    """The groups posterior and sample_stats; for Gibbs, sweeps; and log_likelihood, where `az.loo` is valid.
 
     Without the last, the attribute `no_log_likelihood` says why. No group has an axis over tokens.
     """
@@ -21,10 +21,12 @@ def to_arviz(fit: Record) -> xr.DataTree:
     if fit.method is Method.GIBBS:
         groups["sweeps"] = _sweeps(fit)
     try:
-        pointwise = log_likelihood(fit).assign_coords(draw=groups["sample_stats"]["draw"])
+        pointwise = left_out(fit).log_likelihood.assign_coords(draw=groups["sample_stats"]["draw"])
         groups["log_likelihood"] = pointwise.to_dataset()
     except NotExact as reason:
-        attributes["no_log_likelihood"] = f"{reason}. Compare models by held-out scores instead."
+        attributes["no_log_likelihood"] = (
+            f"{reason}. Compare models on held-out threads instead, with ppl.compare(task='threads')."
+        )
     for group in groups.values():
         group.attrs = {"inference_library": "ppl_models", "sample_dims": ["chain", "draw"]}
     return xr.DataTree.from_dict({"/": xr.Dataset(attrs=attributes), **groups})

@@ -1,7 +1,7 @@
 """Naming several fits, and finding the one that predicts best."""
 
-import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,15 +9,12 @@ import polars as pl
 
 from ppl_inference import NotExact
 from ppl_models.analysis.words import halves
-from ppl_models.diagnostics.likelihood import conditioned_on, log_likelihood
+from ppl_models.diagnostics.likelihood import Unreliable, conditioned_on, left_out
 from ppl_models.errors import InputError
-from ppl_models.prediction.scoring import score
+from ppl_models.prediction.scoring import score, score_threads
 from ppl_models.record.record import Record
 from ppl_models.record.schema import Kind
 
-# Importance sampling flatters a model wherever it fails, and on real text it fails for nearly every thread.
-_ROUGH_BAD_K, _MAX_BAD_K = 0.1, 0.5
-_MIN_DRAWS = 25
 _HELD_OUT = (
     "rank them on held-out threads: pass test= to diagnose (`ppl-models diagnose --test`), "
     "or run `ppl-models compare FILE --task heldout`."
@@ -60,8 +57,10 @@ def _name(fit: Record, fits: Sequence[Record]) -> str:
 
 
 def by_held_out(fits: Mapping[str, Record], test: Any) -> Ranking:
-    """On the words that all of them model."""
-    if not (fields := sorted(set.intersection(*(halves(fit.schema.fields) for fit in fits.values())))):
+    """On the words that all of them model or, if none has any, on all that they observe."""
+    fits = _with_equal_chains(fits)
+    fields = sorted(set.intersection(*(halves(fit.schema.fields) for fit in fits.values())))
+    if not fields and any(fit.schema.fields for fit in fits.values()):
         raise InputError("these models have no words in common to score. Diagnose them without test data.")
     encoded = {name: fit.encode(test) for name, fit in fits.items()}
     for name, fit in fits.items():
@@ -70,6 +69,8 @@ def by_held_out(fits: Mapping[str, Record], test: Any) -> Ranking:
                 f"{name} was fitted to some of the test threads. Test on others, "
                 "or let `ppl-models compare FILE --task heldout` divide the file."
             )
+    if not fields:
+        return _by_whole_threads(fits, encoded)
     scores = {name: score(fit, encoded[name], fields=fields) for name, fit in fits.items()}
     if not all(scored["tokens"].sum() for scored in scores.values()):
         raise InputError("the test messages have no known words to score.")
@@ -86,6 +87,31 @@ def by_held_out(fits: Mapping[str, Record], test: Any) -> Ranking:
     return _ranked(pointwise, columns, "on held-out words")
 
 
+def _with_equal_chains(fits: Mapping[str, Record]) -> dict[str, Record]:
+    """Pooled chains predict better than one, whatever the model. The first are kept, since the best would flatter."""
+    count = min(fit.num_chains for fit in fits.values())
+    return {
+        name: fit
+        if fit.num_chains == count
+        else replace(fit, chains=fit.chains[:count], orders=fit.orders[:count])
+        for name, fit in fits.items()
+    }
+
+
+def _by_whole_threads(fits: Mapping[str, Record], encoded: Mapping[str, Any]) -> Ranking:
+    if len({_observed(fit) for fit in fits.values()}) > 1:
+        return Ranking({}, "They model different data, so their likelihoods cannot be compared.")
+    pointwise = {
+        name: score_threads(fit, encoded[name])["log_likelihood"].to_numpy() for name, fit in fits.items()
+    }
+    columns = {name: {"elpd": float(scores.sum())} for name, scores in pointwise.items()}
+    if len(fits) > 1 and {len(scores) for scores in pointwise.values()} != {
+        max(2, *map(len, pointwise.values()))
+    }:
+        return Ranking(columns, "They cannot be scored thread by thread, so their difference has no error.")
+    return _ranked(pointwise, columns, "on held-out threads")
+
+
 def _same_words(fits: Sequence[Record], tokens: Sequence[pl.Series]) -> bool:
     """Fits of different fields cannot have equal vocabularies, so for them the scored tokens alone must tell."""
     vocabularies = {
@@ -100,49 +126,24 @@ def by_leaving_out(fits: Mapping[str, Record]) -> Ranking:
     """By Pareto-smoothed importance sampling over threads."""
     if len({_observed(fit) for fit in fits.values()}) > 1:
         return Ranking({}, "They model different data, so their likelihoods cannot be compared.")
-    pointwise, columns = {}, {}
+    fits, pointwise, columns = _with_equal_chains(fits), {}, {}
     try:
         for name in fits:  # the cheap refusals first
-            fit = fits[name]
-            site = conditioned_on(fit)[0]
-            if fit.num_chains * len(fit.chain().draws[site]) < _MIN_DRAWS:
-                raise NotExact("too few draws are kept")
+            conditioned_on(fits[name])
         for name, fit in fits.items():
-            pointwise[name], bad = _loo(log_likelihood(fit).values)
-            columns[name] = {"bad_k": bad}
-            if bad > _MAX_BAD_K:
-                raise NotExact(
-                    f"leave-one-out is unreliable, with too high a Pareto k for {bad:.0%} of threads"
-                )
+            _, pointwise[name], bad_k = left_out(fit)
+            columns[name] = {"bad_k": bad_k}
     except NotExact as reason:
+        columns |= {name: {"bad_k": reason.bad_k}} if isinstance(reason, Unreliable) else {}
         return Ranking(columns, f"They cannot be ranked on the training data: in {name}, {reason}.")
     if len(set(map(len, pointwise.values()))) > 1:
         return Ranking(columns, "They observe different threads, so their likelihoods cannot be compared.")
-    ranking = _ranked(pointwise, columns, "by leave-one-thread-out")
-    if (worst := max(row["bad_k"] for row in columns.values())) > _ROUGH_BAD_K:
-        caveat = (
-            f" Pareto k is too high for {worst:.0%} of threads, so confirm a small lead on held-out ones."
-        )
-        return ranking._replace(finding=ranking.finding + caveat)
-    return ranking
+    return _ranked(pointwise, columns, "by leave-one-thread-out")
 
 
 def _observed(fit: Record) -> tuple[str, frozenset[Any]]:
     sites = fit.schema.sites.items()
     return fit.corpus.fingerprint(), frozenset(s.observes or n for n, s in sites if s.kind is Kind.OBSERVED)
-
-
-def _loo(likelihood: np.ndarray) -> tuple[np.ndarray, float]:
-    """Each thread's expected log predictive density, and the share of threads for which it is unreliable."""
-    from arviz_stats.base import array_stats
-
-    elpd, k = likelihood[0, 0].copy(), np.zeros(likelihood.shape[2])
-    moving = np.ptp(likelihood, axis=(0, 1)) > 0
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # overflows come back as a high k
-        elpd[moving], k[moving], _ = array_stats.loo(likelihood[..., moving], chain_axis=0, draw_axis=1)
-    # The limit of ArviZ and of Vehtari et al. (2024): fewer draws bear a lighter tail.
-    limit = min(1 - 1 / np.log10(likelihood[..., 0].size), 0.7)
-    return elpd, float(np.mean(~(k <= limit)))
 
 
 def _ranked(pointwise: Mapping[str, np.ndarray], columns: dict[str, dict[str, float]], how: str) -> Ranking:
@@ -154,6 +155,8 @@ def _ranked(pointwise: Mapping[str, np.ndarray], columns: dict[str, dict[str, fl
             "elpd_diff": gaps.sum(),
             "elpd_se": gaps.std() * len(gaps) ** 0.5,
         }
+    if not rest and "perplexity" not in columns[best]:
+        return Ranking(columns, f"Its log-likelihood {how} is {columns[best]['elpd']:.1f}.", best)
     if not rest:
         return Ranking(
             columns, f"Its perplexity on held-out words is {columns[best]['perplexity']:.4g}.", best

@@ -78,13 +78,14 @@ def maximum(task: CommenterTask, n: int | None = None) -> pl.DataFrame:
     return task.rank(lambda posts: np.where(replied[posts.thread].toarray(), 1.0, -np.inf), n)
 
 
+CEILING = "(ceiling, not a model)"
 BASELINES: dict[str, Callable[..., pl.DataFrame]] = {
     "Freq": freq,
     "Naive Bayes": naive_bayes,
     "Recent Freq": recent_freq,
     "Author, then recent Freq": author_then_recent,
     "Ranker": ranker,
-    "Max": maximum,
+    CEILING: maximum,
 }
 
 

@@ -1,6 +1,6 @@
-"""Precision of ranked commenters for each test thread, and paired bootstrap intervals over threads."""
+"""Precision of ranked commenters for each test thread, and the bootstrap over threads."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -61,53 +61,12 @@ def precision(
     )
 
 
-def intervals(
-    scores: Mapping[str, pl.DataFrame],
-    reference: str | None = None,
-    resamples: int = 2000,
-) -> pl.DataFrame:
-    """Means over threads with 95% percentile intervals; every model is scored on the same resamples.
-
-    `scores` maps a name to a frame of thread_id and metrics, as from `precision`. The result has model,
-    metric, mean, low and high; with a `reference`, also difference, difference_low and difference_high.
-    """
-    if reference is not None and reference not in scores:
-        raise InputError(f"the reference {reference!r} is not one of {', '.join(scores)}.")
-    metrics, values = _paired(scores)
-    means, resampled = values.mean(0), resampled_means(values, resamples)
-    tails = [0.025, 0.975]
-    columns = dict(zip(("mean", "low", "high"), (means, *np.quantile(resampled, tails, axis=0))))
-    if reference is not None:
-        index = list(scores).index(reference)
-        low, high = np.quantile(resampled - resampled[:, [index]], tails, axis=0)
-        columns |= {"difference": means - means[index], "difference_low": low, "difference_high": high}
-    labels = {"model": [name for name in scores for _ in metrics], "metric": metrics * len(scores)}
-    return pl.DataFrame(labels | {name: column.ravel() for name, column in columns.items()})
-
-
 def resampled_means(values: np.ndarray, resamples: int) -> np.ndarray:
     """The mean over the first axis in each bootstrap resample of that axis."""
     rng, size = np.random.default_rng(0), len(values)
     flat = values.reshape(size, -1)
     sums = [np.bincount(rng.integers(0, size, size), minlength=size) @ flat for _ in range(resamples)]
     return np.reshape(sums, (resamples, *values.shape[1:])) / size
-
-
-def _paired(scores: Mapping[str, pl.DataFrame]) -> tuple[list[str], np.ndarray]:
-    """The metrics' names, and their values as a (thread, model, metric) array."""
-    frames = {name: frame.sort("thread_id") for name, frame in scores.items()}
-    first = next(iter(frames.values()), None)
-    if first is None or first.is_empty():
-        raise InputError(
-            "there is nothing to score: no test thread has a named commenter. Hold out more threads."
-        )
-    for name, frame in frames.items():
-        if set(frame.columns) != set(first.columns) or not frame["thread_id"].equals(first["thread_id"]):
-            raise InputError(
-                f"{name} was scored on other threads or metrics than the rest, so cannot be paired."
-            )
-    metrics = first.drop("thread_id").columns
-    return metrics, np.stack([frame.select(metrics).to_numpy() for frame in frames.values()], axis=1)
 
 
 def _table(test: Any) -> pl.DataFrame:

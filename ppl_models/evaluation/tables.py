@@ -1,148 +1,195 @@
 """From each thread's scores to one row a model, with intervals from one set of resampled threads."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from ppl_models.errors import InputError
-from ppl_models.evaluation.metrics import CUTOFFS, intervals, resampled_means
-
-METRICS = (*(f"p@{cutoff}" for cutoff in CUTOFFS), "oracle")
-THIRD_PARTY = "third_party_"
+from ppl_models.evaluation.baselines import BASELINES, CEILING
+from ppl_models.evaluation.columns import (
+    FROM_BEST,
+    LIKELIHOOD,
+    METRICS,
+    PERPLEXITY,
+    PRECISION,
+    THIRD_PARTY,
+    Role,
+    metric_of,
+    row_labels,
+)
+from ppl_models.evaluation.conclusion import conclusion
+from ppl_models.evaluation.metrics import resampled_means
+from ppl_models.evaluation.spread import Estimates
 
 _RESAMPLES = 2000
-_SUFFIXES = ("low", "high", "difference", "difference_low", "difference_high")
 
 
 class Scored(NamedTuple):
+    """`threads` has a row for each test thread. For several fits it has a column `seed`, and the rows of each."""
+
     model: str
     num_topics: int | None
     threads: pl.DataFrame
 
+    def fits(self) -> list[pl.DataFrame]:
+        is_split = "seed" in self.threads.columns and len(self.threads)
+        return self.threads.partition_by("seed") if is_split else [self.threads]
+
 
 def commenters_table(rows: Sequence[Scored], protocol: str, reference: str | None) -> pl.DataFrame:
     """Each metric over all commenters and over third parties, with its interval and its paired difference."""
-    means = [row.threads.filter(~pl.col("third_parties"))[METRICS[0]].to_numpy().sum() for row in rows]
-    # Max reads the answers, so it is the reference only on request.
-    base = _reference(
-        rows, [-np.inf if row.model == "Max" else mean for row, mean in zip(rows, means)], reference
+    roles = [
+        Role.CEILING if r.model == CEILING else Role.BASELINE if r.model in BASELINES else Role.MODEL
+        for r in rows
+    ]
+    everyone, third_parties = (
+        [row._replace(threads=row.threads.filter(third_parties=alone).sort("thread_id")) for row in rows]
+        for alone in (False, True)
     )
-    everyone, third_parties = (_precision_columns(rows, base, alone) for alone in (False, True))
-    table = pl.concat(
-        [_names(rows), everyone, third_parties.rename(lambda name: THIRD_PARTY + name)], how="horizontal"
+    main, *others = _estimates(everyone, METRICS, lambda means: means)
+    merit = np.where(np.array(roles) == Role.CEILING, -np.inf, main.value)
+    table, base = _table(everyone, METRICS[0], main, merit, reference)
+    columns = [pl.Series(f"{THIRD_PARTY}threads", [len(third_parties[0].fits()[0])] * len(rows))]
+    names = [*METRICS[1:], *(THIRD_PARTY + metric for metric in METRICS)]
+    for name, found in zip(names, [*others, *_estimates(third_parties, METRICS, lambda means: means)]):
+        columns += [*found.columns(name), *found.columns(f"{name}_difference", base)]
+    table = table.hstack(columns).with_columns(
+        protocol=pl.lit(protocol), kind=pl.Series(list(map(str, roles)))
     )
-    first = ["model", *METRICS, "num_topics", "protocol", "threads", "reference"]
-    table = table.with_columns(protocol=pl.lit(protocol), reference=pl.lit(row_labels(table)[base]))
+    first = ["model", *METRICS, "kind", "num_topics", "protocol", "threads", "reference"]
     return table.select(*first, pl.exclude(first))
 
 
 def heldout_table(rows: Sequence[Scored], reference: str | None) -> pl.DataFrame:
     """Perplexity, and its difference from the reference, each with a standard error and an interval."""
-    values = np.stack([row.threads.select("log_likelihood", "tokens").to_numpy() for row in rows], axis=1)
-    values = values[values[:, 0, 1] > 0]
-    if not len(values):
+    has_words = rows[0].fits()[0]["tokens"] > 0
+    if not has_words.any():
         raise InputError("the test threads have no known words to score. Hold out more threads.")
-    means, resampled = (
-        np.exp(-sums[..., 0] / sums[..., 1]) for sums in (values.mean(0), resampled_means(values, _RESAMPLES))
+    rows = [row._replace(threads=pl.concat(fit.filter(has_words) for fit in row.fits())) for row in rows]
+    (found,) = _estimates(
+        rows, ["log_likelihood", "tokens"], lambda means: np.exp(-means[..., :1] / means[..., 1:])
     )
-    base, names = _reference(rows, -means, reference), _names(rows)
-    table = names.select(
-        "model",
-        perplexity=pl.Series(means),
-        num_topics="num_topics",
-        threads=len(values),
-        tokens=pl.Series(values[..., 1].sum(0), dtype=pl.Int64),
-        reference=pl.lit(row_labels(names)[base]),
-    )
-    with np.errstate(invalid="ignore"):  # a model that rules a word out has an infinite perplexity
-        return table.hstack(
-            [
-                *_spread("perplexity", resampled),
-                pl.Series("perplexity_difference", means - means[base]),
-                *_spread("perplexity_difference", resampled - resampled[:, [base]]),
-            ]
-        )
+    table = _table(rows, "perplexity", found, -found.value, reference)[0]
+    return table.insert_column(4, pl.Series("tokens", [row.fits()[0]["tokens"].sum() for row in rows]))
 
 
-def row_labels(table: pl.DataFrame) -> list[str]:
-    """Each row's model, with its number of topics if the table has it with several."""
-    swept = pl.col("num_topics").n_unique().over("model") > 1
-    label = pl.when(swept).then(pl.format("{}:num_topics={}", "model", "num_topics")).otherwise("model")
-    return table.select(label).to_series().to_list()
+def threads_table(rows: Sequence[Scored], num_threads: int, reference: str | None) -> pl.DataFrame:
+    """The log-likelihood of all test threads. It has no interval if some model scores them only as a whole."""
+    if rows[0].threads.is_empty():
+        raise InputError("the models observe nothing in the test threads. Hold out more threads.")
+    errors = [float(np.linalg.norm(row.threads["error"])) / len(row.fits()) for row in rows]
+    if is_whole := any(row.threads["thread_id"].has_nulls() for row in rows):
+        totals = (pl.first("seed"), pl.sum("log_likelihood"))
+        rows = [row._replace(threads=pl.concat(fit.select(totals) for fit in row.fits())) for row in rows]
+    size = len(rows[0].fits()[0])
+    (found,) = _estimates(rows, ["log_likelihood"], lambda means: means * size)
+    table = _table(rows, "log_likelihood", found, found.value, reference)[0]
+    table = table.insert_column(2, pl.Series("monte_carlo_error", errors))
+    return table.with_columns(threads=pl.lit(num_threads, pl.Int64)) if is_whole else table
 
 
 def readable(table: pl.DataFrame) -> pl.DataFrame:
     """The main columns of a comparison as text, with precision in percent."""
-    if "perplexity" in table.columns:
-        columns = {
-            "perplexity": _text(table, "{:.1f} ± {:.1f}", "perplexity", "perplexity_se"),
-            "difference": _text(
-                table, "{:+.1f} ± {:.1f}", "perplexity_difference", "perplexity_difference_se"
-            ),
-        }
-    else:
+    metric = metric_of(table)
+    name, difference = metric.column, f"{metric.column}_difference"
+    if metric is PRECISION:
         percent = table.select(pl.col(pl.Float64) * 100)
+        percent = percent.with_columns(pl.when(table["kind"] != Role.CEILING).then(difference))
         columns = {"protocol": table["protocol"].to_list()}
-        columns |= {metric: _text(percent, "{:.2f}", metric) for metric in METRICS}
+        columns |= {own: _text(percent, "{:.2f}", own) for own in METRICS}
         columns["p@5 interval"] = _text(percent, "{:.2f} to {:.2f}", "p@5_low", "p@5_high")
-        difference = (f"p@5_{suffix}" for suffix in _SUFFIXES[2:])
-        columns["p@5 difference"] = _text(percent, "{:+.2f} ({:+.2f} to {:+.2f})", *difference)
-        columns["third parties"] = _text(percent, "{:.2f}", THIRD_PARTY + METRICS[0])
+        bounds = (difference, f"{difference}_low", f"{difference}_high")
+        columns["p@5 difference"] = _text(percent, "{:+.2f} ({:+.2f} to {:+.2f})", *bounds)
+        columns["third parties"] = _text(percent, "{:.2f}", THIRD_PARTY + name)
+    else:
+        columns = {
+            name.replace("_", "-"): _text(table, "{:.1f} ± {:.1f}", name, f"{name}_se"),
+            "difference": _text(table, "{:+.1f} ± {:.1f}", difference, f"{difference}_se"),
+        }
+    if metric is LIKELIHOOD:
+        columns["Monte Carlo error"] = [
+            f"{error:.1f}" if error else "exact" for error in table["monte_carlo_error"]
+        ]
     return table.select("model", topics="num_topics").hstack(pl.DataFrame(columns))
 
 
 def legend(table: pl.DataFrame) -> list[str]:
-    """The sentences that say what `readable` shows."""
-    threads = f"{table['threads'][0]:,} test threads"
-    if "perplexity" in table.columns:
-        return [
-            f"Perplexity of {table['tokens'][0]:,} hidden words, with standard errors over {threads}.",
-            f"Differences are paired, from {table['reference'][0]}.",
+    """The sentences that say what `readable` shows. The last is the `conclusion`."""
+    metric, seeds = metric_of(table), table["seeds"].max()
+    over = f"{table['threads'][0]:,} test threads" + (f" and {seeds!r} seeds" if seeds != 1 else "")
+    if metric is PRECISION:
+        pairs = table.select("reference", "protocol").unique(maintain_order=True).rows()
+        references = " and ".join(f"{name} ({protocol})" for name, protocol in pairs)
+        lines = [
+            f"Precision in percent, with 95% intervals over {over}. Third parties: p@5 without each post's author."
         ]
-    references = table.select("reference", "protocol").unique(maintain_order=True).rows()
+        if Role.CEILING in table["kind"]:
+            lines.append("The ceiling reads the answers. It shows the most that any ranking could score.")
+    else:
+        references = table["reference"][0]
+        what = (
+            f"Perplexity of {table['tokens'][0]:,} hidden words (lower"
+            if metric is PERPLEXITY
+            else "Log-likelihood (higher"
+        )
+        errors = "" if table[f"{metric.column}_se"].is_null().all() else f", with standard errors over {over}"
+        lines = [f"{what} is better){errors}."]
+    return [*lines, f"Differences are paired, from {references}.", conclusion(table)]
+
+
+def _estimates(
+    rows: Sequence[Scored], columns: Sequence[str], metrics: Callable[[np.ndarray], np.ndarray]
+) -> list[Estimates]:
+    """`metrics` turns the columns' means over threads into metrics, along the last axis.
+
+    The fits of a row are averaged thread by thread. One thread alone says nothing of how threads vary.
+    """
+    fits = [np.stack([fit.select(columns).to_numpy() for fit in row.fits()]).astype(float) for row in rows]
+    values = np.stack([own.mean(axis=0) for own in fits], axis=1)
+    with np.errstate(invalid="ignore"):
+        by_seed = [metrics(own.sum(axis=1) / len(values)) for own in fits]
+        value = metrics(values.sum(axis=0) / len(values))
+        is_several = len(values) > 1
+        resampled = (
+            metrics(resampled_means(values, _RESAMPLES)) if is_several else np.stack([value * np.nan] * 2)
+        )
     return [
-        f"Precision in percent, with 95% intervals over {threads}. Third parties: p@5 without each post's author.",
-        f"Differences are paired, from {' and '.join(f'{name} ({protocol})' for name, protocol in references)}.",
+        Estimates([own[:, metric] for own in by_seed], value[:, metric], resampled[..., metric])
+        for metric in range(value.shape[1])
     ]
 
 
+def _table(
+    rows: Sequence[Scored], name: str, found: Estimates, merit: np.ndarray, reference: str | None
+) -> tuple[pl.DataFrame, int]:
+    """The columns that all tasks have, and the reference's row: the best, among the wanted model's if there is one."""
+    names = pl.DataFrame(
+        [row[:2] for row in rows], {"model": pl.String, "num_topics": pl.Int64}, orient="row"
+    )
+    base = max(
+        (at for at, row in enumerate(rows) if reference in (None, row.model)), key=lambda at: merit[at]
+    )
+    value, *spread = found.columns(name)
+    table = names.select(
+        "model",
+        value,
+        "num_topics",
+        threads=pl.lit(len(rows[0].fits()[0]), pl.Int64),
+        reference=pl.lit(row_labels(names)[base]),
+        seeds=pl.Series([len(row.fits()) for row in rows]),
+    )
+    differences = [*found.columns(f"{name}_difference", base), *found.columns(FROM_BEST, int(merit.argmax()))]
+    return table.hstack([*spread, *differences]), base
+
+
 def _text(table: pl.DataFrame, template: str, *columns: str) -> list[str]:
-    """Padded to one width, so that the digits line up."""
-    texts = ["" if None in row else template.format(*row) for row in table.select(columns).rows()]
+    """Padded to one width, so that the digits line up. A value without an error stands alone."""
+    alone = template.partition(" ")[0]
+    texts = [
+        "" if row[0] is None else (alone if None in row else template).format(*row)
+        for row in table.select(columns).rows()
+    ]
     width = max(map(len, texts))
     return [text.rjust(width) for text in texts]
-
-
-def _names(rows: Sequence[Scored]) -> pl.DataFrame:
-    return pl.DataFrame([row[:2] for row in rows], {"model": pl.String, "num_topics": pl.Int64}, orient="row")
-
-
-def _reference(rows: Sequence[Scored], merit: Sequence[float], wanted: str | None) -> int:
-    """The best row, among those of the wanted model if there is one."""
-    chosen = [index for index, row in enumerate(rows) if wanted in (None, row.model)]
-    return max(chosen, key=lambda index: merit[index])
-
-
-def _spread(name: str, resampled: np.ndarray) -> list[pl.Series]:
-    low, high = np.quantile(resampled, [0.025, 0.975], axis=0)
-    parts = {"se": resampled.std(axis=0, ddof=1), "low": low, "high": high}
-    return [pl.Series(f"{name}_{suffix}", values) for suffix, values in parts.items()]
-
-
-def _precision_columns(rows: Sequence[Scored], base: int, third_parties: bool) -> pl.DataFrame:
-    scores = {
-        str(index): row.threads.filter(third_parties=third_parties).drop("third_parties")
-        for index, row in enumerate(rows)
-    }
-    names = {(metric, "mean"): metric for metric in METRICS}
-    names |= {(metric, suffix): f"{metric}_{suffix}" for metric in METRICS for suffix in _SUFFIXES}
-    if third_parties and scores["0"].is_empty():  # only the posts' own authors replied
-        columns = pl.DataFrame(schema=dict.fromkeys(names.values(), pl.Float64)).clear(len(rows))
-    else:
-        long = intervals(scores, str(base), resamples=_RESAMPLES)
-        columns = pl.DataFrame(
-            {name: long.filter(metric=metric)[part] for (metric, part), name in names.items()}
-        )
-    return columns.with_columns(threads=pl.lit(len(scores["0"]), pl.Int64))

@@ -12,8 +12,10 @@ from ppl_models.comparing.cells import Cells
 from ppl_models.comparing.compare import _common_fields
 from ppl_models.comparing.entries import entries
 from ppl_models.comparing.suite import Suite
+from ppl_models.evaluation.baselines import CEILING
+from ppl_models.evaluation.columns import METRICS
 from ppl_models.evaluation.plot import plot_comparison
-from ppl_models.evaluation.tables import METRICS, Scored, commenters_table, heldout_table, readable
+from ppl_models.evaluation.tables import Scored, commenters_table, heldout_table, readable
 from ppl_models.examples import skeleton
 from tests.corpus.forums import random_forum
 
@@ -62,12 +64,12 @@ def test_heldout_errors_are_over_threads_and_paired():
         plot_comparison(table, "p@5")
 
 
-def test_max_is_not_the_reference_and_third_parties_may_be_absent():
+def test_the_ceiling_is_not_the_reference_and_third_parties_may_be_absent():
     def scored(name, value):
         columns = {"thread_id": ["a", "b"], **dict.fromkeys(METRICS, value), "third_parties": False}
         return Scored(name, None, pl.DataFrame(columns))
 
-    rows = [scored("low", 0.1), scored("high", 0.4), scored("Max", 1.0)]
+    rows = [scored("low", 0.1), scored("high", 0.4), scored(CEILING, 1.0)]
     table = commenters_table(rows, "paper", None)
     assert table["p@5_difference"].to_list() == pytest.approx([-0.3, 0, 0.6])
     assert table.row(0, named=True).items() >= {"third_party_p@5": None, "third_party_threads": 0}.items()
@@ -117,7 +119,7 @@ def test_a_cell_is_reused_only_for_the_same_data_model_and_options(tmp_path):
         ("link_lda", {"protocol": "future"}, "protocol must be"),
         ([], {}, "at least one"),
         (["link_lda", ppl.zoo.link_lda], {}, "two models"),
-        ({"Max": "link_lda"}, {}, "name of a baseline"),
+        ({CEILING: "link_lda"}, {}, "name of a baseline"),
         (["link_lda", "lda"], {}, "lda generates no authors"),
         (["link_lda", "comment_lda:colour=red"], {}, "no keyword 'colour'"),
         ("link_lda", {"colour": "red"}, "no option"),
@@ -136,7 +138,7 @@ def test_mistakes_are_refused_before_any_fit(models, keywords, complaint, fits):
 
 
 def test_the_command_checks_its_outputs_first(tmp_path, capsys):
-    forum = str(tmp_path / "forum.csv")
+    FORUM.write_csv(forum := str(tmp_path / "forum.csv"))
     for option, complaint in ((["--csv", forum], "one of the inputs"), (["--plot", "x.doc"], "cannot draw")):
         assert main(["compare", forum, "--model", "lda", *option]) == 1
         assert complaint in capsys.readouterr().err

@@ -13,7 +13,8 @@ import ppl_models as ppl
 from ppl_models.cli import main
 from ppl_models.cli.diagnose import TABLES
 from ppl_models.diagnostics.columns import COLUMNS
-from ppl_models.diagnostics.variants import _loo, by_leaving_out
+from ppl_models.diagnostics.likelihood import _loo
+from ppl_models.diagnostics.variants import by_leaving_out
 
 
 def scores(corpus):
@@ -55,6 +56,8 @@ def test_no_ranking_is_given_where_importance_sampling_fails(flow):
     wild = flow.with_estimates([replace(flow.chain(), draws=draws)])
     ranking = by_leaving_out({"wild": wild, "tame": flow})
     assert ranking.best is None and ranking.columns["wild"]["bad_k"] > 0.9
+    exported = wild.to_arviz()
+    assert "log_likelihood" not in exported and "task='threads'" in exported.attrs["no_log_likelihood"]
 
 
 @pytest.mark.filterwarnings("ignore:Estimated shape parameter")

@@ -91,9 +91,9 @@ def test_later_replies_cannot_change_a_prediction(protocol, day):
     earlier = pl.col("thread_id") <= (f"t{day}" if protocol == "live" else "u")
     for name, baseline in baselines.BASELINES.items():
         before, after = (baseline(task, 99) for task in tasks)
-        if name != "Max":
+        if name != baselines.CEILING:
             assert_frame_equal(before.filter(earlier), after.filter(earlier))
-        if name == "Max" or (protocol == "live" and name != "Naive Bayes"):
+        if name == baselines.CEILING or (protocol == "live" and name != "Naive Bayes"):
             assert not before.equals(after)
 
 

@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 from ppl_models.errors import InputError
-from ppl_models.evaluation.metrics import intervals, precision
+from ppl_models.evaluation.metrics import precision
 from tests.corpus.forums import table
 
 REPLIERS = {"p": ["ann", "bob", "bob", "cat", None], "q": ["ann"], "r": [None], "s": ["bob"]}
@@ -33,17 +33,3 @@ def test_third_parties_move_up_past_the_posts_author():
 def test_predictions_for_other_threads_are_refused():
     with pytest.raises(InputError, match="other threads"):
         precision(RANKED.with_columns(thread_id=pl.lit("z")), TEST)
-
-
-def test_intervals_are_paired():
-    values = np.random.default_rng(0).normal(size=400)
-    first = pl.DataFrame({"thread_id": np.arange(400).astype(str), "p@5": values})
-    second = first.with_columns(pl.col("p@5") + 0.01).reverse()
-    row = intervals({"first": first, "second": second}, reference="first").row(1, named=True)
-    assert row["mean"] == pytest.approx(values.mean() + 0.01)
-    assert row["high"] - row["low"] == pytest.approx(2 * 1.96 * values.std() / 20, rel=0.1)
-    assert (row["difference_low"], row["difference_high"]) == pytest.approx((0.01, 0.01))
-    with pytest.raises(InputError, match="paired"):
-        intervals({"first": first, "second": second[1:]})
-    with pytest.raises(InputError, match="nothing to score"):
-        intervals({"first": first.clear()})
