@@ -43,6 +43,8 @@ def _inputs(args: argparse.Namespace) -> Iterator[Path]:
         for text in value if isinstance(value, list) else [value]:
             if option not in _OUTPUT_OPTIONS and isinstance(text, str) and text:
                 file, suffix, _ = text.partition(".py:")
-                source = file + ".py" if suffix else text
+                source = (
+                    file + ".py" if suffix else "" if option == "model" else text
+                )  # a zoo name is no file
                 if os.path.isfile(source) or (option == "files" and os.path.isdir(source)):
                     yield Path(source)

@@ -20,10 +20,19 @@ def stop_at_once() -> None:
     listener, sender = socket.socketpair()
     sender.setblocking(False)
     signal.set_wakeup_fd(sender.detach())
-    for number in _STOPS:
-        if signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, lambda *_: None)
+    heeded = [number for number in _STOPS if signal.getsignal(number) != signal.SIG_IGN]
+    for number in heeded:
+        signal.signal(number, lambda *_: None)
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=lambda: _stop_listening(heeded))
     threading.Thread(target=_listen, args=(listener,), daemon=True).start()
+
+
+def _stop_listening(numbers: list[int]) -> None:
+    """A worker that a user's model forks must die of its own signals, and not pass them on to the command."""
+    signal.set_wakeup_fd(-1)
+    for number in numbers:
+        signal.signal(number, signal.SIG_DFL)
 
 
 def _listen(listener: socket.socket) -> None:

@@ -171,6 +171,11 @@ def test_the_flow_survives(tmp_path):
     assert_frame_equal(flow.next_reply(text="daa dee"), whole.flow.next_reply(text="daa dee"), abs_tol=0.01)
     assert flow.conversation()["strong_words"].list.len().sum() == 0
 
+    (tmp_path / "users.csv").write_text("name,address\n")
+    with pytest.raises(ppl.InputError, match=r"users\.csv exists"):
+        flow.export(tmp_path)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["slim", "users.csv"]
+
 
 TEXTS = [
     f"the secret of {animal} and {food}"
