@@ -59,9 +59,12 @@ from .sampling.plan import Directives as Directives
 from .sampling.plan import Plan as Plan
 from .sampling.plan import Rule as Rule
 from .sampling.plan import plan as plan
-from .search.starts import start_chain as start_chain
 from .search.starts import start_em as start_em
+from .search.starts import warmed_up as warmed_up
+from .search.tables import Guidance as Guidance
+from .search.tied import Vocabulary as Vocabulary
 from .updates.sweep import State as State
 from .updates.sweep import Sweep as Sweep
+from .variational.em import em_steps as em_steps
 from .variational.em import run_em as run_em
 from .variational.posterior import Predictor as Predictor

@@ -19,6 +19,7 @@ from ppl_inference.graph.recorded import kept_deterministic
 from ppl_inference.runtime.compiling import nested
 from ppl_inference.sampling.plan import Directives, Plan, Rule, plan
 from ppl_inference.search import starts
+from ppl_inference.search.tables import Guidance
 from ppl_inference.updates.continuous import Hamiltonian
 from ppl_inference.updates.sweep import State, Sweep
 
@@ -127,7 +128,9 @@ class AutoGibbs(MCMCKernel):
         traced = isinstance(bits, jax.core.Tracer)
         with jax.core.eval_context():
             rng = np.random.default_rng(0 if traced else np.asarray(bits))
-            chain = starts.start(self._plan, rng, lambda _: None, self._given(others))
+            chain = starts.start(
+                self._plan, Guidance(search=False), rng, lambda _: None, self._given(others)
+            ).state
         chain.latents.update(
             {n: jnp.ravel(v).astype(jnp.int32) for n, v in (values or {}).items() if n in graph.latents}
         )

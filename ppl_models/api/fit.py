@@ -10,6 +10,7 @@ from ppl_models.api.handle import Fit
 from ppl_models.errors import InputError
 from ppl_models.fitting import running
 from ppl_models.fitting.checkpoints import check_checkpoint
+from ppl_models.fitting.guidance import fingerprint
 from ppl_models.models import resolve
 from ppl_models.record.settings import Method, Settings
 
@@ -24,6 +25,7 @@ def fit(
     num_chains: int = 1,
     seed: int = 0,
     search: bool = True,
+    init: Fit | Mapping[str, Any] | None = None,
     num_draws: int = 200,
     num_warmup: int | None = None,
     num_steps: int | None = None,
@@ -44,6 +46,7 @@ def fit(
         method: "gibbs" for a fast warm-up and then exact sweeps, or "em" for a point estimate.
         num_chains: independent chains, or starts of EM.
         search: search for the best topics first; otherwise take one quick start.
+        init: an earlier fit, whose topics keep their numbers, or values of sites from which to start.
         num_draws: exact sweeps that become draws.
         num_warmup: exact sweeps thrown away after the fast warm-up; by default, until the log joint levels off.
         num_steps: EM steps after its start; by default, for as long as they help.
@@ -57,6 +60,12 @@ def fit(
             corpus, and gets the whole fit; the others get a fit of their own threads.
     """
     declared = resolve(model, keywords)
+    if isinstance(init, Fit) and init.num_topics:
+        declared = declared.with_defaults(num_topics=init.num_topics)
+    if method == Method.EM and (kernels or rules):
+        raise InputError(
+            "EM draws nothing, so it has no use for kernels= or rules=. Leave them out, or fit by Gibbs."
+        )
     directives = Directives(maximize, collapse, kernels or {}, rules)
     _check(
         method,
@@ -69,13 +78,23 @@ def fit(
     )
     check_checkpoint(checkpoint, resume, method)
     settings = Settings.of(
-        declared, directives, method, int(seed), num_warmup, num_steps, edges, bool(search)
+        declared,
+        directives,
+        method,
+        int(seed),
+        num_warmup,
+        num_steps,
+        edges,
+        bool(search) and cluster is None,
+        fingerprint(init),
     )
-    job = running.Job(declared, directives, settings, num_chains, num_draws, progress)
+    job = running.Job(declared, directives, settings, num_chains, num_draws, progress, init)
     if cluster is None:
         return Fit.of(running.fit_alone(job, corpus, checkpoint, resume))
-    if method != Method.GIBBS or collapse or checkpoint is not None:
-        raise InputError("several processes fit by Gibbs, with no collapsed table and no checkpoint.")
+    if method != Method.GIBBS or collapse or checkpoint is not None or init is not None:
+        raise InputError(
+            "several processes fit by Gibbs, with no collapsed table, no checkpoint and no init."
+        )
     return Fit.of(running.fit_together(job, corpus, cluster))
 
 

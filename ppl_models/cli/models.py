@@ -36,16 +36,29 @@ def add_fit_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--warmup", type=int, metavar="N", help="exact sweeps to discard (default: until settled)"
     )
+    group.add_argument(
+        "--no-search",
+        dest="search",
+        action="store_false",
+        default=None,
+        help="take one quick start, whose topics depend on the seed",
+    )
+    group.add_argument("--init", metavar="FIT", help="start from this fit, whose topics keep their numbers")
     group.add_argument("--seed", type=int, metavar="S", help="default: 0")
 
 
 def fit_options(args: argparse.Namespace) -> dict[str, Any]:
     """The options that were given, as keywords of `fit`."""
     names = {"topics": "num_topics", "chains": "num_chains", "draws": "num_draws", "warmup": "num_warmup"}
-    names |= {name: name for name in ("method", "seed", "maximize", "collapse")}
-    return {
+    names |= {name: name for name in ("method", "seed", "search", "init", "maximize", "collapse")}
+    options = {
         keyword: value for name, keyword in names.items() if (value := getattr(args, name, None)) is not None
     }
+    if "init" in options:
+        from ppl_models.api.handle import load
+
+        options["init"] = load(options["init"])
+    return options
 
 
 def add_saved_fit(parser: argparse.ArgumentParser) -> None:

@@ -9,24 +9,28 @@ from numbers import Integral
 from typing import Any
 
 from ppl_inference import (
-    Chain,
     Cluster,
     Directives,
     Estimate,
+    Graph,
+    Guidance,
     Plan,
+    em_steps,
     num_cores,
     plan,
     run_em,
-    start_chain,
     start_em,
+    warmed_up,
 )
 from ppl_models.corpus.corpus import as_corpus
 from ppl_models.errors import InputError
 from ppl_models.fitting import checkpoints, distributed, memory
 from ppl_models.fitting.describing import describe
+from ppl_models.fitting.guidance import Init, guidance_for
 from ppl_models.fitting.workers import side_by_side, working
 from ppl_models.models import Model
 from ppl_models.record.record import Record
+from ppl_models.record.schema import Schema
 from ppl_models.record.settings import Method, Settings
 
 
@@ -40,6 +44,7 @@ class Job:
     num_chains: int
     num_draws: int
     progress: bool | None
+    init: Init = None
 
 
 @working()
@@ -51,14 +56,15 @@ def fit_alone(job: Job, data: Any, checkpoint: str | os.PathLike[str] | None, re
     memory.check_memory(derived.graph, min(job.num_chains, num_cores()), job.num_chains, num_draws)
     if checkpoint is not None:
         checkpoints.check_room(checkpoint, base, derived, job.num_chains, num_draws)
+    guidance = guidance_for(base, derived.graph, job.init)
     if job.settings.method is Method.EM:
         with side_by_side(job.progress, None) as run:
-            return base.with_estimates(run([partial(_maximise, job, derived, n) for n in numbers]))
+            return base.with_estimates(run([partial(_maximise, job, derived, guidance, n) for n in numbers]))
     with side_by_side(job.progress, job.num_chains * job.num_draws) as run:
         if resume and checkpoint is not None and checkpoints.exists(checkpoint):
             estimates = checkpoints.resumed(base, derived, checkpoint, job.num_chains, job.num_draws)
         else:
-            estimates = run([partial(_warm_up, job, derived, n) for n in numbers])
+            estimates = run([partial(_warm_up, job, derived, guidance, n) for n in numbers])
         return checkpoints.sample(base, derived, estimates, job.num_draws, run, checkpoint, began)
 
 
@@ -72,7 +78,7 @@ def fit_together(job: Job, data: Any, cluster: Cluster) -> Record:
     estimates = []
     with side_by_side(job.progress, job.num_chains * job.num_draws) as run:
         for number in range(job.num_chains):
-            (start,) = run([partial(_warm_up, job, derived, number)])
+            (start,) = run([partial(_warm_up, job, derived, Guidance(search=False), number)])
             (share,) = run(
                 [partial(checkpoints.draw, derived, job.settings.seed, number, start, job.num_draws)]
             )
@@ -98,14 +104,32 @@ def _prepared(job: Job, data: Any) -> tuple[Record, Plan]:
     corpus = as_corpus(data)
     derived = plan(job.model.trace(corpus), job.directives)
     schema = describe(job.model, corpus, derived)
+    if job.settings.method is Method.EM:
+        schema = _as_run_by_em(schema, derived.graph)
     return Record(job.settings, corpus, schema, declared=job.model, directives=job.directives), derived
 
 
-def _warm_up(job: Job, derived: Plan, number: int, progress: Callable[[str], None]) -> Estimate:
-    start = start_chain(derived, job.settings.seed, number, progress)
-    return Chain(derived, job.settings.seed, number, progress).warm_up(start, job.settings.num_warmup)
+def _warm_up(
+    job: Job, derived: Plan, guidance: Guidance, number: int, progress: Callable[[str], None]
+) -> Estimate:
+    return warmed_up(derived, guidance, job.settings.seed, number, job.settings.num_warmup, progress)
 
 
-def _maximise(job: Job, derived: Plan, number: int, progress: Callable[[str], None]) -> Estimate:
-    field = start_em(derived, job.settings.seed, number, job.settings.edges == "product", progress)
-    return run_em(field, job.settings.num_steps, progress)
+def _maximise(
+    job: Job, derived: Plan, guidance: Guidance, number: int, progress: Callable[[str], None]
+) -> Estimate:
+    settings = job.settings
+    field, recurrence = start_em(
+        derived, guidance, settings.seed, number, settings.edges == "product", progress
+    )
+    return replace(run_em(field, settings.num_steps, progress), recurrence=recurrence)
+
+
+def _as_run_by_em(schema: Schema, graph: Graph) -> Schema:
+    """With EM's steps in the place of the sampler's kernels."""
+    steps = em_steps(graph)
+    sites = {
+        name: replace(site, kernels=(steps[name],)) if name in steps else site
+        for name, site in schema.sites.items()
+    }
+    return replace(schema, sites=sites, plan="\n".join(f"{name}: {step}" for name, step in steps.items()))

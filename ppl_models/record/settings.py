@@ -39,6 +39,7 @@ class Settings:
     collapse: list[str] | None
     own_updates: bool
     search: bool = False
+    init: str | None = None  # what it started from, with a checksum
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "method", Method(self.method))
@@ -54,6 +55,7 @@ class Settings:
         num_steps: int | None,
         edges: str,
         search: bool = False,
+        init: str | None = None,
     ) -> "Settings":
         keywords, unsaved = cls.plain(model.all_keywords())
         unsaved = [name for name in unsaved if name in model.keywords]
@@ -73,6 +75,7 @@ class Settings:
             collapse,
             has_updates,
             search,
+            init,
         )
 
     @staticmethod

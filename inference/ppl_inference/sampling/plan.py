@@ -18,6 +18,7 @@ from ppl_inference.updates.collapsed import CollapsedScan, RoughScan
 from ppl_inference.updates.continuous import Maximise, UserContinuous, exact_updates
 from ppl_inference.updates.elements import Elements, UserElements
 from ppl_inference.updates.grouped import Grouped
+from ppl_inference.updates.label_swaps import label_swaps
 from ppl_inference.updates.sweep import Layout, Sweep
 from ppl_inference.updates.tree import WholeTree
 
@@ -160,7 +161,10 @@ def plan(trace: Trace, directives: Directives, given: Collection[str] = (), data
         _check_size(graph, block)
     first = exact_updates(graph, sampled)
     first += [Maximise(blocks.whole(graph, maximised))] if maximised else []
-    return Plan(graph, directives, (*first, *updates))
+    # A swap integrates the tables out, and counts all the data.
+    exact = directives.sequential and not directives.maximised(graph)
+    swaps = [swap for swap in label_swaps(graph) if exact and not {*swap.sites} & {*given}]
+    return Plan(graph, directives, (*first, *updates, *swaps))
 
 
 def _check_names(trace: Trace, directives: Directives) -> None:

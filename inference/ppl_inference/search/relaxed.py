@@ -6,7 +6,7 @@ for each tree or other group that the prior ties together.
 """
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import reduce
 from typing import Any, NamedTuple
@@ -35,6 +35,11 @@ class Relaxed(NamedTuple):
     soft: Graph
     parts: dict[str, list[Latent]]
 
+    @property
+    def is_token_level(self) -> bool:
+        """Whether every latent has one draw for each element, and so is its own copy."""
+        return self.soft.latents.keys() == self.start.latents.keys()
+
     def declared(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """The values of the declared latents, from those of `start`'s."""
         result = {}
@@ -46,7 +51,8 @@ class Relaxed(NamedTuple):
         return result
 
 
-def relax(graph: Graph) -> Relaxed:
+def relax(graph: Graph, whole: bool = False) -> Relaxed:
+    """Unless it is to be `whole`, a large model keeps the copies of a sample of its elements."""
     tables: dict[str, Source] = {}
     start: list[Factor] = []
     soft: list[Factor] = []
@@ -58,7 +64,7 @@ def relax(graph: Graph) -> Relaxed:
         parts[name] = [graph.latents[member] for member in members]
         latent = Latent(name, parts[name][0].size, math.prod(part.num_values for part in parts[name]))
         latents[name], aligned = latent, all(factor.terms[0].is_aligned for factor in emitting)
-        share = 1 if aligned else _MAX_COPIES / sum(map(len, emitting))
+        share = 1 if aligned or whole else _MAX_COPIES / sum(map(len, emitting))
         sampled = np.random.default_rng(0).random(latent.size) < share
         prior = _prior(graph, latent, members, emitting, sampled, tables)
         start += [prior, *emitting]
@@ -131,9 +137,20 @@ def _emissions(graph: Graph) -> dict[Members, list[Factor]]:
     emissions: dict[Members, list[Factor]] = {}
     for factors in filter(None, options.values()):
         coarsest = min(factors, key=coarseness)[0]
-        emissions.setdefault(coarsest, []).extend(f for members, f in factors if members == coarsest)
+        emissions.setdefault(coarsest, []).extend(
+            _once(graph, [f for members, f in factors if members == coarsest])
+        )
     order = list(graph.latents)
     return dict(sorted(emissions.items(), key=lambda item: order.index(item[0][0])))
+
+
+def _once(graph: Graph, cases: list[Factor]) -> Iterator[Factor]:
+    """Each element of a site in one of its cases alone: where a switch offers several, the one with most rows."""
+    seen = np.zeros(graph.trace.sites[cases[0].site].size, bool)
+    for factor in sorted(cases, key=lambda factor: -graph.sources[factor.source].rows):
+        if (new := ~seen[factor.position]).any():
+            yield factor if new.all() else factor.take(new)
+        seen[factor.position] = True
 
 
 def _with_one_latent(graph: Graph, factor: Factor) -> tuple[Members, Factor]:

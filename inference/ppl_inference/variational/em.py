@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ppl_inference.graph.expression import evaluate
+from ppl_inference.graph.factor_graph import Graph
 from ppl_inference.graph.recorded import kept_deterministic, kept_latents
 from ppl_inference.sampling.estimate import Estimate
 from ppl_inference.variational.mean_field import SETTLED, MeanField
@@ -54,6 +55,21 @@ def run_em(
         if field.expect()[1].change < SETTLED:
             break
     return _estimate(field, objective)
+
+
+def em_steps(graph: Graph) -> dict[str, str]:
+    """What EM does with each latent site, in words."""
+
+    def e_step(name: str) -> str:
+        tree = graph.latents[name].tree
+        alone = all({term.latent for term in factor.terms} == {name} for factor, _ in graph.touching(name))
+        method = "sum-product over the trees" if tree else "each element's posterior"
+        return f"E step, {'exact' if alone else 'mean-field'}: {method}"
+
+    steps = dict.fromkeys(graph.tables, "M step: its normalised expected counts plus prior")
+    steps |= dict.fromkeys(graph.continuous, "M step: L-BFGS on the expected counts")
+    steps |= {name: e_step(name) for name in graph.latents}
+    return {name: steps[name] for name in graph.trace.sites if name in steps}
 
 
 def _estimate(field: MeanField, objective: list[float]) -> Estimate:

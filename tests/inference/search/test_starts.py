@@ -9,6 +9,7 @@ from numpyro import sample
 from ppl_inference.compiler.trace import trace
 from ppl_inference.sampling.plan import Directives, plan
 from ppl_inference.search import starts
+from ppl_inference.search.tables import Guidance
 
 DOCUMENTS, WORDS = 80, 40
 DOCUMENT = np.repeat(np.arange(DOCUMENTS), 30)
@@ -54,7 +55,9 @@ def crossed_pair():
 
 @pytest.mark.parametrize("model", [two_priors, switched_prior, two_levels, nested_pair, crossed_pair])
 def test_the_start_finds_planted_topics(model):
-    latents = starts.start(plan(trace(model), Directives()), np.random.default_rng(0), lambda _: None).latents
+    latents = starts.start(
+        plan(trace(model), Directives()), Guidance(search=False), np.random.default_rng(0), lambda _: None
+    ).state.latents
     found = np.asarray(latents["z"] + (2 * latents["s"] if model is nested_pair else 0))
     agreement = np.histogram2d(TOPIC, found, 4, [(0, 4)] * 2)[0]
     assert agreement.max(axis=0).sum() > 0.9 * len(WORD)

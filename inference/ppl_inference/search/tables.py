@@ -1,0 +1,142 @@
+"""Counts for the tables of a relaxed model: from the search, from the caller, or from one quick start."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ppl_inference.graph.factor_graph import Computed, Graph
+from ppl_inference.graph.families.dirichlet import as_rows
+from ppl_inference.graph.sources import host_logs
+from ppl_inference.kernels.admixture import Counts
+from ppl_inference.sampling.plan import Plan
+from ppl_inference.search import leave_one_out, tournament
+from ppl_inference.search.leave_one_out import Progress
+from ppl_inference.search.relaxed import Relaxed, relax
+from ppl_inference.search.solutions import Solution, matched
+from ppl_inference.search.tied import Tied, Vocabulary, tied_forms
+from ppl_inference.variational.mean_field import MeanField
+
+_MAX_SLICES = 16
+
+
+@dataclass(frozen=True)
+class Guidance:
+    """What the caller knows of where to start.
+
+    `values` are those of sites. `tables` are probabilities in the shape of a source, which need not be a site.
+    `vocabularies` say, by observed site, which values of different sites are the same word.
+    """
+
+    search: bool = True
+    values: Mapping[str, np.ndarray] = field(default_factory=dict)
+    tables: Mapping[str, np.ndarray] = field(default_factory=dict)
+    vocabularies: Mapping[str, Vocabulary] = field(default_factory=dict)
+
+    def rows(self, graph: Graph) -> dict[str, np.ndarray]:
+        """The flat probabilities of every source that these values settle."""
+        values, found = {**graph.data, **self.values}, dict(self.tables)
+        for name, source in graph.sources.items():
+            if name in graph.tables and name in values:
+                found[name] = as_rows(graph.tables[name], values[name])
+            elif (
+                isinstance(source, Computed)
+                and name not in graph.constants
+                and source.inputs <= values.keys()
+            ):
+                found.setdefault(name, np.exp(host_logs(source, values)))
+        return {name: np.asarray(rows, np.float32).ravel() for name, rows in found.items()}
+
+
+class Found(NamedTuple):
+    """`rivals` are sets of counts, the simplest first. `recurrence` is as in `Estimate`."""
+
+    relaxed: Relaxed
+    rivals: list[dict[str, Any]]
+    recurrence: dict[str, np.ndarray]
+
+
+def find_tables(plan: Plan, guidance: Guidance, rng: np.random.Generator, progress: Progress) -> Found:
+    graph, given = plan.graph, guidance.rows(plan.graph)
+    relaxed = relax(graph, whole=guidance.search)
+    emitted = {factor.source for factor in relaxed.start.factors if factor.value is not None}
+    if (
+        not emitted
+        or {part.name for parts in relaxed.parts.values() for part in parts} <= guidance.values.keys()
+    ):
+        return Found(relaxed, [{}], {})
+    held = emitted & given.keys()
+    forms = tied_forms(relaxed.start, guidance.vocabularies) if guidance.search and not held else []
+    if any(tournament.rounds_for(form.problem) for form in forms):
+        return _searched(plan, relaxed, forms, rng, progress)
+    relaxed = relax(graph) if guidance.search else relaxed
+    soft = MeanField(relaxed.soft)
+    if held:
+        soft.set_counts({name: _as_counts(relaxed.soft, name, given[name]) for name in held})
+        leave_one_out.converge(soft, progress, plan.sharing, held)
+        if relaxed.is_token_level:
+            leave_one_out.converge(soft, progress, plan.sharing)
+    else:
+        leave_one_out.from_random_counts(soft, rng, progress, plan.sharing)
+    return Found(relaxed, [soft.counts], {})
+
+
+def _as_counts(graph: Graph, table: str, probabilities: np.ndarray) -> np.ndarray:
+    """As if the draws from the table were spread evenly over its rows."""
+    return probabilities * np.float32(sum(map(len, graph.reading(table))) / graph.sources[table].rows)
+
+
+def _searched(
+    plan: Plan, relaxed: Relaxed, forms: list[Tied], rng: np.random.Generator, progress: Progress
+) -> Found:
+    tied: dict[str, Any] = {}
+    apart: dict[str, Any] = {}
+    report, recurrence = partial(progress, "search"), {}
+    emits_from_tables = all(
+        f.source in plan.graph.tables for f in relaxed.start.factors if f.value is not None
+    )
+    for form in forms:
+        outcome = tournament.play(form.problem, rng, report)
+        tied |= form.counts(outcome.winner.counts)
+        for name in form.latents:
+            parts = relaxed.parts[name]
+            by_part = outcome.recurrence.reshape([part.num_values for part in parts]).astype(np.float32)
+            for axis, part in enumerate(parts):
+                recurrence[part.name] = np.moveaxis(by_part, axis, 0).reshape(part.num_values, -1).min(axis=1)
+        if (
+            emits_from_tables
+            and (slices := form.slice_of_document) is not None
+            and slices.max() < _MAX_SLICES
+        ):
+            apart |= _slice_by_slice(form, slices, outcome.winner, rng, report)
+    rivals = [tied, tied | apart] if apart else [tied]
+    if relaxed.is_token_level:  # the rare words join in, and the tied tables come apart
+        soft = MeanField(relaxed.soft)
+        for counts in rivals:
+            soft.set_counts(counts)
+            leave_one_out.converge(soft, progress, plan.sharing)
+            counts.update(soft.counts)
+    return Found(relaxed, rivals, recurrence)
+
+
+def _slice_by_slice(
+    form: Tied, slices: np.ndarray, tied: Solution, rng: np.random.Generator, progress: Callable[[], None]
+) -> dict[str, np.ndarray]:
+    """The counts from a search in each slice alone, with each slice's topics in the order of those before it."""
+    problem, reference = form.problem, None
+    counts = {name: np.zeros(form.graph.sources[name].size, np.float32) for name in form.sources}
+    for number in np.argsort(-np.bincount(slices), kind="stable"):
+        inside = slices == number
+        part = problem.within(inside, inside[problem.document_of])
+        solution = tournament.play(part, rng, progress).winner if part.size else None
+        documents = np.zeros_like(tied.counts.documents)
+        if solution is not None:
+            solution = solution.take(matched(problem, reference or tied, solution)[0])
+            documents[inside] = solution.counts.documents
+            words = solution.counts.words + (0 if reference is None else reference.counts.words)
+            reference = Solution(Counts(documents, words), tied.classes)
+        for name, more in form.counts(Counts(documents, (solution or tied).counts.words), number).items():
+            counts[name] += more
+    return counts
