@@ -8,6 +8,7 @@ import sys
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,7 +39,10 @@ class Step:
     args: tuple[Any, ...]
     keywords: Mapping[str, Any]
     meanings: Sequence[Meaning]
-    result: Any
+
+    @cached_property
+    def result(self) -> Any:
+        return self.function(*self.args, **self.keywords)
 
 
 class Unique(NamedTuple):
@@ -101,15 +105,15 @@ class Tracker:
 
     def call(self, function: Any, args: tuple[Any, ...], keywords: Mapping[str, Any]) -> Any:
         plain_args, plain_keywords = plain(args), plain(dict(keywords))
-        result = function(*plain_args, **plain_keywords)
         if (place := _place(function)) is None or keywords.get("out") is not None:
+            result = function(*plain_args, **plain_keywords)
             return result if keywords.get("out") is None else self._tracked(result, None)
         if function == np.add.at and isinstance(args[1], tuple):
             self.remember(plain_args[0], Meaning(tuple(_meaning(index).values for index in args[1])))
         self.calls[place] += 1
         meanings = [array.meaning for array in leaves((args, keywords)) if isinstance(array, Tracked)]
         result = self.result_of(
-            Step(place, self.calls[place], function, plain_args, plain_keywords, meanings, result)
+            Step(place, self.calls[place], function, plain_args, plain_keywords, meanings)
         )
         if function is np.unique:
             return self._groups(Unique.of(plain_args, plain_keywords), meanings[0], result)

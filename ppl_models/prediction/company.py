@@ -15,7 +15,7 @@ from ppl_models.corpus import Corpus, derived, samples
 from ppl_models.corpus.contents import Contents
 from ppl_models.corpus.meaning import Role
 from ppl_models.models import Model
-from ppl_models.prediction.layout import Layout, Traced, layout_of
+from ppl_models.prediction.layout import Layout, Traced, layout_of, quietly
 from ppl_models.prediction.statistics import REMEDY, Statistics, candidates
 
 _DRAWS = 3
@@ -123,6 +123,7 @@ def _trials(corpus: Corpus) -> Iterator[Contents]:
     yield samples.runs(training, *np.array_split(np.arange(corpus.num_threads), 2))
 
 
+@quietly()
 def _first_to_pass(model: Model, training: Corpus, trace: Trace, layout: Layout, whole: Contents) -> Settled:
     parts = samples.split(whole)
     shapes = {n: s.value_shape for n, s in trace.sites.items() if not (s.observed or n in layout.local)}
@@ -203,6 +204,7 @@ def _shared_out(
     return [value if tuple(map(len, pick)) == shape else value[np.ix_(*pick)] for pick in chosen]
 
 
+@quietly()
 def training_statistics(model: Model, training: Corpus) -> list[np.ndarray]:
     """Every value that the model computes from all of the corpus, as far as they can be found."""
     if model.in_zoo:

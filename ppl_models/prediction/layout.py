@@ -4,7 +4,9 @@ The corpus's arrays and sizes carry their axes into a trace. An axis that none o
 experiment: it is local if it grows when the same threads come twice.
 """
 
-from collections.abc import Callable, Mapping
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -109,6 +111,14 @@ def layout_of(model: Model, corpus: Corpus, trace: Trace, nodes: Mapping[str, No
     return Layout({name: tuple(known) for name, known in axes.items()}, frozenset(local))
 
 
+@contextmanager
+def quietly() -> Iterator[None]:
+    """A made-up corpus can make a model's arithmetic warn, which says nothing of the user's data."""
+    with warnings.catch_warnings(action="ignore"):
+        yield
+
+
+@quietly()
 def _tried(model: Model, contents: Contents, like: Trace) -> Traced | None:
     """None if the model does not run on these threads as it did on all, as when it holds arrays of its own."""
     try:

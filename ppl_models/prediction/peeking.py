@@ -16,7 +16,7 @@ from ppl_models.corpus.scrambling import Scramble
 from ppl_models.corpus.simulated import identify
 from ppl_models.models import Model
 from ppl_models.prediction.company import Settled, settled
-from ppl_models.prediction.layout import Traced
+from ppl_models.prediction.layout import Traced, quietly
 
 _DRAWS = 3
 # Each thread's values are scrambled from these shares of the way through it.
@@ -117,6 +117,7 @@ def _readers(
                 yield from ((scramble, site) for site in experiment.changes(hidden))
 
 
+@quietly()
 def _is_blind(
     trace_on: Callable[[Corpus], Trace],
     corpus: Corpus,
@@ -193,6 +194,7 @@ def _with_ancestors(trace: Trace, names: Collection[str]) -> set[str]:
 class _Experiment:
     """The model's traces with the marked values as they are, and scrambled."""
 
+    @quietly()
     def __init__(
         self, trace_on: Callable[[Corpus], Trace], corpus: Corpus, scramble: Scramble, marked: np.ndarray
     ) -> None:
@@ -208,6 +210,7 @@ class _Experiment:
         # The sites whose observations are these values, or are computed from them.
         self.observing = _observing(self._real, self._other)
 
+    @quietly()
     def changes(self, hidden: Collection[str] | None) -> dict[str, np.ndarray | None]:
         """The elements of each site whose density changes although the hidden sites observe the real values.
 

@@ -228,7 +228,8 @@ class _Replay(Tracker):
             return self._regrouped[-1].result()
         if noted.kind is _Kind.TALLY:
             return np.pad(noted.value, (0, max(len(step.result) - len(noted.value), 0)))
-        if _shapes(step.result) != noted.shapes:
+        # A single number is not computed again, since these threads may have nothing to take it of.
+        if noted.shapes != ((),) and _shapes(step.result) != noted.shapes:
             raise ModelError(
                 f"line {step.place.line} of {step.place.file} computes a statistic of the corpus that has another "
                 f"shape on these threads than in training. {REMEDY}."

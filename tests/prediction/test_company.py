@@ -50,6 +50,7 @@ FEATURES = {
     "standardised": lambda c, s: (score(c) - score(s).mean()) / score(s).std(),
     "python float": lambda c, s: score(c) - float(score(s).mean()),
     "median": lambda c, s: score(c) > np.median(score(s)),
+    "of some": lambda c, s: score(c) / score(s)[length(s) > 20].max(),
     "quantiles": lambda c, s: np.digitize(length(c), np.quantile(length(s), [0.3, 0.6])),
     "date range": lambda c, s: (time(c) - time(s).min()) / np.ptp(time(s)),
     "first date": lambda c, s: (time(c) - time(s)[0]) / 365,

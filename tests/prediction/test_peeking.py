@@ -3,13 +3,14 @@
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
+import polars as pl
 import pytest
 from numpyro import sample
 
 import ppl_models as ppl
 from ppl_models.models import resolve
 from ppl_models.prediction.graphs import Target, check_predictable
-from tests.prediction.declared import K, copying, forum, leaning, table, with_frequencies, words_from
+from tests.prediction.declared import K, as_own, copying, forum, leaning, table, with_frequencies, words_from
 
 own_bag = copying(lambda corpus: corpus.words.message)
 parents_bag = copying(lambda corpus: corpus.messages.parent[corpus.words.message])
@@ -90,6 +91,28 @@ def test_a_model_is_refused_just_for_the_tasks_in_which_it_peeks(model, target, 
     else:
         with pytest.raises(ppl.ModelError, match=f"site '{site}' is computed from"):
             check_predictable(*arguments)
+
+
+def test_a_fit_that_copies_gets_no_score():
+    train, new = forum()
+    fit = ppl.fit(own_bag, train, method="em", search=False, num_steps=1)
+    with pytest.raises(ppl.ModelError, match=r"site 'w' is computed from the words.*task='threads'"):
+        fit.score(new)
+
+
+def test_compare_refuses_before_it_fits(fits):
+    train, new = forum()
+    with pytest.raises(ppl.ModelError, match="site 'w' is computed from the words"):
+        ppl.compare(
+            ["lda", parents_bag], pl.concat([train.table, ppl.read(new)], how="diagonal_relaxed"), "heldout"
+        )
+    assert not fits
+
+
+def test_an_outcome_may_be_missing_from_new_threads():
+    train, new = forum()
+    model = resolve(as_own("supervised_lda"), {"outcome": "score", "num_topics": K, "family": "poisson"})
+    check_predictable(model, train, train.encoder.encode(new.drop("score")), Target.OUTCOMES)
 
 
 @pytest.mark.parametrize("model", [parents_bag, neighbours(1), says_good, parents_score])

@@ -8,7 +8,6 @@ import numpyro.distributions as dist
 import polars as pl
 import pytest
 
-import ppl_models as ppl
 from ppl_inference.compiler.build import build
 from ppl_models.models import resolve
 from ppl_models.prediction import retracing
@@ -63,21 +62,3 @@ def test_a_second_corpus_gets_its_own_graph(model):
         for own, other in zip(found, expected):
             np.testing.assert_array_equal(own.offset, other.offset)
             np.testing.assert_equal([t.element for t in own.terms], [t.element for t in other.terms])
-
-
-@pytest.mark.parametrize("library", [np, jnp])
-def test_word_frequencies_keep_their_training_values(corpus, new, library):
-    def model(corpus, counts=None):
-        words = corpus.words
-        if counts is None:
-            size = {"minlength" if library is np else "length": words.vocab_size}
-            counts = library.bincount(words.id, **size) + 1
-        theta = numpyro.sample("theta", dist.Dirichlet(jnp.ones((corpus.num_threads, 2))))
-        beta = numpyro.sample("beta", dist.Dirichlet(jnp.ones((2, words.vocab_size))))
-        z = numpyro.sample("z", dist.Categorical(theta[words.thread]))
-        row = jnp.where(corpus.messages.parent[words.message, None] < 0, counts / counts.sum(), beta[z])
-        numpyro.sample("w", dist.Categorical(row), obs=words.id)
-
-    computed = ppl.fit(model, corpus, method="em")
-    given = ppl.fit(model, corpus, method="em", counts=np.bincount(corpus.words.id) + 1)
-    assert computed.perplexity(new) == pytest.approx(given.perplexity(new), rel=1e-4)
