@@ -153,9 +153,9 @@ def test_an_array_for_the_training_threads_alone_is_refused():
 @pytest.mark.parametrize("clipped", [False, True])
 def test_dates_past_the_training_range_must_stay_within_the_support(clipped):
     def model(corpus):
-        t = 0.01 + 0.98 * (time(corpus) - time(corpus).min()) / np.ptp(time(corpus))
-        z = sample("z", dist.Bernoulli(0.5).expand([corpus.num_threads]))
-        sample("t", dist.Beta(1.0 + z, 2.0), obs=np.clip(t, 0.01, 0.99) if clipped else t)
+        age = 1 + time(corpus).max() - time(corpus)
+        rate = sample("rate", dist.Exponential())
+        sample("t", dist.Exponential(rate), obs=np.clip(age, 1, None) if clipped else age)
 
     train, new = forum()
     with nullcontext() if clipped else pytest.raises(ppl.ModelError, match=r"site 't' observes.*np\.clip"):

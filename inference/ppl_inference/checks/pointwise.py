@@ -13,6 +13,7 @@ from ppl_inference.graph.expression import ancestors, evaluate
 from ppl_inference.graph.factor_graph import Factor, Graph, Summary
 from ppl_inference.graph.families.dirichlet import as_rows, concentration
 from ppl_inference.graph.sites import Part, Site
+from ppl_inference.runtime.compiling import compiled
 
 type Values = Mapping[str, np.ndarray]
 
@@ -47,7 +48,7 @@ class Pointwise:
         self._computed = sorted({factor.source for factor in self._factors} - fixed)
         self._direct = [site for site in graph.direct if site.name in sites and not site.is_param]
         self._priors = [n for n in graph.tables if n in sites and n not in graph.priors]
-        self._compute = jax.jit(self._computed_logs)
+        self._compute = compiled(self._computed_logs)
 
     def __call__(self, values: Values) -> dict[str, np.ndarray]:
         """Flat, and NaN for an element that is masked."""
