@@ -17,5 +17,6 @@ from .corpus import Corpus as Corpus
 from .corpus.preview import preview as preview
 from .diagnostics import diagnose as diagnose
 from .errors import InputError as InputError
+from .evaluation.conclusion import conclusion as conclusion
 from .evaluation.split import split as split
 from .reading import read as read

@@ -5,7 +5,7 @@ import polars as pl
 from scipy.optimize import linear_sum_assignment
 
 from ppl_models import zoo
-from ppl_models.analysis.topics import lines
+from ppl_models.analysis.word_lists import lines
 from ppl_models.api.declaring import simulate
 from ppl_models.api.fit import fit
 from ppl_models.api.handle import Fit
@@ -88,4 +88,6 @@ def run(seed: int = 0) -> tuple[Fit, pl.DataFrame]:
     cosines = planted @ found.T
     rows, topics = linear_sum_assignment(cosines, maximize=True)
     table = pl.DataFrame({"planted": list(TOPICS), "topic": topics, "cosine": cosines[rows, topics]})
-    return result, table.join(lines(result.topics(7)).drop("field"), on="topic", maintain_order="left")
+    return result, table.join(
+        lines(result.topics(7)).drop("name", "field"), on="topic", maintain_order="left"
+    )

@@ -4,8 +4,9 @@ import colorsys
 import io
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from os import PathLike
+from typing import Any
 
 import matplotlib
 from matplotlib.axes import Axes
@@ -41,9 +42,13 @@ class _Figure(Figure):
         return image.getvalue()
 
 
-def chart(width: float = 5.2, height: float = 2.8, **labels: str) -> tuple[Figure, Axes]:
+def blank(width: float, height: float, constrained: bool = True) -> Figure:
     """Made without pyplot, so that it needs no display and is freed like any object."""
-    figure = _Figure((width, height), layout="constrained")
+    return _Figure((width, height), layout="constrained" if constrained else None)
+
+
+def chart(width: float = 5.2, height: float = 2.8, **labels: str) -> tuple[Figure, Axes]:
+    figure = blank(width, height)
     axes = figure.add_subplot()
     axes.spines[["top", "right"]].set_visible(False)
     axes.spines[["left", "bottom"]].set_color(FAINT)
@@ -60,7 +65,7 @@ def in_percent(*axes: Axis) -> None:
 
 def canvas(width: float, height: float) -> tuple[Figure, Axes]:
     """Without axes, in inches from the centre."""
-    figure = _Figure((width, height))
+    figure = blank(width, height, constrained=False)
     axes = figure.add_axes((0, 0, 1, 1), xlim=(-width / 2, width / 2), ylim=(-height / 2, height / 2))
     axes.set_axis_off()
     return figure, axes
@@ -83,8 +88,12 @@ def svg(figure: Figure) -> str:
 
 
 def save(figure: Figure, path: str | PathLike[str]) -> None:
-    """In the format that the name ends in."""
-    with replacing(path) as partial:
+    """In the format that the name ends in. A PDF embeds TrueType fonts, since journals refuse Matplotlib's Type 3."""
+    with replacing(path) as partial, matplotlib.rc_context({"pdf.fonttype": 42}):
+        suffix = partial.suffix.lower()
         # Matplotlib refuses metadata for other formats.
-        signed = partial.suffix.lower() in (".png", ".svg", ".pdf")
-        figure.savefig(partial, dpi=150, **({"metadata": {"Creator": SIGNATURE}} if signed else {}))
+        options: dict[str, Any] = (
+            {"metadata": {"Creator": SIGNATURE}} if suffix in (".png", ".svg", ".pdf") else {}
+        )
+        with _text_as_text() if suffix == ".svg" else nullcontext():
+            figure.savefig(partial, dpi=150 if figure.get_figwidth() > 4 else 300, **options)

@@ -14,6 +14,7 @@ from ppl_models.analysis import export, words
 from ppl_models.analysis.conversations import Annotator
 from ppl_models.analysis.fitted_tree import FittedTree
 from ppl_models.analysis.groups import Evidence, Groups, recurrence_of_groups
+from ppl_models.analysis.naming import naming
 from ppl_models.analysis.tallies import Tally
 from ppl_models.analysis.users import messages_by_author
 from ppl_models.errors import InputError, check_counts
@@ -46,7 +47,9 @@ class FlowTables:
 
     @cached_property
     def names(self) -> list[str]:
-        """Three words for each topic."""
+        """Of each fitted topic."""
+        if self.tree.dim == "topic" and self.fit.schema.topics:
+            return list(naming(self.fit).names)
         return words.names(self.tree.word_table, self.tree.vocabulary)
 
     @cached_property

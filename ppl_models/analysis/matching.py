@@ -8,6 +8,7 @@ import polars as pl
 from scipy.optimize import linear_sum_assignment
 
 from ppl_models.analysis import words
+from ppl_models.analysis.naming import naming
 from ppl_models.analysis.topics import topic_word
 from ppl_models.errors import InputError
 from ppl_models.record.record import Record, word_fields
@@ -46,10 +47,10 @@ def match(fit: Record, other: Record, field: str | None = None) -> pl.DataFrame:
     pairs = {
         "topic": topic,
         "other_topic": partner,
-        "other_name": pl.Series(_names(other, other_fields))[partner],
+        "other_name": naming(other).of(partner),
         "similarity": similarity[topic, partner],
     }
-    topics = pl.DataFrame({"topic": np.arange(len(similarity)), "name": _names(fit, fields)})
+    topics = pl.DataFrame({"topic": np.arange(len(similarity)), "name": naming(fit).names})
     return topics.join(pl.DataFrame(pairs), on="topic", how="left", maintain_order="left")
 
 
@@ -66,11 +67,6 @@ def _compared_fields(fit: Record, other: Record, field: str | None) -> tuple[lis
         options = ", ".join(dict.fromkeys([*ours, *theirs]))
         raise InputError(f"neither fit has topics over {field!r}; choose from {options}.")
     return tuple([[field] if field in fields else fields] for fields in (ours, theirs))
-
-
-def _names(fit: Record, groups: Sequence[Sequence[str]]) -> list[str]:
-    table = topic_word(fit, groups[0][0])
-    return words.names(table.values, table["word"].values)
 
 
 def profiles(fit: Record, groups: Sequence[Sequence[str]], chain: int | None = None) -> list[Profile]:

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ppl_models.analysis.topics import topic_word
+from ppl_models.analysis.naming import naming
+from ppl_models.analysis.word_lists import pooled_words
 from ppl_models.analysis.words import usage_by_topic
 from ppl_models.html_tables import html_table
-from ppl_models.ranking import top
 from ppl_models.record.record import Record, fields_with_topics
 
 _MAX_TOPICS, _WORDS = 30, 8
@@ -18,10 +18,15 @@ def as_html(fit: Record) -> str:
     field = next(iter(fields_with_topics(fit)), None)
     if not field or (usage := fit.chain().usage.get(fit.schema.topics[field].source)) is None:
         return html_table(caption, [])
-    shares = usage_by_topic(fit, fit.schema.topics[field], usage) / usage.sum()
-    table = topic_word(fit, field)
-    words = [" ".join(table["word"].values[best]) for best in top(table.values, _WORDS)]
+    names = naming(fit)
+    shares = names.summed(usage_by_topic(fit, fit.schema.topics[field], usage) / usage.sum())
+    lists = pooled_words(fit, _WORDS, "probability")
     largest = sorted(np.argsort(-shares, kind="stable")[:_MAX_TOPICS].tolist())
     caption += f": the {len(largest)} largest topics" if len(largest) < len(shares) else ""
-    rows = [(topic, f"{shares[topic]:.1%}", words[topic]) for topic in largest]
-    return html_table(caption, rows, ("topic", "share", field.replace("_", " ")))
+    rows = [
+        (names.shown[row], names.names[names.shown[row]], f"{shares[row]:.1%}", " ".join(lists[row]))
+        for row in largest
+    ]
+    return html_table(
+        caption, rows, ("topic", "name", f"share of {field.replace('_', ' ')}", "likeliest words")
+    )

@@ -4,6 +4,8 @@ import numpy as np
 import polars as pl
 import xarray as xr
 
+from ppl_models.analysis.intervals import check_probability
+from ppl_models.analysis.naming import with_names
 from ppl_models.errors import InputError
 from ppl_models.prediction import folding
 from ppl_models.record.record import Record
@@ -33,8 +35,7 @@ def posterior_mean(fit: Record, site: str, chain: int | None = None) -> xr.DataA
 
 
 def summary(fit: Record, site: str, chain: int | None = None, probability: float = 0.9) -> pl.DataFrame:
-    if not 0 < probability < 1:
-        raise InputError(f"probability must be between 0 and 1, not {probability}.")
+    check_probability(probability)
     mean, estimate = posterior_mean(fit, site, chain), fit.chain(chain)
     draws = estimate.traces.get(site, estimate.draws.get(site))
     tails = [(1 - probability) / 2, (1 + probability) / 2]
@@ -45,6 +46,5 @@ def summary(fit: Record, site: str, chain: int | None = None, probability: float
         bounds = np.quantile(draws, tails, axis=0, method="weibull").reshape(2, -1)
     places = np.indices(mean.shape).reshape(mean.ndim, mean.size)
     columns = {str(dim): mean[dim].values[place].tolist() for dim, place in zip(mean.dims, places)}
-    return pl.DataFrame(
-        columns | {"mean": mean.values.ravel(), "lower": bounds[0], "upper": bounds[1]}
-    ).fill_nan(None)
+    frame = pl.DataFrame(columns | {"mean": mean.values.ravel(), "lower": bounds[0], "upper": bounds[1]})
+    return with_names(fit, frame.fill_nan(None))

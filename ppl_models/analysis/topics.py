@@ -1,21 +1,17 @@
-"""Topics as tables of words."""
+"""The fitted topics as tables of words, before any is merged or set aside."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
-import polars as pl
 import xarray as xr
 
-from ppl_models.errors import InputError, check_counts
+from ppl_models.errors import InputError
 from ppl_models.prediction.graphs import source_at_means
-from ppl_models.ranking import ranked
 from ppl_models.record.record import Record, word_fields, word_tables
 from ppl_models.record.schema import VOCABULARY
 
-ORDERS = ("probability", "term_score")
-
-_COLUMNS = ("field", "rank", "word", "score")
+# The columns of a list of words, which no further axis may be called.
+COLUMNS = ("name", "field", "rank", "word", "score")
 _LOCAL_DIMS = ("thread", "message", "sentence", "reply")
 
 
@@ -43,7 +39,7 @@ def _table(fit: Record, field: str | None, chain: int | None) -> tuple[xr.DataAr
     )
     usage = estimate.usage.get(name, np.ones(table.shape[:-1])).reshape(*table.shape[:-1], 1) + 1e-9
     dims = dims or tuple(f"axis_{place}" for place in range(table.ndim - 1))
-    further = [f"{dim}_index" if dim in _COLUMNS else dim for dim in (*dims[:axis], *dims[axis + 1 :])]
+    further = [f"{dim}_index" if dim in COLUMNS else dim for dim in (*dims[:axis], *dims[axis + 1 :])]
     labelled = fit.labelled(np.moveaxis(table, axis, -2), (*further, "topic", last), name)
     return labelled if last == "author" else labelled.rename({last: "word"}), np.moveaxis(usage, axis, -2)
 
@@ -66,39 +62,7 @@ def _source(fit: Record, field: str) -> tuple[str, int, tuple[str, ...], str]:
     raise InputError(f"{fit.name} has no topics over {field!r}; it has them over {', '.join(schema.topics)}.")
 
 
-def top_words(
-    fit: Record, n: int = 10, by: str = "probability", field: str | None = None, chain: int | None = None
-) -> pl.DataFrame:
-    """topic, a column for each further axis of the tables, field, rank, word, score."""
-    by = by.lower().replace("-", "_").replace(" ", "_")
-    if by not in ORDERS:
-        raise InputError(f"by must be {' or '.join(map(repr, ORDERS))}, not {by!r}.")
-    check_counts(n=n)
-    frames = []
-    for chosen in [field] if field else word_fields(fit):
-        table = topic_table(fit, chosen, chain).transpose("topic", ...)
-        scores = table.values if by == "probability" else term_score(table.values)
-        if chosen == "authors":
-            scores = scores[..., : len(fit.corpus.encoder.authors)]
-        rows = scores.reshape(math.prod(scores.shape[:-1]), -1)
-        row, rank, word = ranked(rows, n)
-        places = zip(table.dims, np.unravel_index(row, scores.shape[:-1]))
-        columns = {str(dim): table[dim].values[place].tolist() for dim, place in places}
-        words = pl.Series(table[table.dims[-1]].values[word].tolist(), dtype=pl.String)
-        frames.append(
-            pl.DataFrame(columns | {"field": chosen, "rank": rank, "word": words, "score": rows[row, word]})
-        )
-    topics = pl.concat(frames, how="diagonal_relaxed")
-    return topics.select(pl.exclude(_COLUMNS), *_COLUMNS).sort("topic", maintain_order=True)
-
-
 def term_score(table: np.ndarray) -> np.ndarray:
     """Blei and Lafferty (2009): a probability, times its log ratio to the word's geometric mean over topics."""
     logs = np.log(np.maximum(table, np.finfo(np.float32).tiny))
     return table * (logs - logs.mean(axis=0))
-
-
-def lines(topics: pl.DataFrame) -> pl.DataFrame:
-    """A row for each list of `top_words`, with its `words` as one text."""
-    lists = topics.group_by(pl.exclude("rank", "word", "score"), maintain_order=True)
-    return lists.agg(words=pl.col("word").str.join(" "))

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from ppl_models.analysis import words
+from ppl_models.analysis.naming import Naming, naming
 from ppl_models.analysis.topics import topic_word
 from ppl_models.corpus.tokens import message_texts
 from ppl_models.errors import check_counts
@@ -17,22 +18,30 @@ _CANDIDATES = 40
 
 
 def typical_messages(fit: Record, n: int = 3, chain: int | None = None) -> pl.DataFrame:
-    """topic, rank, id, thread_id, author, score, text: the messages richest in each topic's own words."""
-    scores = np.zeros((len(fit.corpus.table), fit.num_topics), np.float32)
+    """topic, name, rank, id, thread_id, author, score, text: the messages richest in each topic's own words."""
+    names = naming(fit)
+    scores = np.zeros((len(fit.corpus.table), len(names.shown)), np.float32)
     for field in word_fields(fit):
-        field_purity = purity(
-            fit, field, topic_word(fit, field, chain).values, words.topic_counts(fit, field, chain)
-        )
-        scores = np.maximum(scores, field_purity)
-    return best_messages(fit, scores, words.message_topics(fit, chain), n)
+        table, sizes = topic_word(fit, field, chain).values, words.topic_counts(fit, field, chain)
+        scores = np.maximum(scores, purity(fit, field, table, sizes, names))
+    beliefs = words.message_topics(fit, chain)
+    if beliefs is not None:  # a message that belongs to a topic set aside stands for none
+        scores *= np.isin(names.into[beliefs.argmax(axis=1)], names.shown)[:, None]
+    best = best_messages(fit, scores, None if beliefs is None else names.summed(beliefs), n)
+    return names.added_to(best.with_columns(topic=names.shown[best["topic"].to_numpy()]))
 
 
-def purity(fit: Record, field: str, table: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+def purity(
+    fit: Record, field: str, table: np.ndarray, sizes: np.ndarray, names: Naming | None = None
+) -> np.ndarray:
     """(message, topic): the mean strength of a message's distinct words, among a topic's likeliest."""
+    strength = words.strength(table, sizes)
+    if names is not None:
+        table, strength = names.averaged(table, sizes), names.summed(strength.T).T
     tokens, core = getattr(fit.corpus, field), np.zeros(table.shape, bool)
     np.put_along_axis(core, top(table, _CORE_WORDS), True, axis=1)
     present = words.count_matrix(tokens.message, tokens.id, (len(fit.corpus.table), table.shape[1])).sign()
-    weights = (words.strength(table, sizes) * core).T.astype(np.float32)
+    weights = (strength * core).T.astype(np.float32)
     return present @ weights / (present.sum(axis=1)[:, None] + _PADDING)
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from ppl_models.analysis import words
+from ppl_models.analysis.naming import naming, with_names
 from ppl_models.analysis.topics import topic_word
 from ppl_models.errors import InputError, check_counts
 from ppl_models.ranking import ranked, top
@@ -41,21 +42,22 @@ def author_topics(fit: Record, chain: int | None = None) -> np.ndarray:
 
 
 def leading_authors(fit: Record, n: int = 5, chain: int | None = None) -> pl.DataFrame:
-    """topic, rank, author, share: who wrote most of each topic, among named authors."""
+    """topic, name, rank, author, share: who wrote most of each topic, among named authors."""
     check_counts(n=n)
-    shares = words.normalised(author_topics(fit, chain).T)
+    shares = words.normalised(naming(fit).summed(author_topics(fit, chain)).T)
     topic, rank, author = ranked(shares, n)
     names = pl.Series(fit.corpus.encoder.authors, dtype=pl.String)[author]
-    return pl.DataFrame({"topic": topic, "rank": rank, "author": names, "share": shares[topic, author]})
+    columns = {"rank": rank, "author": names, "share": shares[topic, author]}
+    return with_names(fit, pl.DataFrame({"topic": naming(fit).shown[topic], **columns}))
 
 
 def like_minded(fit: Record, n: int = 3, num_users: int = 200, chain: int | None = None) -> pl.DataFrame:
-    """author, messages, rank, other, similarity, topic: the nearest `n` among the `num_users` most active.
+    """author, messages, rank, other, similarity, topic, name: the nearest `n` among the `num_users` most active.
 
     Similarity is the Bhattacharyya coefficient of two users' topic shares, and `topic` adds most to it.
     """
     check_counts(n=n, num_users=num_users)
-    weights = author_topics(fit, chain)
+    weights = naming(fit).summed(author_topics(fit, chain))
     written = messages_by_author(fit)[: len(weights)]
     active = top(np.where(weights.any(axis=1), written, -1)[None], num_users)[0]
     active = active[weights[active].any(axis=1)]
@@ -66,13 +68,14 @@ def like_minded(fit: Record, n: int = 3, num_users: int = 200, chain: int | None
     np.fill_diagonal(similarity, -1)
     user, rank, other = ranked(similarity, min(n, len(active) - 1))
     names = pl.Series(fit.corpus.encoder.authors, dtype=pl.String)[active]
-    return pl.DataFrame(
+    pairs = pl.DataFrame(
         {
             "author": names[user],
             "messages": written[active][user],
             "rank": rank,
             "other": names[other],
             "similarity": similarity[user, other].clip(max=1),
-            "topic": (roots[user] * roots[other]).argmax(axis=1),
+            "topic": naming(fit).shown[(roots[user] * roots[other]).argmax(axis=1)],
         }
     )
+    return with_names(fit, pairs)

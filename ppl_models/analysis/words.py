@@ -7,7 +7,7 @@ from scipy import sparse
 
 from ppl_models.analysis.topics import term_score, topic_word
 from ppl_models.ranking import top
-from ppl_models.record.record import Record
+from ppl_models.record.record import Record, word_fields
 from ppl_models.record.schema import Emission
 
 _MIXTURE_STEPS = 30
@@ -60,9 +60,28 @@ def strength(table: np.ndarray, sizes: np.ndarray) -> np.ndarray:
 
 
 def names(table: np.ndarray, vocabulary: np.ndarray, n: int = 3) -> list[str]:
-    """The words that set each row apart."""
+    """The words that set each row apart. Where two rows have the same, the later gets its number too."""
     scores = term_score(table) if len(table) > 1 else table
-    return [" ".join(vocabulary[best]) for best in top(scores, n)]
+    found = [" ".join(vocabulary[best]) for best in top(scores, n)]
+    first: dict[str, int] = {}
+    return [
+        name if first.setdefault(name.casefold(), k) == k else f"{name} ({k})" for k, name in enumerate(found)
+    ]
+
+
+def pooled_table(fit: Record, chain: int | None = None) -> np.ndarray:
+    """(topic, word) over the corpus's whole vocabulary: each field counts by how many words it gives the topic."""
+    fields, encoder = word_fields(fit), fit.corpus.encoder
+    counts = np.zeros((fit.num_topics, len(encoder.vocabulary)))
+    for field in fields:
+        sizes = topic_counts(fit, field, chain)[:, None] + 1e-9 if len(fields) > 1 else 1
+        counts[:, encoder.to_words[field]] += topic_word(fit, field, chain).values * sizes
+    return normalised(counts)
+
+
+def topic_sizes(fit: Record, chain: int | None = None) -> np.ndarray:
+    """`topic_counts` of all word fields together."""
+    return np.sum([topic_counts(fit, field, chain) for field in word_fields(fit)], axis=0)
 
 
 def message_topics(fit: Record, chain: int | None = None) -> np.ndarray | None:

@@ -11,8 +11,8 @@ import numpy as np
 import polars as pl
 import xarray as xr
 
-from ppl_models.analysis import notebook, sites
-from ppl_models.analysis import topics as topic_tables
+from ppl_models.analysis import name_sheet, naming, notebook, prevalence, sites, typical, word_lists
+from ppl_models.analysis.cells import By
 from ppl_models.analysis.flow import Flow
 from ppl_models.analysis.pyldavis import arrays
 from ppl_models.api import saving
@@ -21,7 +21,7 @@ from ppl_models.diagnostics import Diagnosis, diagnose
 from ppl_models.diagnostics.export import to_arviz
 from ppl_models.errors import InputError
 from ppl_models.fitting.running import extend
-from ppl_models.prediction import commenters, outcomes, scoring, shares
+from ppl_models.prediction import commenters, outcomes, scoring
 from ppl_models.record import storage
 from ppl_models.record.record import Record
 
@@ -50,17 +50,74 @@ class Fit(Record):
 
     def topic_word(self, field: str | None = None, chain: int | None = None) -> xr.DataArray:
         """(topic, word) rows that sum to 1, after any further axes such as era. By default, of the first word field."""
-        return topic_tables.topic_table(self, field, chain)
+        return word_lists.named_table(self, field, chain)
 
     def topics(
         self, n: int = 10, by: str = "probability", field: str | None = None, chain: int | None = None
     ) -> pl.DataFrame:
-        """topic, field, rank, word, score, and after topic a column for each further axis, such as era.
+        """topic, name, a column for each further axis such as era, field, rank, word, score.
 
-        `by="term_score"` favours words that set a topic apart. `field` may also be "authors", or the name of
-        another table over words, such as a background.
+        Args:
+            by: "probability", or "frex", "lift" or "term_score", which favour words that set a topic apart.
+            field: a word field, "authors", or the name of another table over words, such as a background.
         """
-        return topic_tables.top_words(self, n, by, field, chain)
+        return word_lists.top_words(self, n, by, field, chain)
+
+    def overview(self, n: int = 7) -> pl.DataFrame:
+        """topic, name, share, low, high, probability, frex, lift: a row for each topic, with three lists of words."""
+        return name_sheet.overview(self, n)
+
+    def typical_messages(self, n: int = 3, topic: int | str | None = None) -> pl.DataFrame:
+        """topic, name, rank, id, thread_id, author, score, text: each topic's best messages in full, or one topic's."""
+        chosen = {} if topic is None else {"topic": naming.topic_number(self, topic)}
+        return typical.typical_messages(self, n).filter(True, **chosen)
+
+    def named(self, names: Any) -> "Fit":
+        """A new fit whose topics have these names, as in `{3: "Money", 7: "Money", 9: None}`.
+
+        Topics of one name are merged, None sets one aside, and "" brings back its automatic name. Other topics keep
+        their names. `names` may also be a list of all names, or a frame or CSV file with the columns topic and name.
+        """
+        is_table = isinstance(names, str | PathLike) or hasattr(names, "columns")
+        return naming.named(self, name_sheet.read_names(self, names) if is_table else names)
+
+    def prevalence(
+        self,
+        by: By = None,
+        probability: float = 0.9,
+        *,
+        per: str | None = None,
+        data: Any = None,
+        bins: int | None = None,
+    ) -> pl.DataFrame:
+        """topic, name, a column for each of `by`, share, low, high, threads, messages, thin.
+
+        The interval covers both the posterior and the sampling of threads. `thin` marks a cell of few threads.
+
+        Args:
+            by: a column of the messages; "year", "quarter", "month", "week" or "day"; or a list of these.
+            per: what counts once: "thread", "message" or "word". By default, what `transform` gives a row.
+            data: your own table or file of further columns, joined by its column id, thread_id or author.
+            bins: cut columns of numbers into this many ranges. Those with many fractions are cut into 5 anyway.
+        """
+        return prevalence.prevalence(self, by, probability, per=per, data=data, bins=bins)
+
+    def contrast(
+        self,
+        by: By,
+        reference: Any = None,
+        probability: float = 0.9,
+        *,
+        per: str | None = None,
+        data: Any = None,
+        bins: int | None = None,
+    ) -> pl.DataFrame:
+        """topic, name, a column for each of `by`, reference, difference, low, high, threads, messages, thin.
+
+        The difference is a value's share less that of `reference`, by default the first value that is not thin. With
+        several columns, the first is compared within each cell of the others. The rest is as in `prevalence`.
+        """
+        return prevalence.contrast(self, by, reference, probability, per=per, data=data, bins=bins)
 
     def transform(
         self, messages: Any = None, by: str | None = None, chain: int | None = None
@@ -69,11 +126,15 @@ class Fit(Record):
 
         By default, of the training data, and by message if the model gives each message a topic.
         """
-        return shares.transform(self, messages, by, chain)
+        return prevalence.named_shares(self, messages, by, chain)
 
     def score(self, messages: Any, seed: int = 0, fields: Sequence[str] | None = None) -> pl.DataFrame:
         """thread_id, log_likelihood, tokens: half of each message's words, predicted from all the rest."""
         return scoring.score(self, messages, seed, fields)
+
+    def score_threads(self, messages: Any, seed: int = 0) -> pl.DataFrame:
+        """thread_id, log_likelihood, error: each whole thread's marginal likelihood, and its Monte Carlo error."""
+        return scoring.score_threads(self, messages, seed)
 
     def perplexity(self, messages: Any, seed: int = 0, fields: Sequence[str] | None = None) -> float:
         """Of the words that `score` hides."""

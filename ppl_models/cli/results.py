@@ -54,7 +54,7 @@ def _add_predict_options(parser: argparse.ArgumentParser) -> None:
 
 
 def run_topics(args: argparse.Namespace) -> None:
-    from ppl_models.analysis.topics import lines
+    from ppl_models.analysis.word_lists import lines
 
     table = models.saved_fit(args).topics(args.top, args.by, args.field)
     print_rows(table if args.json else lines(table), args)

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from ppl_models.analysis import assignments
+from ppl_models.analysis.axes import num_observations
 from ppl_models.diagnostics import series
-from ppl_models.diagnostics.axes import num_observations
 from ppl_models.diagnostics.columns import table
 from ppl_models.diagnostics.statuses import Agreement
 from ppl_models.record.record import Record
@@ -94,7 +95,7 @@ def rhats(fit: Record, of_sites: Mapping[str, Mixing]) -> pl.DataFrame:
     if fit.method is Method.EM:
         return table("rhat")
     quantities = [("log joint", Mixing.of(np.stack([chain.scores for chain in fit.chains])[..., None]))]
-    shares = [series.topic_shares(fit, chain) for chain in fit.chains]
+    shares = [assignments.topic_shares(fit, chain) for chain in fit.chains]
     if shares[0] is not None:
         quantities.append(("topic shares", Mixing.of(np.stack(shares))))
     return table("rhat", ({"quantity": name, **one.row()} for name, one in (*quantities, *of_sites.items())))

@@ -38,6 +38,7 @@ COLUMNS: dict[str, dict[str, type]] = {
     },
     "topics": {
         "topic": int,
+        "name": str,
         "words": str,
         "size": float,
         "size_low": float,

@@ -10,6 +10,7 @@ import polars as pl
 from ppl_inference import ModelError
 from ppl_models.analysis.groups import group_latents, recurrence_of_groups
 from ppl_models.analysis.matching import match
+from ppl_models.analysis.naming import with_names
 from ppl_models.diagnostics import between, predictive, variants, within
 from ppl_models.diagnostics.columns import table
 from ppl_models.diagnostics.diagnosis import Diagnosis
@@ -93,7 +94,9 @@ def _alone(name: str, fit: Record, reruns: Sequence[Record] = ()) -> Diagnosis:
         if fit.digest.diagnosis is None:
             raise WordsWithheld("the diagnosis")
         kept = Diagnosis(**fit.digest.diagnosis)
-        return replace(kept, variants=kept.variants.with_columns(fit=pl.lit(name)))
+        return replace(
+            kept, topics=with_names(fit, kept.topics), variants=kept.variants.with_columns(fit=pl.lit(name))
+        )
     skipped: list[str] = []
     moves, mixing, topics = Moves(fit), between.site_mixing(fit), _topics(fit, reruns, skipped)
     headlines = {} if topics is None else topics.by_chain()

@@ -4,8 +4,8 @@ import numpy as np
 import xarray as xr
 
 from ppl_inference import NotExact
+from ppl_models.analysis.assignments import topic_shares
 from ppl_models.diagnostics.likelihood import left_out
-from ppl_models.diagnostics.series import topic_shares
 from ppl_models.record.record import Record
 from ppl_models.record.schema import variable_name
 from ppl_models.record.settings import Method

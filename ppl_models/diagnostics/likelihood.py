@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from ppl_inference import Marginal, NotExact
-from ppl_models.diagnostics.axes import threads_of
+from ppl_models.analysis.axes import threads_of
 from ppl_models.prediction.graphs import graph_on
 from ppl_models.record.record import Record
 from ppl_models.record.schema import Kind

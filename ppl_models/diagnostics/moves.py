@@ -11,8 +11,8 @@ import numpy as np
 import polars as pl
 from scipy import sparse, special
 
+from ppl_models.analysis import assignments, axes
 from ppl_models.analysis.words import count_matrix
-from ppl_models.diagnostics import assignments, axes
 from ppl_models.diagnostics.columns import table
 from ppl_models.record.record import Record, fields_with_topics
 from ppl_models.record.schema import Kind

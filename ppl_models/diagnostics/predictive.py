@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 
 from ppl_inference import simulate_sites
+from ppl_models.analysis import axes
 from ppl_models.compile_cache import use_compilation_cache
 from ppl_models.corpus.observed import ReplyAuthors, WordIds
 from ppl_models.corpus.views import Words
-from ppl_models.diagnostics import axes
 from ppl_models.diagnostics.columns import table
 from ppl_models.diagnostics.statuses import Likeness
 from ppl_models.record.record import Record

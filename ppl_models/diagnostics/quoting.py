@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ppl_models.analysis import axes
 from ppl_models.analysis.groups import Evidence, Groups
-from ppl_models.diagnostics import axes, between
+from ppl_models.diagnostics import between
 from ppl_models.diagnostics.between import Mixing
 from ppl_models.diagnostics.statuses import Agreement, Quote
 from ppl_models.diagnostics.topics import MIN_SIMILARITY, Topics

@@ -1,33 +1,9 @@
 """Statistics of quantities recorded at every sweep."""
 
-from collections.abc import Mapping
-
 import numpy as np
-
-from ppl_inference import Estimate
-from ppl_models.analysis.words import usage_by_topic
-from ppl_models.record.record import Record
 
 MIN_DRAWS = 4  # for ArviZ
 ROUNDING = 3e-7  # of float32, as a share of the value
-
-
-def topic_tokens(fit: Record, usage: Mapping[str, np.ndarray]) -> np.ndarray | None:
-    """(..., topic): the words drawn from each topic, given the (..., row) usage of tables."""
-    emissions = {
-        emission.source: emission for field, emission in fit.schema.topics.items() if field != "authors"
-    }
-    if not emissions or not emissions.keys() <= usage.keys():
-        return None
-    return np.sum(
-        [usage_by_topic(fit, emission, usage[source]) for source, emission in emissions.items()], axis=0
-    )
-
-
-def topic_shares(fit: Record, chain: Estimate) -> np.ndarray | None:
-    """(draw, topic)."""
-    tokens = topic_tokens(fit, chain.usage_traces)
-    return None if tokens is None else tokens / np.maximum(tokens.sum(axis=1, keepdims=True), 1)
 
 
 def varies(values: np.ndarray) -> np.ndarray:

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from ppl_models.analysis import matching
+from ppl_models.analysis import assignments, matching
+from ppl_models.analysis.naming import naming
 from ppl_models.analysis.topics import topic_word
 from ppl_models.analysis.words import count_matrix
-from ppl_models.diagnostics import assignments, quality, series
+from ppl_models.diagnostics import quality
 from ppl_models.diagnostics.columns import table
 from ppl_models.diagnostics.statuses import Flaw
 from ppl_models.diagnostics.wording import run_noun
@@ -58,7 +59,7 @@ class Topics:
         tokens = np.array([_topic_tokens(*run) for run in runs])
         self._sizes = tokens / np.maximum(tokens.sum(axis=1, keepdims=True), 1e-300)
         self._used = (self._sizes >= _MIN_SIZE / fit.num_topics) & (tokens >= 0.5)
-        self.sizes = self._sizes[fit.best_chain]
+        self.sizes, self.in_use = self._sizes[fit.best_chain], self._used[fit.best_chain]
 
     def by_chain(self) -> dict[str, list[float]]:
         """Headline quantities, of the topics in use."""
@@ -143,6 +144,7 @@ class Topics:
             notes = (f"{flaw} of {self._originals[topic]}" if flaw is Flaw.COPY else flaw for flaw in flaws)
             row = {
                 "topic": topic,
+                "name": naming(self.fit).names[topic],
                 "words": " ".join(self._vocabulary[word] for word in self._top[best][topic, :_SHOWN_WORDS]),
                 "size": self.sizes[topic],
                 "npmi": self._npmi[best, topic],
@@ -192,7 +194,7 @@ class Topics:
 
 
 def _topic_tokens(fit: Record, chain: int) -> np.ndarray:
-    tokens = series.topic_tokens(fit, fit.chains[chain].usage)
+    tokens = assignments.topic_tokens(fit, fit.chains[chain].usage)
     return assignments.topics_by_message(fit, chain).sum(axis=0) if tokens is None else tokens
 
 

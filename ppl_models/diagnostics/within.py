@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from ppl_models.analysis import assignments
+from ppl_models.analysis.axes import num_observations
 from ppl_models.diagnostics import series
-from ppl_models.diagnostics.axes import num_observations
 from ppl_models.diagnostics.columns import table
 from ppl_models.diagnostics.moves import Moves
 from ppl_models.diagnostics.statuses import Run
@@ -32,7 +33,7 @@ def chains(fit: Record, moves: Moves) -> pl.DataFrame:
 
 def _gibbs(fit: Record, number: int, moves: Moves) -> dict[str, Any]:
     chain = fit.chains[number]
-    log_joint, shares = chain.scores, series.topic_shares(fit, chain)
+    log_joint, shares = chain.scores, assignments.topic_shares(fit, chain)
     drift = float(series.change(log_joint)) / num_observations(fit)
     z, _ = series.standardised_change(log_joint) or (None, None)
     row: dict[str, Any] = {"drift": drift, "drift_z": z, "ess": series.ess(log_joint[None, :, None])}

@@ -112,7 +112,8 @@ def _variable(group: Any, name: str, dims: tuple[str, ...], dtype: np.dtype, qui
     dtype = np.dtype(np.uint8) if dtype.kind == "b" else dtype
     if not all(shape):
         return group.create_variable(name, dims, dtype)
-    chunks, room = [], _CHUNK_ENTRIES
+    chunks: list[int] = []
+    room = _CHUNK_ENTRIES
     for dim, size in reversed(list(zip(dims, shape))):
         pieces = size if dim == "chain" else -(-size // room)
         chunks.insert(0, -(-size // pieces))

@@ -10,6 +10,7 @@ import polars as pl
 
 from ppl_models.analysis import typical, users, words
 from ppl_models.analysis.flow import Flow
+from ppl_models.analysis.naming import naming
 from ppl_models.analysis.topics import topic_word
 from ppl_models.errors import InputError
 from ppl_models.ranking import top
@@ -46,9 +47,8 @@ def excerpt(text: str, width: int) -> str:
 
 def topic_cards(fit: Record) -> list[Card]:
     tables = {word_field: topic_word(fit, word_field) for word_field in word_fields(fit)}
-    first = next(iter(tables.values()))
     sizes = np.sum([words.topic_counts(fit, word_field) for word_field in tables], axis=0)
-    cards = _cards(words.names(first.values, first["word"].values), sizes)
+    cards = _cards(naming(fit).names, sizes)
     for word_field, table in tables.items():
         _add_words(cards, _HEADINGS[word_field], table.values, table["word"].values)
     with suppress(InputError):  # the model says nothing of users

@@ -10,7 +10,7 @@ from tests.analysis.planted import FORMULA, MARKUP, flow_fit, forum, planted
 
 
 def test_like_minded_users_share_topics():
-    nearest = like_minded(flow_fit(), n=1)
+    nearest = like_minded(flow_fit(), n=1).drop("name")
     assert nearest.row(0) == ("ann", 3, 1, "cy", pytest.approx(np.sqrt(2 / 3)), 0)
     assert nearest.filter(author=MARKUP).row(0)[3:] == ("ann", pytest.approx(np.sqrt(1 / 3)), 1)
     assert set(like_minded(flow_fit(), n=9)["author"]) == {"ann", "cy", MARKUP, FORMULA}

@@ -13,6 +13,7 @@ from numpyro import plate, sample
 import ppl_models as ppl
 from ppl_inference import Directives, Estimate, plan
 from ppl_models.analysis import topics
+from ppl_models.analysis.word_lists import lines
 from ppl_models.api.handle import Fit
 from ppl_models.fitting.describing import describe
 from ppl_models.models import resolve
@@ -75,6 +76,6 @@ def test_each_row_of_a_table_with_further_axes_is_listed_under_its_labels(model,
     found = fit.topics(1)
     expected = [(k, label, vocabulary[K * place + k]) for k in range(K) for place, label in enumerate(labels)]
     assert found.select("topic", dim, "word").rows() == expected
-    assert topics.lines(fit.topics(2)).select("topic", dim).rows() == [row[:2] for row in expected]
+    assert lines(fit.topics(2)).select("topic", dim).rows() == [row[:2] for row in expected]
     assert fit.summary(site).select(pl.col(dim).unique(maintain_order=True))[dim].to_list() == labels
     np.testing.assert_allclose(topics.topic_word(fit), rows.mean(axis=0), rtol=1e-4)

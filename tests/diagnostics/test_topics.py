@@ -8,7 +8,8 @@ import pytest
 from scipy import sparse
 
 import ppl_models as ppl
-from ppl_models.diagnostics import assignments, quality
+from ppl_models.analysis import assignments
+from ppl_models.diagnostics import quality
 
 
 def with_rows(chain, rows, usage=None):

@@ -160,7 +160,7 @@ def test_an_interval_covers_what_it_says_or_is_left_out(fit):
 
 def test_format_1_still_opens(tmp_path):
     fit = ppl.load(FIXTURES / "format-1.nc")
-    assert_frame_equal(fit.topics(3), pl.read_csv(FIXTURES / "format-1-topics.csv"))
+    assert_frame_equal(fit.topics(3).drop("name"), pl.read_csv(FIXTURES / "format-1-topics.csv"))
     assert (fit.name, fit.num_chains, fit.num_draws) == ("comment_lda", 2, 4)
     assert len(fit.predict_commenters(pl.DataFrame({"text": ["rain and bread"]}), n=2)) == 2
     assert fit.sample_more(1).num_draws == 5

@@ -80,9 +80,7 @@ def test_other_fits_and_a_comparison(tmp_path):
     variants, scores = page.css("#comparison tbody")
     assert len(variants.css("tr")) == 2 and texts(scores, "td")[:3] == [MARKUP, "2", "2.7 ± 0.0"]
     assert page.css("#comparison img") and "elpd" not in texts(page, "#comparison th")
-    assert texts(page, "#comparison .muted")[0].endswith(
-        f"2 test threads. Differences are paired, from {MARKUP}."
-    )
+    assert f"2 test threads. Differences are paired, from {MARKUP}." in texts(page, "#comparison .muted")[0]
     assert texts(page, ".verdict .indented").count("  EM ran long enough.") == 2
     assert "This fit used EM" in page.css_first("#model").text()
 

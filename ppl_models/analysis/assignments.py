@@ -1,27 +1,54 @@
 """Whose words each topic holds, worked out from a saved fit without its model where possible."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from ppl_models.analysis.words import count_matrix
+from ppl_inference import Estimate
+from ppl_models.analysis.axes import places_of
+from ppl_models.analysis.words import count_matrix, usage_by_topic
+from ppl_models.corpus.arrays import run_starts
 from ppl_models.corpus.views import Words
-from ppl_models.diagnostics.axes import places_of
 from ppl_models.prediction.shares import transform
-from ppl_models.record.record import Record, fields_with_topics
+from ppl_models.record.record import Record, word_fields
 from ppl_models.record.schema import Kind
 
-_TOKENS_A_BATCH = 100_000
+_TOKENS_A_BATCH = 20_000
+
+
+def topic_tokens(fit: Record, usage: Mapping[str, np.ndarray]) -> np.ndarray | None:
+    """(..., topic): the words drawn from each topic, given the (..., row) usage of tables."""
+    emissions = {
+        emission.source: emission for field, emission in fit.schema.topics.items() if field != "authors"
+    }
+    if not emissions or not emissions.keys() <= usage.keys():
+        return None
+    return np.sum(
+        [usage_by_topic(fit, emission, usage[source]) for source, emission in emissions.items()], axis=0
+    )
+
+
+def topic_shares(fit: Record, chain: Estimate) -> np.ndarray | None:
+    """(draw, topic)."""
+    tokens = topic_tokens(fit, chain.usage_traces)
+    return None if tokens is None else tokens / np.maximum(tokens.sum(axis=1, keepdims=True), 1)
+
+
+def lengths(fit: Record) -> np.ndarray:
+    """For each message, the number of its words in the fields that have topics."""
+    size = len(fit.corpus.table)
+    return np.sum(
+        [np.bincount(getattr(fit.corpus, f).message, minlength=size) for f in word_fields(fit)], axis=0
+    )
 
 
 def topics_by_message(fit: Record, chain: int) -> np.ndarray:
     """(message, topic): expected numbers of words. Raises `InputError` if only the missing model could tell."""
-    parts = [_in_field(fit, chain, field) for field in fields_with_topics(fit)]
+    parts = [_in_field(fit, chain, field) for field in word_fields(fit)]
     if all(part is not None for part in parts):
         return np.sum(parts, axis=0)
     shares = transform(fit, by="message", chain=chain).drop("thread_id", "id").to_numpy()
-    messages = np.concatenate([getattr(fit.corpus, field).message for field in fields_with_topics(fit)])
-    return shares * np.bincount(messages, minlength=len(shares))[:, None]
+    return shares * lengths(fit)[:, None]
 
 
 def _in_field(fit: Record, chain: int, field: str) -> np.ndarray | None:
@@ -32,20 +59,20 @@ def _in_field(fit: Record, chain: int, field: str) -> np.ndarray | None:
         return None
     if latent in estimate.beliefs:
         return count_matrix(words.message, places, (size, site.shape[0])) @ estimate.beliefs[latent]
-    if estimate.state is not None:  # the last sweep, which still has the chain's own labels
-        last = count_matrix(
-            words.message, np.asarray(estimate.state.latents[latent])[places], (size, fit.num_topics)
-        )
-        return last.toarray()[:, fit.orders[chain]["topic"]]
-    batches = token_posteriors(fit, chain, field)
-    if batches is None:
+    if fit.digest is not None:
         return None
-    total = np.zeros((size, fit.num_topics), np.float32)
-    for part, posterior in batches:
-        total += (
-            count_matrix(words.message[part], np.arange(len(posterior)), (size, len(posterior))) @ posterior
-        )
-    return total
+    if (batches := token_posteriors(fit, chain, field)) is not None:
+        total = np.zeros((size, fit.num_topics), np.float32)
+        for part, posterior in batches:
+            message = words.message[part]
+            starts = np.flatnonzero(run_starts(message))
+            total[message[starts]] += np.add.reduceat(posterior, starts)
+        return total
+    if estimate.state is None:
+        return None
+    # The last sweep, which still has the chain's own labels.
+    last = np.asarray(estimate.state.latents[latent])[places]
+    return count_matrix(words.message, last, (size, fit.num_topics)).toarray()[:, fit.orders[chain]["topic"]]
 
 
 def token_posteriors(fit: Record, chain: int, field: str) -> Iterator[tuple[slice, np.ndarray]] | None:
@@ -66,8 +93,9 @@ def token_posteriors(fit: Record, chain: int, field: str) -> Iterator[tuple[slic
     by_word = np.ascontiguousarray(means[emission.source].T)
 
     def batch(part: slice) -> tuple[slice, np.ndarray]:
-        weights = means[name][rows[part]] * by_word[words.id[part]]
-        return part, weights / np.maximum(weights.sum(axis=1, keepdims=True), np.finfo(np.float32).tiny)
+        weights = means[name].take(rows[part], axis=0) * by_word.take(words.id[part], axis=0)
+        weights /= np.maximum(np.einsum("nk->n", weights), np.finfo(np.float32).tiny)[:, None]
+        return part, weights
 
     return (batch(slice(start, start + _TOKENS_A_BATCH)) for start in range(0, len(words), _TOKENS_A_BATCH))
 
