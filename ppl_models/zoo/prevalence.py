@@ -54,7 +54,8 @@ def dmr(
 def correlated_topics(corpus: Corpus, num_topics: int = 15, eta: float = 0.01) -> None:
     """A thread's topic shares are the softmax of a correlated normal, so that topics go together.
 
-    Blei and Lafferty (2007), "A Correlated Topic Model of Science".
+    Blei and Lafferty (2007), "A Correlated Topic Model of Science". The softmax hides what all topics share, so the
+    data tell only the differences within `mu`, and `sigma` and `correlation` rest in part on their priors.
     """
     with numpyro.plate("topic", num_topics):
         mu = numpyro.sample("mu", dist.Normal(0, 1))
@@ -76,6 +77,7 @@ def structural_topics(
 
     The prevalence part of Roberts, Stewart and Airoldi (2016), "A Model of Text for Experimentation in the
     Social Sciences". `drift` is a random walk over evenly spaced dates, with straight lines between them.
+    The softmax hides what all topics share, so effects are reported less their mean over the topics.
     """
     design, periods = corpus.threads.design(covariates).matrix, corpus.threads.periods(num_periods)
     with numpyro.plate("covariate", design.shape[1]):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
 
@@ -15,7 +15,7 @@ from ppl_inference.compiler import dependence, recording
 from ppl_inference.graph import density, expression
 from ppl_inference.graph.factor_graph import Graph, Structure, Summary
 from ppl_inference.kernels.chunks import add_at
-from ppl_inference.updates.centring import Held
+from ppl_inference.updates.centring import Held, HeldNoise, HeldSum
 
 # With fewer rows, a site joins the others under NUTS.
 _MIN_ROWS = 32
@@ -71,20 +71,23 @@ def whole(graph: Graph, names: Sequence[str]) -> Block:
     )
 
 
-def centred(graph: Graph, block: Block, others: Sequence[Block]) -> Block | None:
-    """The block's centred form, if one of the `others` is noise that the model shifts or scales by its sites."""
-    terms = _terms(graph)[0]
-    noises = [other.sites[0] for other in sorted(others, key=lambda other: -other.rows) if other.owners]
-    found = (
-        Held.within(term, noise, block.sites)
-        for noise in noises
-        for name, term in terms.items()
-        if name != noise
-    )
-    if block.owners is not None or (held := next(filter(None, found), None)) is None:
-        return None
-    parts = tuple(name for name, term in terms.items() if not held.shields(term, block.sites))
-    return Block(block.structure, block.sites, parts, 1, held=held)
+def other_form(graph: Graph, block: Block, others: Sequence[Block]) -> Block | None:
+    """The block with the rows of one of the `others` giving way, if its sites shift or scale those rows."""
+    terms, moving = _terms(graph)[0], block.sites
+    below = [other.sites[0] for other in sorted(others, key=lambda other: -other.rows) if other.owners]
+    for name in below if block.owners is None else ():
+        sums = (HeldSum.within(term, name, moving) for part, term in terms.items() if part != name)
+        if held := next(filter(None, sums), None):
+            parts = tuple(part for part, term in terms.items() if not held.shields(term, moving))
+            return replace(block, parts=parts, held=held)
+        site = graph.continuous[name]
+        has_location = (
+            "loc" in site.family.arg_constraints and density.position_shape(site) == site.value_shape
+        )  # type: ignore[attr-defined]
+        if has_location and site in graph.direct and site.inputs & {*moving}:
+            parts = whole(graph, [*moving, name]).parts
+            return replace(block, parts=parts, held=HeldNoise(name, graph.structure))
+    return None
 
 
 def by_rows(graph: Graph, name: str) -> Block | None:

@@ -1,8 +1,9 @@
-"""The centred form of a hierarchy that was declared non-centred.
+"""The other form of a hierarchy: centred if it was declared non-centred, and the reverse.
 
 In `softmax(design @ effect + sigma * noise)`, a thread's many words pin the sum, so `effect` can hardly move while
-`noise` stands still. With the sum held instead, `noise` gives way and `effect` moves freely. A step in each form
-mixes well whether the data say much of each row or little (Yu and Meng 2011, "To Center or Not to Center").
+`noise` stands still. With the sum held instead, `noise` gives way and `effect` moves freely. If threads are short,
+it is the sum that pins `effect`, and the noise that should be held. A step in each form mixes well in both cases
+(Yu and Meng 2011, "To Center or Not to Center").
 """
 
 import math
@@ -14,21 +15,48 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from ppl_inference.graph import density
 from ppl_inference.graph.expression import Node, ancestors, apply, evaluate
+from ppl_inference.graph.factor_graph import Structure
+
+type Arrays = Mapping[str, Any]
+type Held = HeldSum | HeldNoise
 
 _REARRANGING = ("reshape", "squeeze", "transpose", "broadcast_in_dim")
 _ARITHMETIC = ("add", "sub", "mul", "div")
 
 
 @dataclass(frozen=True)
-class Held:
+class HeldNoise:
+    """A site's distance from its location is held, in units of its scale if it has one."""
+
+    site: str
+    structure: Structure
+
+    def array(self, positions: Arrays, inputs: Arrays) -> Array:
+        location, scale = self._location_and_scale(positions, inputs)
+        return (positions[self.site] - location) / scale
+
+    def position(self, array: Array, positions: Arrays, inputs: Arrays) -> tuple[Array, Array]:
+        """The site's position that gives the held array beside the other sites', and the log Jacobian of that map."""
+        location, scale = self._location_and_scale(positions, inputs)
+        return location + scale * array, jnp.log(scale).mean() * array.size
+
+    def _location_and_scale(self, positions: Arrays, inputs: Arrays) -> tuple[Array, Array]:
+        site = next(site for site in self.structure.continuous if site.name == self.site)
+        prior: Any = site.distribution(density.constrain(self.structure, positions, inputs)[0])
+        return prior.loc, jnp.asarray(getattr(prior, "scale", 1.0))
+
+
+@dataclass(frozen=True)
+class HeldSum:
     """`path` leads from a site's position to the array that is held, by steps that can be undone."""
 
     site: str
     path: tuple[Node, ...]
 
     @classmethod
-    def within(cls, term: Node, site: str, moving: Collection[str]) -> "Held | None":
+    def within(cls, term: Node, site: str, moving: Collection[str]) -> "HeldSum | None":
         """The longest such path inside a term of the density, if a `moving` site enters along it."""
         nodes = ancestors([term])
         path = [node for node in nodes if node.op == "input" and node.value == site]
@@ -48,12 +76,12 @@ class Held:
                 reached.add(node)
         return term not in reached
 
-    def array(self, values: Mapping[str, Any]) -> Array:
-        return evaluate([self.path[-1]], values)[0]
+    def array(self, positions: Arrays, inputs: Arrays) -> Array:
+        return evaluate([self.path[-1]], {**inputs, **positions})[0]
 
-    def position(self, array: Array, values: Mapping[str, Any]) -> tuple[Array, Array]:
-        """The site's position that gives the held array at these values, and the log Jacobian of that map."""
-        log_jacobian = jnp.zeros(())
+    def position(self, array: Array, positions: Arrays, inputs: Arrays) -> tuple[Array, Array]:
+        """As that of `HeldNoise`."""
+        values, log_jacobian = {**inputs, **positions}, jnp.zeros(())
         for before, node in zip(self.path[-2::-1], self.path[:0:-1]):
             others = evaluate([arg for arg in node.args if arg is not before], values)
             array, change = _undone(node, before, array, *others)

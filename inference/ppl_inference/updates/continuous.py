@@ -17,7 +17,8 @@ from ppl_inference.graph.factor_graph import Graph, Outcome
 from ppl_inference.kernels import hamiltonian, streams
 from ppl_inference.runtime.compiling import compiled
 from ppl_inference.updates import Update
-from ppl_inference.updates.blocks import Block, centred
+from ppl_inference.updates.blocks import Block, other_form
+from ppl_inference.updates.centring import HeldNoise
 from ppl_inference.updates.offsets import offset_moves
 from ppl_inference.updates.sweep import Sweep
 
@@ -28,14 +29,14 @@ def _conditional(block: Block, positions: Arrays, inputs: Arrays, counts: Arrays
     """The block's position as (row, coordinate), its log density by row, and the way back."""
     flat, restore = ravel_pytree({name: positions[name] for name in block.sites})
     held = block.held
-    array: Any = None if held is None else held.array({**inputs, **positions})
+    array: Any = None if held is None else held.array(positions, inputs)
 
     def moved(position: Array) -> tuple[dict[str, Array], Any]:
         """The positions that have changed, and the log Jacobian of the site that gave way."""
         new = restore(position.ravel())
         if held is None:
             return new, 0
-        noise, log_jacobian = held.position(array, {**inputs, **positions, **new})
+        noise, log_jacobian = held.position(array, {**positions, **new}, inputs)
         return new | {held.site: noise}, log_jacobian
 
     def log_density(position: Array) -> Array:
@@ -54,7 +55,9 @@ def _conditional(block: Block, positions: Arrays, inputs: Arrays, counts: Arrays
 @compiled
 def _step(stream: Array, tuning: hamiltonian.Tuning, adapt: Any, block: Block, *arguments: Arrays) -> Any:
     position, log_density, restore = _conditional(block, *arguments)
-    kernel = hamiltonian.nuts if block.owners is None else hamiltonian.by_rows
+    # With the noise held, each gradient is dear and the density is close to normal, so a few fixed steps do.
+    is_fixed = block.owners is not None or isinstance(block.held, HeldNoise)
+    kernel = hamiltonian.by_rows if is_fixed else hamiltonian.nuts
     position, gradient, acceptance = kernel(stream, position, log_density, tuning)
     return restore(position), hamiltonian.retuned(tuning, gradient, acceptance, adapt)
 
@@ -78,14 +81,14 @@ class _OnCounts:
 
 
 class Hamiltonian:
-    """A step on a block as it is declared, and then one on its `centred` form if it has one."""
+    """A step on a block as it is declared, and then one on its `other` form if it has one."""
 
-    def __init__(self, block: Block, centred: Block | None = None) -> None:
-        self.sites, self._forms = block.sites, [block, centred] if centred else [block]
+    def __init__(self, block: Block, other: Block | None = None) -> None:
+        self.sites, self._forms = block.sites, [block, other] if other else [block]
         in_batch = f"HMC on the counts, {block.rows:,} independent rows in a batch"
         self.description = "NUTS on the counts" if block.owners is None else in_batch
-        if centred and centred.held:
-            self.description += f", as declared and again with {centred.held.site} giving way"
+        if other and other.held:
+            self.description += f", and a further step in which {other.held.site} gives way"
 
     def prepare(self, sweep: Sweep) -> None:
         """The forms' tunings stand in one flat tuple, under the name of the first site."""
@@ -111,7 +114,7 @@ class Hamiltonian:
 def exact_updates(graph: Graph, blocks: Sequence[Block]) -> list[Update]:
     """Hamiltonian steps on each block, and the moves along the directions in which those alone would be slow."""
     return [
-        *(Hamiltonian(block, centred(graph, block, blocks)) for block in blocks),
+        *(Hamiltonian(block, other_form(graph, block, blocks)) for block in blocks),
         *offset_moves(graph, blocks),
     ]
 

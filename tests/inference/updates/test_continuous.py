@@ -10,7 +10,7 @@ import pytest
 from ppl_inference import Directives, plan, trace
 from ppl_inference.graph.offsets import offset_axes
 from ppl_inference.kernels import streams
-from ppl_inference.updates.blocks import centred, continuous_blocks
+from ppl_inference.updates.blocks import continuous_blocks, other_form
 from ppl_inference.updates.continuous import Hamiltonian
 from ppl_inference.updates.offsets import ShiftOffsets
 from ppl_inference.updates.sweep import State, Sweep
@@ -84,7 +84,7 @@ def test_a_non_centred_hierarchy_gets_its_true_posterior():
     noise = np.random.default_rng(0).normal(size=(ROWS, 3)).astype(np.float32)
     derived = plan(trace(hierarchy, (noise @ MIXING.T,), {}), Directives())
     blocks = continuous_blocks(derived.graph, list(derived.graph.continuous))
-    form = centred(derived.graph, blocks[-1], blocks)
+    form = other_form(derived.graph, blocks[-1], blocks)
     assert set(form.parts) == {"mean", "scale", "noise"}
     sweep = started(derived, noise=jnp.asarray(noise))
     logs = draws_of("scale", [Hamiltonian(form)], sweep, 1000, num_warmup=100)
@@ -94,3 +94,22 @@ def test_a_non_centred_hierarchy_gets_its_true_posterior():
     assert logs.std() == pytest.approx((2 * freedom) ** -0.5, rel=0.15)
     mean, scale, now = (np.asarray(sweep.values[name]) for name in ("mean", "scale", "noise"))
     np.testing.assert_allclose(mean + scale * now @ MIXING.T, noise @ MIXING.T, atol=2e-3)
+
+
+def faint(data):
+    """The rows are seen so dimly that their scale keeps its prior, and their mean is that of the data's noise."""
+    mean = numpyro.sample("mean", dist.Normal(0, 100))
+    scale = numpyro.sample("scale", dist.LogNormal(-3, 0.5))
+    with numpyro.plate("row", ROWS):
+        numpyro.sample("y", dist.Normal(numpyro.sample("level", dist.Normal(mean, scale)), 10), obs=data)
+
+
+def test_a_centred_hierarchy_with_faint_data_gets_its_true_posterior():
+    derived = plan(trace(faint, (np.full(ROWS, 2.0),), {}), Directives())
+    blocks = continuous_blocks(derived.graph, list(derived.graph.continuous))
+    updates = [Hamiltonian(other_form(derived.graph, blocks[-1], blocks))]
+    sweep = started(derived, level=jnp.linspace(-1, 1, ROWS))
+    means = draws_of("mean", updates, sweep, 1000, num_warmup=100)
+    assert (means.mean(), means.std()) == pytest.approx((2, 10 / ROWS**0.5), abs=0.25)
+    logs = draws_of("scale", updates, sweep, 1000)
+    assert (logs.mean(), logs.std()) == pytest.approx((-3, 0.5), abs=0.08)
