@@ -34,8 +34,7 @@ def main(argv: list[str]) -> int:
     parser.add_argument("--replicates", type=int, default=3, help="default: 3")
     parser.add_argument("--no-search", action="store_true", help="take one quick start")
     args = parser.parse_args(argv)
-    messages = skeleton(_WORDS, [f"user{number}" for number in range(40)], args.threads, (2, 8), (8, 24))
-    shape, flagged = Corpus.from_messages(messages, stop_words=False), []
+    shape, flagged = made_up_forum(args.threads), []
     for name in args.models or zoo.__all__:
         keywords = _KEYWORDS.get(name, {}) | ({} if name == "labelled_lda" else {"num_topics": args.topics})
         table = recover(name, shape, replicates=args.replicates, search=not args.no_search, **keywords)
@@ -44,6 +43,11 @@ def main(argv: list[str]) -> int:
         flagged += [f"{name}.{site}" for site in far["site"]]
     print(f"Over {_MAX_RATIO:g} times the expected error: {', '.join(flagged) or 'no site'}.")
     return 0
+
+
+def made_up_forum(num_threads: int) -> Corpus:
+    messages = skeleton(_WORDS, [f"user{number}" for number in range(40)], num_threads, (2, 8), (8, 24))
+    return Corpus.from_messages(messages, stop_words=False)
 
 
 def _cell(value: object) -> str:

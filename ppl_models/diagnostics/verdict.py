@@ -47,6 +47,7 @@ def judge(
     """The outcome is the worst of the findings', and the first of the worst findings gives the next step."""
     found = [
         *_length(fit, tables["chains"]),
+        *_shared_start(fit),
         *(_topics(topics) if fields_with_topics(fit) else _without_topics(fit, tables["rhat"])),
         *(_groups(fit, one) for one in groups),
         *(_sites(fit, sites) if has_settled(tables["chains"]) else _unsettled_sites(sites)),
@@ -89,6 +90,16 @@ def _length(fit: Record, chains: pl.DataFrame) -> Iterator[Finding]:
         if len(creeping := having(Run.CREEPING)):
             text += f" for estimates, though a slow creep remains: {_drift(creeping)}"
         yield Finding(f"{text}.")
+
+
+def _shared_start(fit: Record) -> Iterator[Finding]:
+    """Chains that begin at one place agree because they seldom leave it."""
+    if fit.settings.init is not None:
+        text = (
+            f"Every {run_noun(fit)} began from init=, so none shows that another start gives the same answer."
+        )
+        step = "fit again without init=, and set the two side by side with ppl.match."
+        yield Finding(text, step, Outcome.NOT_CHECKED, "the start was given")
 
 
 def _drift(chains: pl.DataFrame) -> str:

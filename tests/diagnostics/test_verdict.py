@@ -157,3 +157,8 @@ def test_groups_that_another_chain_does_not_find_are_no_evidence(planted):
     other = replace(chain, beliefs=chain.beliefs | {"g": shuffled})
     assert fit.with_estimates([chain, chain]).diagnose().passed
     assert fit.with_estimates([chain, other]).diagnose().reason == "no evidence of groups"
+
+
+def test_chains_from_one_given_start_do_not_vouch_for_each_other(flow, altered):
+    result = altered(flow, init="given values").diagnose()
+    assert result.outcome is Outcome.NOT_CHECKED and "without init=" in result.verdict.splitlines()[-1]
