@@ -8,11 +8,11 @@ import polars as pl
 
 from ppl_inference import simulate_sites
 from ppl_models.analysis import axes
-from ppl_models.compile_cache import use_compilation_cache
 from ppl_models.corpus.observed import ReplyAuthors, WordIds
 from ppl_models.corpus.views import Words
 from ppl_models.diagnostics.columns import table
 from ppl_models.diagnostics.statuses import Likeness
+from ppl_models.fitting.workers import working
 from ppl_models.record.record import Record
 from ppl_models.record.schema import Kind
 
@@ -25,9 +25,9 @@ _MAX_Z, _MAX_GAP = 4.0, 0.05
 _REPEATED = "repeated within"
 
 
+@working()
 def checks(fit: Record) -> pl.DataFrame:
     """Raises `ModelError` if the model tells no story to draw from."""
-    use_compilation_cache()
     trace, rng = fit.model.trace(fit.corpus), np.random.default_rng(fit.settings.seed)
     data = trace.data()
     # Sites that observe one array share its simulated value.

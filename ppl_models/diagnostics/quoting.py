@@ -74,7 +74,7 @@ class Sites:
             return Judgement(Quote.ESTIMATE, "a discrete site has no interval")
         recurring = self._mask(name, None if self.topics is None else self.topics.recurs)
         if recurring.size and not recurring.any():
-            return Judgement(Quote.NOTHING, "no topic recurs")
+            return Judgement(Quote.NOTHING, "no topic comes back in another run")
         if site.kind is Kind.TABLE and self.topics is None and fields_with_topics(self.fit):
             return Judgement(Quote.NOT_CHECKED, "the topics were not")
         if site.local and self.topics is not None:
@@ -129,7 +129,10 @@ class Sites:
                 {"entry": entry, **between.spread(fit, means[:, at]), "rhat": rhat}
                 for entry, at, rhat in named
             ]
-            return Judgement(Quote.NOTHING, self._disagreement(name, rows), rows)
+            reason = self._disagreement(name, rows)
+            if name in self.mixing and 2 * len(rows) < (examined := len(mixing.entries)):
+                reason += f", though not on the other {examined - len(rows)} entries that were examined"
+            return Judgement(Quote.NOTHING, reason, rows)
         if fit.num_chains == 1:
             return self._alone()
         if self.repeats and self._counts_each_word(name):
@@ -160,18 +163,13 @@ class Sites:
 
     def _follows_what_recurs(self, name: str) -> bool:
         """Whether a table counts only latents that were checked without a second chain, and so is checked too."""
-        schema, found = self.fit.schema, self.fit.chain().recurrence
-        checked = {groups.latent for groups in self.groups}
-        for dim, labels in schema.labels.items():
-            if dim == "topic" and self.topics is not None:
-                is_checked = self.topics.recurs is not None
-            else:
-                is_checked = any(found[n].min() >= MIN_SIMILARITY for n in labels.latents if n in found)
-            checked |= {*labels.latents} if is_checked else set()
-        counted = {
-            n for child, site in schema.sites.items() if name in site.parents for n in (child, *site.parents)
-        }
-        return all(other in checked for other in counted if schema.sites[other].kind is Kind.LATENT)
+        schema, checked = self.fit.schema, {groups.latent for groups in self.groups}
+        if len(schema.sites[name].shape) > 2 and any(name == one.source for one in schema.topics.values()):
+            return False  # topics that recur on the whole may still be numbered differently in each slice
+        if self.topics is not None and self.topics.recurs is not None:
+            checked |= {*schema.labels["topic"].latents}
+        readers = [(child, *site.parents) for child, site in schema.sites.items() if name in site.parents]
+        return all(n in checked for names in readers for n in names if schema.sites[n].kind is Kind.LATENT)
 
     def _differing_rows(self, name: str) -> tuple[list[Row], float]:
         """Where another chain with the same topics differs from the best, and those rows' share of the use."""

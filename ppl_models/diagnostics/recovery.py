@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ppl_inference import Estimate
+from ppl_models.analysis.matching import paired
 from ppl_models.analysis.sites import posterior_mean
 from ppl_models.record import alignment
 from ppl_models.record.record import Record
@@ -22,6 +23,7 @@ def against_truth(fit: Record, truth: Mapping[str, Any], probability: float) -> 
     chain = fit.chain()
     values = {name: np.asarray(truth[name]) for name in chain.means if name in truth}
     orders = alignment.orders(fit.schema, [Estimate(means=values, usage=chain.usage), chain], 0)[1]
+    orders |= dict(_orders_by_elements(fit, truth))
     aligned = alignment.relabelled(fit.schema, chain, orders)
     by_latent = {name: order for dim, order in orders.items() for name in fit.schema.labels[dim].latents}
     for name, site in fit.schema.sites.items():
@@ -34,6 +36,17 @@ def against_truth(fit: Record, truth: Mapping[str, Any], probability: float) -> 
         else:
             continue
         yield {"site": name, "kind": str(site.kind), "entries": int(np.prod(site.shape)), **row}
+
+
+def _orders_by_elements(fit: Record, truth: Mapping[str, Any]) -> Iterator[tuple[str, np.ndarray]]:
+    """Where the fit has kept its beliefs, they tell best which of its labels stands for each true one."""
+    for dim, labels in fit.schema.labels.items():
+        classes, beliefs = np.array(labels.classes), fit.chain().beliefs
+        if kept := [name for name in labels.latents if name in beliefs]:
+            overlap = np.zeros((len(classes), len(classes)))
+            for name in kept:
+                np.add.at(overlap, np.ravel(truth[name]).astype(int), beliefs[name])
+            yield dim, paired(np.where(classes[:, None] == classes, overlap, -np.inf))[1]
 
 
 def _of_labels(beliefs: np.ndarray, truth: np.ndarray, probability: float) -> Row:

@@ -83,14 +83,15 @@ class Topics:
     def _similarities(self) -> np.ndarray:
         """(witness, topic): in each other run, or else in the search's finalists. There may be no witness."""
         if len(self._cosines) > 1:
-            matched = np.take_along_axis(self._cosines * self._used[:, None], self._partners[..., None], 2)[
-                ..., 0
-            ]
-            return np.delete(matched, self.fit.best_chain, axis=0)
-        found, latents = self.fit.chain().recurrence, self.fit.schema.labels["topic"].latents
-        return np.array([found[name] for name in latents if name in found][:1]).reshape(
-            -1, self.fit.num_topics
-        )
+            cosines = self._cosines * self._used[:, None]
+            matched = np.take_along_axis(cosines, self._partners[..., None], 2)
+            return np.delete(matched[..., 0], self.fit.best_chain, axis=0)
+        found, schema = self.fit.chain().recurrence, self.fit.schema
+        searched = [found[name] for name in schema.labels["topic"].latents if name in found]
+        # Where a second latent picks rows too, finalists with the same rows may still group them into other topics.
+        crossed = {site for dim, labels in schema.labels.items() if dim != "topic" for site, _ in labels.axes}
+        is_plain = crossed.isdisjoint(emission.source for emission in schema.topics.values())
+        return np.reshape(searched[:1] if is_plain else [], (-1, self.fit.num_topics))
 
     @property
     def witnesses(self) -> str:

@@ -103,9 +103,7 @@ def _shared_start(fit: Record) -> Iterator[Finding]:
 
 
 def _drift(chains: pl.DataFrame) -> str:
-    text = (
-        f"during the draws, the fit to each word changed by up to {np.expm1(max(chains['drift'].abs())):.1%}"
-    )
+    text = f"during the draws, the fit to each word changed by up to {max(np.expm1(max(chains['drift'].abs())), 0.001):.1%}"
     shares = chains["share_drift"].drop_nulls()
     return f"{text}, and the topics' sizes by {max(shares):.0%} of all words" if len(shares) else text
 
@@ -134,8 +132,13 @@ def _topics(topics: Topics | None) -> Iterator[Finding]:
         yield Finding("The topics were not checked.", step, Outcome.NOT_CHECKED, reason)
         return
     if topics.recurs is None:
-        text = f"One {run_noun(topics.fit)} without a search cannot show whether another run would find these topics."
-        yield Finding(text, _MORE_CHAINS, Outcome.NOT_CHECKED, "nothing shows whether the topics recur")
+        text = f"One {run_noun(topics.fit)} cannot show whether another run would find these topics."
+        yield Finding(
+            text,
+            _MORE_CHAINS,
+            Outcome.NOT_CHECKED,
+            "nothing shows whether the topics come back in another run",
+        )
         yield from _flaws(topics)
         return
     yield _recurrence(topics, topics.recurs)
@@ -164,7 +167,14 @@ def _recurrence(topics: Topics, recurs: np.ndarray) -> Finding:
         return Finding(text)
     step = f"try fewer topics, about {max(min((size + count) // 2, _num_distinct(topics)), 1)}"
     step += f"; until then trust {numbered('topic', topics.unflawed)} only." if topics.unflawed else "."
-    return Finding(text, step, Outcome.FAILED, f"only {count} of {size} topics come back in another run")
+    return Finding(
+        text,
+        step,
+        Outcome.FAILED,
+        f"only {count} of {size} topics come back in another run"
+        if count
+        else "no topic comes back in another run",
+    )
 
 
 def _flaws(topics: Topics) -> Iterator[Finding]:
@@ -205,7 +215,12 @@ def _groups(fit: Record, groups: Groups) -> Finding:
         text = (
             f"The groups of users ({groups.latent}) were not checked: that takes more chains or active users."
         )
-        return Finding(text, _MORE_CHAINS, Outcome.NOT_CHECKED, "nothing shows whether the groups recur")
+        return Finding(
+            text,
+            _MORE_CHAINS,
+            Outcome.NOT_CHECKED,
+            "nothing shows whether the groups come back in another run",
+        )
     source = f"the other {run_noun(fit)}s" if fit.num_chains > 1 else "each half of the threads"
     figure = (
         f"for the {groups.users} most active users, they agree with those found in {source} by {groups.agreement:.2f}"
@@ -229,7 +244,9 @@ def _by_reason(sites: Mapping[str, Judgement], quote: Quote) -> dict[str | None,
 
 def _sites(fit: Record, sites: Mapping[str, Judgement]) -> Iterator[Finding]:
     def opening(names: list[str]) -> str:
-        return "For the topics that recur, quote" if any(sites[name].excepted for name in names) else "Quote"
+        return (
+            "For the topics that come back, quote" if any(sites[name].excepted for name in names) else "Quote"
+        )
 
     for names in _by_reason(sites, Quote.INTERVAL).values():
         yield Finding(f"{opening(names)} {listed(names)} with intervals.")
@@ -243,8 +260,11 @@ def _sites(fit: Record, sites: Mapping[str, Judgement]) -> Iterator[Finding]:
         )
         yield Finding(text, _MORE_CHAINS, Outcome.NOT_CHECKED, brief)
     for reason, names in _by_reason(sites, Quote.NOTHING).items():
+        in_part = any(row["entry"] not in names for row in sites[names[0]].disagreements)
         step = _converging(fit) if sites[names[0]].disagreements else ""
-        yield Finding(f"Do not quote {listed(names)}: {reason}.", step, Outcome.FAILED)
+        yield Finding(
+            f"Do not quote {listed(names)}{' as a whole' * in_part}: {reason}.", step, Outcome.FAILED
+        )
     if disputed := [name for name, one in sites.items() if one.quote is Quote.NOTHING and one.disagreements]:
         text = "The entries at fault are in the table of disagreements."
         yield Finding(text, outcome=Outcome.FAILED, reason=f"{listed(disputed)} cannot be quoted")

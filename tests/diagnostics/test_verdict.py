@@ -8,6 +8,7 @@ import pytest
 from selectolax.lexbor import LexborHTMLParser
 
 import ppl_models as ppl
+from ppl_inference import Labels
 from ppl_models.analysis.groups import Evidence, adjusted_rand_index
 from ppl_models.diagnostics import Outcome, Quote
 from ppl_models.record.alignment import relabelled
@@ -106,7 +107,7 @@ def test_what_was_not_checked_is_not_green_in_the_report(lda, altered):
     fit = altered(lda)
     page = LexborHTMLParser(render(fit, fit.diagnose()))
     assert page.css_first("header .status").text() == "Diagnostics not checked" and not page.css(".passed")
-    assert "nothing shows whether the topics recur" in page.css_first("header .reason").text()
+    assert "nothing shows whether the topics come back" in page.css_first("header .reason").text()
 
 
 def test_two_seeds_are_matched_and_vouch_for_each_other(lda, altered):
@@ -162,3 +163,10 @@ def test_groups_that_another_chain_does_not_find_are_no_evidence(planted):
 def test_chains_from_one_given_start_do_not_vouch_for_each_other(flow, altered):
     result = altered(flow, init="given values").diagnose()
     assert result.outcome is Outcome.NOT_CHECKED and "without init=" in result.verdict.splitlines()[-1]
+
+
+def test_the_finalists_do_not_vouch_for_rows_that_a_second_latent_also_picks(flow, altered):
+    crossed = {"side": Labels(("s",), (("beta", 1),), (0,) * 24)}
+    fit = altered(flow, [replace(flow.chain(), recurrence={"z": np.ones(3)})])
+    result = replace(fit, schema=replace(fit.schema, labels={**fit.schema.labels, **crossed})).diagnose()
+    assert fit.diagnose().passed and result.outcome is Outcome.NOT_CHECKED
