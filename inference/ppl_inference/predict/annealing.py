@@ -27,6 +27,7 @@ def anneal(
     likelihood.
 
     What depends on `proportions` comes last, so that the latent which they count can be summed out until then.
+    Its sweeps are slow, so it gets fewer stages.
     """
     batch, problem, sites = whole.batch, whole.problem, whole.sites
     surprise, total = -np.median(whole.log_evidence(particles), axis=0), np.zeros(problem.num_units)
@@ -41,7 +42,7 @@ def anneal(
         sampler_of = partial(Sampler, batch, sites, blocks=whole.blocks, summarised=summarised)
         sampler_of(entered).sweep(particles, phase.at(0), adapt=True)
         sampler = sampler_of(entered, counted=counted)
-        for stage, pieces in enumerate(_stages(problem, waiting, surprise, num_stages), 1):
+        for stage, pieces in enumerate(_stages(problem, waiting, surprise, -(-num_stages // 4) if summarised else num_stages), 1):
             before, own = sampler.log_evidence(particles), phase.at(stage)
             sampler = sampler_of([*entered, *pieces], counted=counted)
             logs = np.broadcast_to(sampler.log_evidence(particles) - before, (len(noise), problem.num_units))

@@ -141,7 +141,7 @@ class _Averager:
         return Elimination(self.batch.copies, [*seen, *self._barren], self.batch.copies, self._pieces)
 
     def _sweeps(self, num_particles: int) -> Iterator[Particles]:
-        noise = Noise.of(num_particles)
+        noise = Noise.of(self.sampler.affordable(num_particles, least=2))
         particles = self.sampler.start(noise.at(0), from_prior=False)
         if self.sampler.has_barriers:
             anneal(self.sampler, particles, noise.at(1), _STAGES, _SWEEPS_A_STAGE)

@@ -4,6 +4,7 @@ A sweep draws the discrete latents jointly, or in the largest blocks that can be
 sites and the free rows on their counts.
 """
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -20,6 +21,7 @@ from ppl_inference.predict.problem import Piece
 
 # In each sweep, so many Metropolis tests for a latent whose proportions are read.
 _SUMMARY_ROUNDS = 12
+_JOINT_VALUES = 48
 
 
 class Sampler:
@@ -92,6 +94,15 @@ class Sampler:
         return bool(self.given) or any(
             piece.factor.site in self.problem.free_sites for piece in self.evidence
         )
+
+    def affordable(self, num_particles: int, least: int) -> int:
+        """Fewer particles where the free rows enter a step over many joint values.
+
+        Such a step is slow, and since it sums out so much, the particles differ in little.
+        """
+        changing = (step for step in self.main.steps if not step.is_static)
+        width = max((math.prod(step.clique.shape[:-1]) for step in changing if step.scope), default=1)
+        return max(num_particles * _JOINT_VALUES // max(width, _JOINT_VALUES), min(least, num_particles))
 
     def start(self, noise: Noise, from_prior: bool) -> Particles:
         """Either an exact draw from the prior, or free rows at their means and continuous sites at their origins."""
