@@ -1,7 +1,7 @@
 """Whether models can be scored on whole threads, and whether they observe the same things there."""
 
 import hashlib
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
 import numpy as np
@@ -33,7 +33,7 @@ def check_same_observations(entries: Sequence[Entry], train: Corpus, test: Corpu
         )
 
 
-def _observations(entry: Entry, train: Corpus, test: Corpus) -> tuple[Counter[Hashable], str]:
+def _observations(entry: Entry, train: Corpus, test: Corpus) -> tuple[dict[Hashable, int], str]:
     """How many values the model observes of each array, and the same in words."""
     corpus = as_corpus(train)
     trace = entry.model.trace(corpus)
@@ -42,15 +42,16 @@ def _observations(entry: Entry, train: Corpus, test: Corpus) -> tuple[Counter[Ha
     check_has_evidence(
         list(trace.sites.values()), [name for name in params if other.shape(name) != trace.shape(name)]
     )
-    graph, amounts, names = build(trace), Counter[Hashable](), {}
+    graph, shares = build(trace), defaultdict[Hashable, float](float)
+    names: dict[Hashable, str] = {}
     for site, array in trace.observations.items():
         key = identify(corpus, array)
         thing: Hashable = key or hashlib.sha256(np.asarray(array, float).tobytes()).digest()
         if isinstance(key, WordIds):
             thing = frozenset(entry.fields)
-        amounts[thing] += _amount(graph, site)
+        shares[thing] += _amount(graph, site)
         names.setdefault(thing, "words" if isinstance(key, WordIds) else _described(key, site))
-    amounts = Counter({thing: round(amount) for thing, amount in amounts.items() if round(amount)})
+    amounts = {thing: round(amount) for thing, amount in shares.items() if round(amount)}
     return amounts, " and ".join(
         f"{amount:,} {names[thing]}" for thing, amount in amounts.items()
     ) or "nothing"

@@ -49,7 +49,7 @@ def map_chunks(function: Callable[[Array, Any], Array], arrays: Any, size: int, 
 
     def visit(out: Array, start: Array, chunk: Any, _: Array) -> Array:
         return lax.dynamic_update_slice_in_dim(
-            out, function(start, chunk), start, 0, allow_negative_indices=False
+            out, function(start, chunk).astype(out.dtype), start, 0, allow_negative_indices=False
         )
 
     return fold_chunks(visit, out, arrays, size)
@@ -75,4 +75,6 @@ def take(array: Array, index: Array) -> Array:
 
 
 def add_at(array: Array, index: Array, values: Any) -> Array:
+    """The sum keeps the array's precision, which under `enable_x64` may be less than that of the values."""
+    values = jnp.asarray(values, array.dtype)
     return array.at[index].add(values, mode="promise_in_bounds", wrap_negative_indices=False)

@@ -42,7 +42,9 @@ def anneal(
         sampler_of = partial(Sampler, batch, sites, blocks=whole.blocks, summarised=summarised)
         sampler_of(entered).sweep(particles, phase.at(0), adapt=True)
         sampler = sampler_of(entered, counted=counted)
-        for stage, pieces in enumerate(_stages(problem, waiting, surprise, -(-num_stages // 4) if summarised else num_stages), 1):
+        for stage, pieces in enumerate(
+            _stages(problem, waiting, surprise, -(-num_stages // 4) if summarised else num_stages), 1
+        ):
             before, own = sampler.log_evidence(particles), phase.at(stage)
             sampler = sampler_of([*entered, *pieces], counted=counted)
             logs = np.broadcast_to(sampler.log_evidence(particles) - before, (len(noise), problem.num_units))
@@ -63,7 +65,9 @@ def _stages(
     at the edge counts in part.
     """
     sites = list(dict.fromkeys(piece.factor.site for piece in pieces))
-    keys, units, places = [], [], {}
+    keys: list[np.ndarray] = []
+    units: list[np.ndarray] = []
+    places: dict[Piece, np.ndarray] = {}
     for site in sites:
         own = [piece for piece in pieces if piece.factor.site == site]
         _, first, place = np.unique(np.concatenate([piece.factor.position for piece in own]), True, True)
@@ -76,7 +80,7 @@ def _stages(
     for stage in range(1, num_stages):
         amount = count * ((1 + size) ** (stage / num_stages) - 1) / size
         weights = np.clip(amount[unit] - rank, 0, 1).astype(np.float32)
-        yield list(filter(len, (_weighted(piece, weights[places[piece]]) for piece in pieces)))
+        yield [part for piece in pieces if len(part := _weighted(piece, weights[places[piece]]))]
     yield list(pieces)
 
 

@@ -64,7 +64,9 @@ def evidence(graph: Graph, fixed: Arrays, units: Units) -> Evidence:
         if whole.is_conjugate and whole.main.is_static:
             estimates += whole.log_evidence(Particles())
         else:
-            estimates += [_run(whole, Noise.of(whole.affordable(_PARTICLES, least=8)).at(run)) for run in range(_RUNS)]
+            estimates += [
+                _run(whole, Noise.of(whole.affordable(_PARTICLES, least=8)).at(run)) for run in range(_RUNS)
+            ]
     error = np.where(np.ptp(estimates, axis=0) > 0, estimates.std(axis=0, ddof=1) / np.sqrt(_RUNS), 0)
     logs = _log_mean(estimates) + _log_coefficients(problem)
     has_data = np.zeros(problem.num_units, bool)

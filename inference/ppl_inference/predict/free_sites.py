@@ -54,7 +54,10 @@ def _prior_positions(
     structure: Structure, site: Site, keys: Array, positions: Arrays, latents: Arrays, known: Arrays
 ) -> Array:
     def one(key: Array, positions: Arrays, latents: Arrays) -> Array:
-        values, (first, second) = _values(structure, positions, {}, known) | latents, jax.random.split(key)
+        values, (first, second) = (
+            {**_values(structure, positions, {}, known), **latents},
+            jax.random.split(key),
+        )
         value = site.distribution(values).expand(site.shape).sample(first)
         return density.unconstrain(second, site, value.reshape(site.value_shape), values)
 

@@ -10,6 +10,7 @@ import numpy as np
 from ppl_inference.errors import refusal
 from ppl_inference.graph.factor_graph import Factor, Graph, Summary, Table
 from ppl_inference.graph.families.dirichlet import concentration
+from ppl_inference.graph.sites import Site
 from ppl_inference.graph.sources import host_logs
 
 type Arrays = Mapping[str, np.ndarray]
@@ -159,8 +160,8 @@ class Problem:
             self.keys, self.is_divided = self.keys.sum(keepdims=True, dtype=np.uint32), False
 
     def _check_summaries(self) -> None:
-        tables = [source for source in self.graph.sources.values() if isinstance(source, Table)]
-        for reader in (*tables, *self.graph.direct):
+        readers: list[Table | Site] = [*self.graph.tables.values(), *self.graph.direct]
+        for reader in readers:
             if reader.inputs & self.summaries.keys() and reader.name in (*self.free_tables, *self.free_sites):
                 raise refusal(
                     reader.name,

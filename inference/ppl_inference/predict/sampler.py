@@ -146,7 +146,9 @@ class Sampler:
         for name in self.counted:
             self._move_counted(name, particles, noise.at(1000))
         if self.problem.free_sites:
-            self.sites.move(particles, *self._counts_for_sites(particles, len(noise)), noise.at(1001), adapt)
+            self.sites.move(
+                particles, self._counts_for_sites(particles, len(noise)), self._owners, noise.at(1001), adapt
+            )
         priors = self._refresh(particles, bool(self.problem.free_sites))
         for name, rows in self.batch.tables.items():
             self.mass[name] = priors[name] + self._counts(name, len(rows), particles, len(noise))
@@ -182,13 +184,13 @@ class Sampler:
             readers.setdefault(piece.factor.source, []).append(Reading(piece, ()))
         return readers
 
-    def _counts_for_sites(self, particles: Particles, count: int) -> tuple[dict[str, np.ndarray], ...]:
+    def _counts_for_sites(self, particles: Particles, count: int) -> dict[str, np.ndarray]:
         counts = {}
         for source in self._sources:
             rows = self.batch.tables.get(source.name)
             own = self._counts(source.name, len(rows) if rows else source.size, particles, count)
             counts[source.name] = rows.whole(own) if rows else own
-        return counts, self._owners
+        return counts
 
     @cached_property
     def _owners(self) -> dict[str, np.ndarray]:

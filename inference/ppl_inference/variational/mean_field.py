@@ -84,7 +84,7 @@ class MeanField:
             if name in read and name not in self.summed
         }
         self.positions: dict[str, Any] = {
-            name: np.zeros(density.position_shape(graph.continuous[name]), np.float32)
+            name: np.zeros(density.position_shape(graph.continuous[name]), jnp.result_type(float))
             for name in self.free_sites
         }
         self.counts: dict[str, Any] = {}
