@@ -36,11 +36,7 @@ def tomotopy(task: Task, model: Any, step: int = 50, last: int = 1000, **by_thre
         if document:
             model.add_doc(document, **{name: values[thread] for name, values in by_thread.items()})
 
-    def table() -> np.ndarray:
-        order = np.argsort(task.train.encoder.word_ids(list(model.used_vocabs)))
-        return np.stack([model.get_topic_word_dist(topic) for topic in range(model.k)])[:, order]
-
-    return _curve(task, partial(train, model, step), table, step, last)
+    return _curve(task, partial(train, model, step), partial(_table_of, model, task), step, last)
 
 
 def train(model: Any, sweeps: int) -> None:
@@ -48,16 +44,34 @@ def train(model: Any, sweeps: int) -> None:
         model.train(sweeps, workers=2)
 
 
-def tomotopy_model(num_topics: int) -> Any:
+def tomotopy_model(num_topics: int, seed: int = 1) -> Any:
     import tomotopy as library
 
-    model = library.LDAModel(k=num_topics, alpha=ALPHA, eta=ETA, seed=1)
+    model = library.LDAModel(k=num_topics, alpha=ALPHA, eta=ETA, seed=seed)
     model.optim_interval = 0
     return model
 
 
+def tomotopy_topics(task: Task, num_topics: int, seed: int) -> tuple[np.ndarray, float]:
+    """(topic, word) after 1,000 sweeps, and their seconds."""
+    model = tomotopy_model(num_topics, seed)
+    (point,) = tomotopy(task, model, step=1000)
+    return _table_of(model, task), point.seconds
+
+
+def _table_of(model: Any, task: Task) -> np.ndarray:
+    order = np.argsort(task.train.encoder.word_ids(list(model.used_vocabs)))
+    return np.stack([model.get_topic_word_dist(topic) for topic in range(model.k)])[:, order]
+
+
 def mallet(task: Task, num_topics: int) -> Curve:
-    """The `mallet` command on two threads. Each point is a run of its own, less the time of one that only loads."""
+    for sweeps in (50, 200, 1000):
+        table, seconds = mallet_topics(task, num_topics, 1, sweeps)
+        yield Point(sweeps, seconds, task.perplexity(table))
+
+
+def mallet_topics(task: Task, num_topics: int, seed: int, sweeps: int = 1000) -> tuple[np.ndarray, float]:
+    """The `mallet` command on two threads. Its seconds are less those of a run that only loads."""
     with tempfile.TemporaryDirectory() as folder:
         text, data, counts = (
             Path(folder, name) for name in ("documents.txt", "documents.mallet", "counts.txt")
@@ -72,15 +86,14 @@ def mallet(task: Task, num_topics: int) -> Curve:
 
         run("import-file", "--input", text, "--output", data, "--keep-sequence", "--token-regex", r"\d+")
         options = ["--input", data, "--num-topics", num_topics, "--alpha", ALPHA * num_topics, "--beta", ETA]
-        options += ["--num-threads", 2, "--optimize-interval", 0, "--random-seed", 1]
+        options += ["--num-threads", 2, "--optimize-interval", 0, "--random-seed", seed]
         fit = partial(run, "train-topics", *options, "--word-topic-counts-file", counts, "--num-iterations")
         loading = fit(0)
-        for sweeps in (50, 200, 1000):
-            seconds, table = fit(sweeps) - loading, np.full((num_topics, task.train.words.vocab_size), ETA)
-            for _, word, *cells in map(str.split, counts.read_text().splitlines()):
-                for topic, count in (map(int, cell.split(":")) for cell in cells):
-                    table[topic, int(word)] += count
-            yield Point(sweeps, seconds, task.perplexity(table))
+        seconds, table = fit(sweeps) - loading, np.full((num_topics, task.train.words.vocab_size), ETA)
+        for _, word, *cells in map(str.split, counts.read_text().splitlines()):
+            for topic, count in (map(int, cell.split(":")) for cell in cells):
+                table[topic, int(word)] += count
+        return table, seconds
 
 
 def stock_numpyro(task: Task, num_topics: int) -> Curve:
@@ -143,3 +156,6 @@ LDA: dict[str, Callable[[Task, int], Curve]] = {
     "gensim": gensim,
     "numpyro": stock_numpyro,
 }
+
+
+TOPICS = {"tomotopy": tomotopy_topics, "mallet": mallet_topics}

@@ -12,3 +12,9 @@ if "PPL_MODELS_CACHE" not in os.environ:
 gc.set_threshold(100_000, 20, 50)
 
 pytest_plugins = ["tests.fixtures"]
+
+
+def pytest_configure():
+    from ppl_inference.runtime import compiling
+
+    compiling.MAX_KERNELS = 2000  # or the tests would drop the kernels that they share, and trace them again

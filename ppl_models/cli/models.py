@@ -1,11 +1,7 @@
 """The options of the commands that name a model or a saved fit."""
 
 import argparse
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
-
-from ppl_models.errors import InputError
-from ppl_models.files import check_writable
 
 if TYPE_CHECKING:
     from ppl_models.api.handle import Fit
@@ -70,13 +66,3 @@ def saved_fit(args: argparse.Namespace) -> "Fit":
     from ppl_models.api.handle import load
 
     return load(args.fit, args.model)
-
-
-def check_output(out: str, inputs: list[str]) -> None:
-    """Before the work starts."""
-    target, sources = Path(out).resolve(), [Path(file).resolve() for file in inputs]
-    # A folder's files are inputs too, but for a fit saved among them.
-    in_folder = target.is_file() and target.suffix != ".nc" and any(map(target.is_relative_to, sources))
-    if target in sources or in_folder:
-        raise InputError(f"{out} is one of the inputs, and would be overwritten. Choose another name.")
-    check_writable(out)

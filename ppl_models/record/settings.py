@@ -1,10 +1,12 @@
 """How a fit was made, in the form in which it is saved."""
 
 import json
+import platform
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum, auto
+from importlib.metadata import version
 from typing import Any
 
 import jax.numpy as jnp
@@ -13,6 +15,7 @@ import numpy as np
 from ppl_inference import Directives
 from ppl_models.models import Model
 
+_PACKAGES = ("ppl-models", "jax", "numpyro")
 # These mark a keyword that was an array.
 _ARRAY, _JAX_ARRAY = "__array__", "__jax_array__"
 
@@ -40,6 +43,7 @@ class Settings:
     own_updates: bool
     search: bool = False
     init: str | None = None  # what it started from, with a checksum
+    versions: Mapping[str, str] = field(default_factory=dict, compare=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "method", Method(self.method))
@@ -76,6 +80,7 @@ class Settings:
             has_updates,
             search,
             init,
+            {"Python": platform.python_version(), **{name: version(name) for name in _PACKAGES}},
         )
 
     @staticmethod
