@@ -13,8 +13,9 @@ from ppl_models.record.record import Record
 from ppl_models.record.schema import Kind
 
 # The draws have seen every thread, and importance sampling must undo that. Where it fails it flatters a model, and
-# the larger the model the more. On real text it fails for nearly every thread.
-_MAX_BAD_SHARE = 0.1
+# the larger the model the more. On real text it fails for nearly every thread. Where it works, a few hundred
+# draws still put the estimated Pareto k over its limit for up to a quarter of them.
+_MAX_BAD_SHARE = 1 / 3
 _MIN_DRAWS = 25
 
 

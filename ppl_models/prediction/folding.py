@@ -1,12 +1,12 @@
 """Inference on new threads, with everything that threads share held at one chain's posterior mean."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 import polars as pl
 
 from ppl_inference import Estimate, FoldIn, Graph, Predictor, Units, content_keys, maximised
-from ppl_models.corpus import Corpus
+from ppl_models.corpus import Corpus, samples
 from ppl_models.corpus.observed import ColumnValues, ReplyAuthors
 from ppl_models.prediction.graphs import fixed_sites, graph_on, threads_of
 from ppl_models.record.record import Record
@@ -14,12 +14,30 @@ from ppl_models.record.schema import Kind, SiteInfo
 
 type Hidden = Mapping[str, np.ndarray]
 
+_THREADS_A_PART, _THREADS_WITH_SITES = 5000, 500
 _VIEWS = {
     "token": "words",
     "post_token": "post_words",
     "comment_token": "comment_words",
     "message": "messages",
 }
+
+
+def in_parts(fit: Record, corpus: Corpus, describe: Callable[[Corpus], pl.DataFrame]) -> pl.DataFrame:
+    """The rows that `describe` gives for each thread, from a part of the threads at a time.
+
+    Every sweep computes the continuous sites and proportions of all threads in its corpus, so the time would
+    otherwise grow with the square of their number.
+    """
+    sites = fit.schema.sites.values()
+    is_continuous = any(site.local and site.kind is Kind.CONTINUOUS for site in sites)
+    size = _THREADS_WITH_SITES if is_continuous else _THREADS_A_PART
+    if corpus.num_threads <= size or not (is_continuous or fit.schema.fields):
+        return describe(corpus)
+    parts = np.array_split(np.arange(corpus.num_threads), -(-corpus.num_threads // size))
+    frames = pl.concat(describe(Corpus(samples.runs(corpus.contents, threads))) for threads in parts)
+    is_real = pl.col("thread_id").is_in(corpus.table["thread_id"].implode())
+    return frames.filter(is_real) if not frames["thread_id"].has_nulls() else describe(corpus)
 
 
 def folded(

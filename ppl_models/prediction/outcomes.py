@@ -1,13 +1,15 @@
 """Predicting an observed column from the words."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from ppl_models.corpus import Corpus
 from ppl_models.corpus.observed import ColumnValues
 from ppl_models.errors import InputError
-from ppl_models.prediction.folding import all_but_words, folded, ids_of, units_of
+from ppl_models.prediction.folding import all_but_words, folded, ids_of, in_parts, units_of
 from ppl_models.prediction.graphs import Target, encoded, graph_on
 from ppl_models.prediction.retracing import padded
 from ppl_models.record.record import Record
@@ -23,12 +25,16 @@ def predict(fit: Record, messages: Any, site: str | None) -> pl.DataFrame:
         raise InputError(
             f"{fit.name} observes no such column of numbers; its outcomes are: {', '.join(outcomes) or 'none'}."
         )
-    site, real = site or next(iter(outcomes)), encoded(fit, messages)
+    site = site or next(iter(outcomes))
+    return in_parts(fit, encoded(fit, messages), partial(_means, fit, site, outcomes[site]))
+
+
+def _means(fit: Record, site: str, observes: ColumnValues, real: Corpus) -> pl.DataFrame:
     corpus = padded(real, fit.schema.fields)
     graph = graph_on(fit, corpus, Target.OUTCOMES)
     chains = folded(fit, graph, units_of(fit, corpus, graph, real.num_threads), all_but_words(fit, graph))
     mean = np.mean([chain.mean(site) for chain in chains], axis=0)
-    scope, _, column, attribute = outcomes[site]
+    scope, _, column, attribute = observes
     if attribute == "standard":
         statistics = fit.corpus.encoder.columns[scope][column]
         mean = mean * statistics.sd + statistics.mean

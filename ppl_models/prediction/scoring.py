@@ -1,6 +1,7 @@
 """Held-out scores: of half of each message's words given the rest, and of whole threads."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,21 +9,23 @@ import polars as pl
 from scipy import special
 
 from ppl_inference import can_divide, evidence
+from ppl_models.corpus import Corpus
 from ppl_models.errors import InputError
-from ppl_models.prediction.folding import folded, units_of
+from ppl_models.prediction.folding import folded, in_parts, units_of
 from ppl_models.prediction.graphs import Target, encoded, fixed_sites, graph_on
 from ppl_models.prediction.retracing import padded
 from ppl_models.record.record import Record
 
 
 def score(fit: Record, messages: Any, seed: int = 0, fields: Sequence[str] | None = None) -> pl.DataFrame:
-    real = encoded(fit, messages)
-    corpus, wanted = (
-        padded(real, fit.schema.fields),
-        [fields] if isinstance(fields, str) else fields or fit.schema.fields,
-    )
+    wanted = [fields] if isinstance(fields, str) else fields or fit.schema.fields
     if not wanted:
-        raise InputError(f"{fit.name} generates no words, so there are none to score.")
+        raise InputError(f"{fit.name} generates no words, so there are none to score. Use score_threads.")
+    return in_parts(fit, encoded(fit, messages), partial(_hidden_words, fit, seed, wanted))
+
+
+def _hidden_words(fit: Record, seed: int, wanted: Sequence[str], real: Corpus) -> pl.DataFrame:
+    corpus = padded(real, fit.schema.fields)
     hidden: dict[str, np.ndarray] = {}
     scored = {}
     for field in fit.schema.fields:
@@ -62,11 +65,12 @@ def score_threads(fit: Record, messages: Any, seed: int = 0) -> pl.DataFrame:
 
     If the model's observations belong to no one thread, as a network's pairs do, there is one row, with no id.
     """
-    real = encoded(fit, messages)
-    for corpus in (
-        padded(real, fit.schema.fields),
-        real,
-    ):  # padding cannot be told from data that are undivided
+    return in_parts(fit, encoded(fit, messages), partial(_whole_threads, fit, seed))
+
+
+def _whole_threads(fit: Record, seed: int, real: Corpus) -> pl.DataFrame:
+    # In data that cannot be divided into threads, the padding could not be left out.
+    for corpus in (padded(real, fit.schema.fields), real):
         graph = graph_on(fit, corpus, Target.THREADS)
         units = units_of(fit, corpus, graph, real.num_threads, seed)
         if is_divided := can_divide(graph, fixed_sites(fit, graph, fit.chain()), units):

@@ -10,7 +10,7 @@ from scipy import sparse
 from ppl_inference import Estimate, Factor, Graph, Predictor, Term, evaluate
 from ppl_models.corpus import Corpus
 from ppl_models.errors import InputError
-from ppl_models.prediction.folding import folded, ids_of, on_training, units_of
+from ppl_models.prediction.folding import folded, ids_of, in_parts, on_training, units_of
 from ppl_models.prediction.graphs import encoded, graph_on
 from ppl_models.prediction.retracing import padded
 from ppl_models.record.record import Record, fields_with_topics, word_fields
@@ -27,17 +27,22 @@ def transform(
     by = by or ("message" if site_of["message"] else "thread")
     if by not in site_of:
         raise InputError(f"by must be 'thread' or 'message', not {by!r}.")
-    real = fit.corpus if messages is None else encoded(fit, messages)
     site, estimate = site_of[by], fit.chain(chain)
     if messages is not None:
-        shares = _of_new(fit, real, estimate, site, by)
-    elif fit.digest and by in fit.digest.shares and chain in (None, fit.best_chain):
+        return in_parts(
+            fit, encoded(fit, messages), lambda new: _frame(new, _of_new(fit, new, estimate, site, by), by)
+        )
+    if fit.digest and by in fit.digest.shares and chain in (None, fit.best_chain):
         shares = fit.digest.shares[by]
     elif site and site in {*estimate.means, *estimate.beliefs}:
         shares = estimate.means[site] if site in estimate.means else estimate.beliefs[site]
     else:
         shares = _of_training(fit, on_training(fit, chain), site, by)
-    ids = ids_of(real, by == "message")
+    return _frame(fit.corpus, shares, by)
+
+
+def _frame(corpus: Corpus, shares: np.ndarray, by: str) -> pl.DataFrame:
+    ids = ids_of(corpus, by == "message")
     shares = np.asarray(shares[: len(ids)], float)
     shares = shares / shares.sum(axis=1, keepdims=True)
     return ids.hstack(pl.DataFrame({f"topic_{topic}": shares[:, topic] for topic in range(shares.shape[1])}))

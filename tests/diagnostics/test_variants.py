@@ -51,8 +51,8 @@ def test_leaving_threads_out_picks_the_model_that_made_the_data(both):
 def test_no_ranking_is_given_where_importance_sampling_fails(flow):
     """With sparse draws of the topics, a few of them carry all of a thread's weight."""
     rng = np.random.default_rng(0)
-    beta = rng.dirichlet(np.full(24, 0.3), (30, 3))
-    draws = {name: array[:30] for name, array in flow.chain().draws.items()} | {"beta": beta}
+    beta = rng.dirichlet(np.full(24, 0.3), (100, 3))
+    draws = flow.chain().draws | {"beta": beta}
     wild = flow.with_estimates([replace(flow.chain(), draws=draws)])
     ranking = by_leaving_out({"wild": wild, "tame": flow})
     assert ranking.best is None and ranking.columns["wild"]["bad_k"] > 0.9

@@ -6,9 +6,11 @@ import jax
 import numpy as np
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 
 from benchmarks.oracles import lda_shares
 from ppl_models.diagnostics.variants import by_held_out
+from ppl_models.prediction import folding
 
 
 def test_a_score_integrates_theta_out(fit, new):
@@ -33,6 +35,13 @@ def test_a_thread_gets_the_same_answers_alone(fit, new):
         np.testing.assert_allclose(
             alone.select(numbers), among.sort("thread_id", maintain_order=True).select(numbers), 1e-4
         )
+
+
+def test_many_threads_are_taken_in_parts(fit, new, monkeypatch):
+    whole = fit.score(new), fit.transform(new, by="message")
+    monkeypatch.setattr(folding, "_THREADS_A_PART", 7)
+    for found, expected in zip((fit.score(new), fit.transform(new, by="message")), whole):
+        assert_frame_equal(found, expected, rel_tol=1e-4)
 
 
 def test_scores_are_seeded_and_the_same_in_float64(fit, new):

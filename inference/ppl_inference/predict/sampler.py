@@ -10,7 +10,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ppl_inference.graph.factor_graph import Table
+from ppl_inference.graph.expression import largest
+from ppl_inference.graph.factor_graph import Outcome, Table
 from ppl_inference.predict import keyed
 from ppl_inference.predict.batch import Batch
 from ppl_inference.predict.elimination import Elimination, gibbs_blocks, touching
@@ -21,7 +22,9 @@ from ppl_inference.predict.problem import Piece
 
 # In each sweep, so many Metropolis tests for a latent whose proportions are read.
 _SUMMARY_ROUNDS = 12
-_JOINT_VALUES = 48
+# Past these, there are fewer particles: the joint values of a step, the entries of all particles' steps together, and
+# the entries that one unit's density is computed through.
+_JOINT_VALUES, _MAX_ENTRIES, _DENSITY_ENTRIES = 48, 50_000_000, 512
 
 
 class Sampler:
@@ -96,13 +99,20 @@ class Sampler:
         )
 
     def affordable(self, num_particles: int, least: int) -> int:
-        """Fewer particles where the free rows enter a step over many joint values.
+        """Fewer particles where each is costly.
 
-        Such a step is slow, and since it sums out so much, the particles differ in little.
+        A step over many joint values is slow, and since it sums out so much, the particles differ in little.
         """
-        changing = (step for step in self.main.steps if not step.is_static)
+        changing = [step for step in self.main.steps if not step.is_static]
         width = max((math.prod(step.clique.shape[:-1]) for step in changing if step.scope), default=1)
-        return max(num_particles * _JOINT_VALUES // max(width, _JOINT_VALUES), min(least, num_particles))
+        entries = sum(math.prod(step.clique.shape) for step in changing)
+        count = min(
+            num_particles * _JOINT_VALUES // max(width, _JOINT_VALUES), _MAX_ENTRIES // max(entries, 1)
+        )
+        densities = [source.site.nodes for source in self._sources if isinstance(source, Outcome)]
+        if max(map(largest, densities), default=0) > _DENSITY_ENTRIES * self.problem.num_units:
+            count = 0
+        return max(count, min(least, num_particles))
 
     def start(self, noise: Noise, from_prior: bool) -> Particles:
         """Either an exact draw from the prior, or free rows at their means and continuous sites at their origins."""
