@@ -78,6 +78,7 @@ def constrain(
 
 
 def _constrained(site: Site, position: Array, values: Arrays, with_prior: bool) -> tuple[Array, Array]:
+    position = jnp.asarray(position, float)  # under `enable_x64`, NumPyro's transforms take nothing less
     if site.family is dist.Dirichlet:  # stick-breaking underflows for small concentrations
         shape = evaluate([site.parts[Part.CONCENTRATION]], values)[0]
         least = jnp.finfo(position.dtype).tiny  # 0 has infinite density

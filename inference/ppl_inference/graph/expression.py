@@ -64,7 +64,10 @@ def evaluate(nodes: Sequence[Node], inputs: Mapping[Any, Any]) -> list[Any]:
     # NumPyro orders a distribution's parameters by their hashes, so each process would compile another program.
     for node in ancestors(sorted(nodes, key=lambda node: node.serial)):
         if node.op in ("input", "slot"):
-            values[node] = inputs[node.value].reshape(node.shape)
+            value = inputs[node.value].reshape(node.shape)
+            # Under `enable_x64`, saved fits and starts still hold float32, and primitives do not promote.
+            is_narrow = value.dtype == np.float32 and node.dtype == np.float64
+            values[node] = value.astype(node.dtype) if is_narrow else value
         else:
             values[node] = (
                 node.value if node.op == "constant" else apply(node, [values[a] for a in node.args])
