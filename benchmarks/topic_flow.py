@@ -110,7 +110,9 @@ def statistics(fit: ppl.Fit) -> pl.DataFrame:
     real = _of_topics(topics, "") | _of_users(users["topics"])
     moved = _of_topics(topics, "_shuffled") | _of_users(users["shuffled"])
     renamed = assigned.with_columns(pl.col("statistic") + "_most_probable")
-    return pl.concat([flow.summary(), renamed, _rows(real, moved)])
+    return pl.concat(
+        frame["statistic", "value", "shuffled"] for frame in (flow.summary(), renamed, _rows(real, moved))
+    )
 
 
 def _of_topics(topics: pl.DataFrame, suffix: str) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from .api.fit import fit as fit
 from .api.handle import Fit as Fit
 from .api.handle import load as load
 from .api.recovering import recover as recover
+from .comparing.choosing import choose_topics as choose_topics
 from .comparing.compare import compare as compare
 from .corpus import Corpus as Corpus
 from .corpus.preview import preview as preview
@@ -19,4 +20,5 @@ from .diagnostics import diagnose as diagnose
 from .errors import InputError as InputError
 from .evaluation.conclusion import conclusion as conclusion
 from .evaluation.split import split as split
+from .paper.figures import plot_choice as plot_choice
 from .reading import read as read

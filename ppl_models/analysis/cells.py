@@ -1,14 +1,14 @@
 """Sorting a fit's messages into cells, by their columns and by periods."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from ppl_models.corpus import derived
+from ppl_models.corpus import Corpus, derived
 from ppl_models.errors import InputError
 from ppl_models.reading.plain import plain_table
 from ppl_models.record.record import Record
@@ -31,9 +31,13 @@ _MAX_VALUES, _BINS = 20, 5
 
 @dataclass(frozen=True, eq=False)
 class Cells:
-    """`levels` has a row for each cell, in order. `message` and `cell` pair each message with every cell it is in."""
+    """`levels` has a row for each cell, in order. `message` and `cell` pair each message with every cell it is in.
+
+    `place` is where that message stands among those that were to be counted.
+    """
 
     levels: pl.DataFrame
+    place: np.ndarray
     message: np.ndarray
     cell: np.ndarray
 
@@ -48,20 +52,22 @@ class Cells:
         bins: int | None = None,
     ) -> "Cells":
         """Of the messages `counted`. A column whose name is `taken` by the result gets `_value` after it."""
-        names = list(dict.fromkeys([] if by is None else by if isinstance(by, list | tuple) else [by]))
+        names = list(
+            dict.fromkeys(map(str, [] if by is None else by if isinstance(by, list | tuple) else [by]))
+        )
         if bins is not None and not (isinstance(bins, Integral) and bins >= 2):
             raise InputError(f"bins must be a whole number of at least 2, not {bins!r}.")
         if not names:
-            return cls(pl.DataFrame(), counted, np.zeros(len(counted), int))
+            return cls(pl.DataFrame(), np.arange(len(counted)), counted, np.zeros(len(counted), int))
         table = fit.corpus.table if data is None else _joined(fit.corpus.table, data)
         post = fit.corpus.threads.post[fit.corpus.messages.thread]
-        rows = pl.DataFrame({"message": counted})
+        rows = pl.DataFrame({"place": np.arange(len(counted))})
         keys = [f"level_{place}" for place in range(len(names))]
         for key, name in zip(keys, names):
             column = _with_posts_value(_column(fit, table, name), post)[counted]
             if column.null_count() == len(column):
-                raise InputError(f"no message that the model read has a value for {name!r}.")
-            rows = rows.with_columns(_in_ranges(column, bins).alias(key))
+                raise InputError(f"none of the messages that are counted has a value for {name!r}.")
+            rows = rows.with_columns(_in_ranges(column, None if name in PERIODS else bins).alias(key))
         for key in keys:
             if rows[key].dtype == pl.List:
                 rows = rows.with_columns(pl.col(key).list.unique().fill_null([None])).explode(
@@ -71,7 +77,8 @@ class Cells:
         rows = rows.join(levels.with_row_index("cell"), keys, nulls_equal=True, maintain_order="left")
         shown = {key: f"{name}_value" if name in taken else name for key, name in zip(keys, names)}
         levels = levels.cast({pl.Enum: pl.String}).rename(shown)
-        return cls(levels, rows["message"].to_numpy(), rows["cell"].to_numpy().astype(int))
+        place = rows["place"].to_numpy()
+        return cls(levels, place, counted[place], rows["cell"].to_numpy().astype(int))
 
     def __len__(self) -> int:
         return max(len(self.levels), 1)
@@ -80,13 +87,11 @@ class Cells:
         return {column.name: column[cells] for column in self.levels}
 
 
-def _column(fit: Record, table: pl.DataFrame, name: Any) -> pl.Series:
+def _column(fit: Record, table: pl.DataFrame, name: str) -> pl.Series:
     options = [column for column in table.columns if column not in ("id", "parent_id", "title", "text")]
     options += [column for column in (*PERIODS, *_DERIVED) if column not in options]
     # A header is often typed in another case than it has.
-    found = (
-        [name] if name in options else [o for o in options if o.casefold() == str(name).strip().casefold()]
-    )
+    found = [name] if name in options else [o for o in options if o.casefold() == name.strip().casefold()]
     if len(found) != 1:
         withheld = fit.corpus.counts.get("withheld_columns")
         prose = " Columns of prose were left out when the fit was saved without its text." if withheld else ""
@@ -141,6 +146,11 @@ def _in_ranges(column: pl.Series, bins: int | None) -> pl.Series:
 
 def _number(value: float, digits: int) -> str:
     return f"{value:.0f}" if value.is_integer() or abs(value) >= 10**digits else f"{value:.{digits}g}"
+
+
+def with_columns[R: Record](fit: R, data: Any) -> R:
+    """A fit whose messages also have the columns of a user's own table."""
+    return replace(fit, corpus=Corpus(replace(fit.corpus.contents, table=_joined(fit.corpus.table, data))))
 
 
 def _joined(table: pl.DataFrame, data: Any) -> pl.DataFrame:

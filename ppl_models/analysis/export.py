@@ -9,7 +9,7 @@ import networkx as nx
 import polars as pl
 
 from ppl_models.errors import InputError
-from ppl_models.files import SIGNATURE, replacing
+from ppl_models.files import SIGNATURE, Kind, replacing, table_starting
 from ppl_models.text import visible
 
 _FORMULA = r"\s*[=+\-@]|[\t\r]"
@@ -47,6 +47,11 @@ def write_csv(frame: pl.DataFrame, path: str | PathLike[str], tidy: bool = False
     guarded.columns = _guarded(pl.Series(flat.columns, dtype=pl.String)).to_list()
     with replacing(path) as partial:
         guarded.write_csv(partial, include_bom=tidy, datetime_format="%Y-%m-%d %H:%M:%S" if tidy else None)
+
+
+def tidy_table(first: str, *columns: str) -> Kind:
+    """The kind of a `tidy` CSV file whose header opens with these columns."""
+    return table_starting("\ufeff" + first, *columns)
 
 
 def _guarded(texts: pl.Series) -> pl.Series:

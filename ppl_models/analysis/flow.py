@@ -41,7 +41,7 @@ class Flow(FlowTables):
         from ppl_models.analysis.flow_plots import every_plot
 
         lacking = {"conversation", "users"} if self.tree.unit != "message" else set()
-        lacking |= {"groups"} if self.tree.author_groups is None else set()
+        lacking |= {"groups", "profiles"} if self.tree.author_groups is None else set()
         tables, plots = self.tables(threshold), every_plot(self.plot, threshold)
         frames = {Path(folder, f"{name}.csv"): make() for name, make in tables.items() if name not in lacking}
         figures = {Path(folder, f"{name}.png"): draw for name, draw in plots.items() if name not in lacking}

@@ -15,6 +15,7 @@ from matplotlib.ticker import MaxNLocator
 from ppl_models import plot_style
 from ppl_models.analysis import network_plot
 from ppl_models.analysis.flow_tables import THRESHOLD, FlowTables
+from ppl_models.errors import InputError
 from ppl_models.text import short
 
 _MAX_BARS = 30
@@ -99,8 +100,13 @@ class FlowPlots:
 
     def word_strength(self, topic: int = 0, n: int = 15) -> Figure:
         """p(topic | word) for one topic's words."""
+        if not 0 <= topic < self.flow.tree.size:
+            raise InputError(f"topic must be from 0 to {self.flow.tree.size - 1}, not {topic}.")
+        topic = int(self.flow.tree.naming.into[topic])
         frame = self.flow.word_strength(n).filter(topic=topic).sort("strength")
-        figure, axes = plot_style.chart(height=0.9 + 0.22 * len(frame), xlabel=f"p(topic {topic} | word)")
+        figure, axes = plot_style.chart(
+            height=0.9 + 0.22 * len(frame), xlabel=f"p({plot_style.label(self.flow.names[topic])} | word)"
+        )
         axes.barh(range(len(frame)), frame["strength"].to_numpy(), color=plot_style.colour(topic))
         axes.set_yticks(range(len(frame)), [plot_style.label(word) for word in frame["word"]])
         return figure

@@ -1,6 +1,6 @@
 """The tables of Crawford and Sen's analyses."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from os import PathLike
 from typing import Any
@@ -10,11 +10,13 @@ import numpy as np
 import polars as pl
 from scipy import special
 
-from ppl_models.analysis import export, words
+from ppl_models.analysis import export, flow_headlines, flow_intervals, group_profiles, words
+from ppl_models.analysis.cells import By, Cells
 from ppl_models.analysis.conversations import Annotator
-from ppl_models.analysis.fitted_tree import FittedTree
+from ppl_models.analysis.flow_headlines import NUMBERS, moved
 from ppl_models.analysis.groups import Evidence, Groups, recurrence_of_groups
-from ppl_models.analysis.naming import naming
+from ppl_models.analysis.intervals import check_probability
+from ppl_models.analysis.named_tree import NamedTree
 from ppl_models.analysis.tallies import Tally
 from ppl_models.analysis.users import messages_by_author
 from ppl_models.errors import InputError, check_counts
@@ -22,7 +24,19 @@ from ppl_models.ranking import ranked
 from ppl_models.record.record import Record
 
 THRESHOLD = 0.01
+_MAX_CELLS = 20_000_000
 LABELS = ("drawn", "most_probable")
+_RESULTS = (
+    *NUMBERS,
+    "statistic",
+    "source",
+    "source_name",
+    "target",
+    "target_name",
+    "probability",
+    "counted",
+    "thin",
+)
 
 
 class FlowTables:
@@ -40,17 +54,15 @@ class FlowTables:
             raise InputError(f"labels must be {' or '.join(map(repr, LABELS))}, not {labels!r}.")
         if seed < 0:
             raise InputError(f"seed must be at least 0, not {seed}.")
-        self.fit, self.tree, self.labels, self.seed = fit, FittedTree(fit, tree, chain), labels, seed
+        self.fit, self.tree, self.labels, self.seed = fit, NamedTree(fit, tree, chain), labels, seed
 
     def __repr__(self) -> str:
         return f"Flow({self.fit.name}, tree={self.tree.site!r}, states={self.tree.size})"
 
-    @cached_property
+    @property
     def names(self) -> list[str]:
         """Of each fitted topic."""
-        if self.tree.dim == "topic" and self.fit.schema.topics:
-            return list(naming(self.fit).names)
-        return words.names(self.tree.word_table, self.tree.vocabulary)
+        return list(self.tree.naming.names)
 
     @cached_property
     def annotator(self) -> Annotator:
@@ -73,7 +85,7 @@ class FlowTables:
         real, shuffled = (
             np.where(np.isnan(tally.transition), table, tally.transition) for tally in self._tallies
         )
-        return _moved(table, real, shuffled)
+        return moved(table, real, shuffled)
 
     def _need_messages(self) -> None:
         if self.tree.unit != "message":
@@ -83,43 +95,65 @@ class FlowTables:
 
     def _by_topic(self, **columns: Any) -> pl.DataFrame:
         frame = pl.DataFrame({"topic": np.arange(self.tree.size), "name": self.names, **columns})
-        return frame.fill_nan(None)
+        return frame[self.tree.naming.shown].fill_nan(None)
 
-    def summary(self, threshold: float = THRESHOLD) -> pl.DataFrame:
-        """statistic, value, shuffled: the headline figures, also with replies shuffled in their thread."""
-        tables = self.tree.transition, self._shuffled_transition
-        columns = [
-            self._headlines(tally, self._above(t, threshold)) for tally, t in zip(self._tallies, tables)
-        ]
-        if self.tree.unit == "message" and len(users := self.topics_per_user()):
-            for headlines, name in zip(columns, ("topics", "shuffled")):
-                headlines["topics_per_user"] = users[name].to_numpy().mean()
-        if self.tree.author_groups is not None and self.fit.corpus.encoder.authors:
-            columns[0] |= self._group_headlines()
-        real, shuffled = columns
-        rows = [(name, float(value), float(shuffled.get(name, np.nan))) for name, value in real.items()]
-        return pl.DataFrame(rows, ["statistic", "value", "shuffled"], orient="row").fill_nan(None)
+    @cached_property
+    def _messages(self) -> np.ndarray:
+        """Each node's message."""
+        corpus = self.fit.corpus
+        return corpus.sentences.message if self.tree.unit == "sentence" else np.arange(len(corpus.table))
 
-    def _group_headlines(self) -> dict[str, float]:
-        found = self.group_recurrence
-        return {
-            "users_above_half": np.nan if found.evidence is Evidence.NONE else self.share_in_groups(0.5),
-            "largest_group": self._named_groups().mean(axis=0).max(),
-            "group_agreement": np.nan if found.agreement is None else found.agreement,
-        }
+    def _nodes(self, by: By, data: Any) -> tuple[Cells, flow_intervals.Nodes]:
+        """Each reply counts in its own cell, wherever its parent is."""
+        replies = self.tree.forest.replies
+        cells = Cells.of(self.fit, by, self._messages[replies], _RESULTS, data)
+        thread = self.fit.corpus.messages.thread[cells.message]
+        return cells, flow_intervals.Nodes(replies[cells.place], cells.cell, thread, len(cells))
 
-    def _headlines(self, tally: Tally, edges: np.ndarray) -> dict[str, float]:
-        roots = self.tree.initial
-        return {
-            "keep_topic": tally.keep,
-            "a_b_a": tally.aba,
-            "edges": edges.sum(),
-            "most_incoming": edges.sum(axis=0).max(),
-            "root_size_correlation": _correlation(
-                roots, np.bincount(tally.labels.ravel(), minlength=tally.size)
-            ),
-            "root_depth_correlation": _correlation(roots, tally.depth),
-        }
+    def summary(
+        self, threshold: float = THRESHOLD, by: By = None, probability: float = 0.9, data: Any = None
+    ) -> pl.DataFrame:
+        """statistic, value, shuffled, count, of, low, high, excess, excess_low, excess_high, thin: the headlines.
+
+        `shuffled` is the value with replies shuffled in their thread, and `excess` what the real one has beyond that.
+        With `by` and `data`, as in `Fit.prevalence`, the two shares of replies come for each cell.
+        """
+        check_probability(probability)
+        cells, nodes = self._nodes(by, data)
+        rows = list(flow_headlines.shares(self._tallies, nodes, probability))
+        if not by:
+            rest = self._other_headlines(threshold, probability)
+            rows += [{"cell": 0, "thin": rows[0]["thin"]} | row for row in rest]
+        frame = pl.DataFrame(
+            rows, {"statistic": str, "cell": int, **dict.fromkeys(NUMBERS, float), "thin": bool}
+        )
+        levels = cells.columns(frame["cell"].to_numpy())
+        return (
+            frame.with_columns(pl.col("count", "of").round(1), **levels)
+            .select("statistic", *levels, *NUMBERS, "thin")
+            .fill_nan(None)
+        )
+
+    def _other_headlines(self, threshold: float, probability: float) -> Iterator[dict[str, Any]]:
+        tree, thread = self.tree, self.fit.corpus.messages.thread[self._messages]
+        tables, edges = (
+            (tree.transition, self._shuffled_transition),
+            partial(self._above, threshold=threshold),
+        )
+        yield from flow_headlines.of_network(
+            self._tallies, tables, tree.initial, edges, tree.naming.shown, thread, probability
+        )
+        of_users = partial(flow_headlines.of_users, probability=probability)
+        if tree.unit == "message" and len(users := self.topics_per_user()):
+            yield of_users(
+                "topics_per_user", users["topics"].to_numpy(), users["shuffled"].to_numpy(), tree.size
+            )
+        if tree.author_groups is not None and self.fit.corpus.encoder.authors:
+            found, beliefs = self.group_recurrence, self._named_groups()
+            sure = of_users("users_above_half", beliefs.max(axis=1) > 0.5, None, 1)
+            yield {"statistic": "users_above_half"} if found.evidence is Evidence.NONE else sure
+            yield of_users("largest_group", beliefs[:, beliefs.mean(axis=0).argmax()], None, 1)
+            yield {"statistic": "group_agreement", "value": found.agreement, "of": found.users}
 
     def topics(self) -> pl.DataFrame:
         """topic, name, messages, root; then depth, ending and leaving, each with a `_shuffled` twin.
@@ -140,25 +174,51 @@ class FlowTables:
             leaving_shuffled=1 - shuffled.transition.diagonal(),
         )
 
+    @cached_property
+    def _possible_edges(self) -> np.ndarray:
+        """Those between different topics that are shown. One that nobody answered has only its prior, and none."""
+        tree, forest = self.tree, self.tree.forest
+        answers = np.bincount(forest.parent[forest.replies], minlength=len(forest.parent)).astype(np.float32)
+        shown = np.isin(np.arange(tree.size), tree.naming.shown)
+        used = np.outer(shown & (answers @ tree.beliefs >= 0.5), shown & (tree.sizes >= 0.5))
+        return used & ~np.eye(tree.size, dtype=bool)
+
     def _above(self, transition: np.ndarray, threshold: float) -> np.ndarray:
-        """Edges between different topics. One that nobody answered has only its prior, and no edges."""
         if not 0 <= threshold <= 1:
             raise InputError(f"threshold must be a probability from 0 to 1, not {threshold}.")
-        forest = self.tree.forest
-        answers = np.bincount(forest.parent[forest.replies], minlength=len(forest.parent)) @ self.tree.beliefs
-        used = (answers >= 0.5)[:, None] & (self.tree.sizes >= 0.5)
-        return (transition > threshold) & used & ~np.eye(len(transition), dtype=bool)
+        return (transition > threshold) & self._possible_edges
 
-    def edges(self, threshold: float = THRESHOLD) -> pl.DataFrame:
-        """source, target, probability, counted, shuffled: changes of topic likelier than `threshold`.
+    def edges(
+        self, threshold: float = THRESHOLD, by: By = None, probability: float = 0.9, data: Any = None
+    ) -> pl.DataFrame:
+        """source, source_name, target, target_name, probability: changes of topic that the model has above `threshold`.
 
-        `probability` is the model's. `counted` and `shuffled` are shares of the replies to `source`.
+        Then come `counted`, which is the `count` of such replies out `of` all those to `source`, and the other columns
+        of `summary`. With `by` and `data`, as in `Fit.prevalence`, every edge is counted in each cell.
         """
-        source, target = np.nonzero(self._above(self.tree.transition, threshold))
-        tables = self.tree.transition, *(tally.transition for tally in self._tallies)
-        columns = {name: t[source, target] for name, t in zip(("probability", "counted", "shuffled"), tables)}
-        frame = pl.DataFrame({"source": source, "target": target, **columns}).fill_nan(None)
-        return frame.sort("probability", descending=True, maintain_order=True)
+        check_probability(probability)
+        tree, (cells, nodes) = self.tree, self._nodes(by, data)
+        sources, targets = np.nonzero(self._above(tree.transition, threshold))
+        if len(cells) * tree.size**2 > _MAX_CELLS:
+            raise InputError(
+                f"{len(cells):,} cells are too many for a network each. Split by a coarser column."
+            )
+        found = flow_intervals.transitions(self._tallies, nodes, probability)
+        edge, cell = np.indices((len(sources), len(cells))).reshape(2, -1)
+        source, target = sources[edge], targets[edge]
+        row, (share, low, high) = cell * tree.size + source, found.share
+        arrays = share, found.shuffled, found.hits.round(1), low, high, *found.excess
+        numbers = [array[row, target] for array in arrays]
+        numbers.insert(3, found.total[row].round(1))
+        frame = pl.DataFrame(
+            {"source": source, "source_name": tree.naming.of(source)}
+            | {"target": target, "target_name": tree.naming.of(target)}
+            | cells.columns(cell)
+            | {"probability": tree.transition[source, target]}
+            | dict(zip(("counted", *NUMBERS[1:]), numbers))
+            | {"thin": found.thin[row]}
+        )
+        return frame.fill_nan(None).sort("probability", descending=True, maintain_order=True)
 
     def hubs(self, threshold: float = THRESHOLD) -> pl.DataFrame:
         """topic, name, stay, incoming, outgoing and their `_shuffled` twins; the best connected first."""
@@ -177,11 +237,16 @@ class FlowTables:
     def network(self, threshold: float = THRESHOLD) -> nx.DiGraph:
         """Topics as nodes, and `edges` with the model's probability as `weight`."""
         graph, tree = nx.DiGraph(threshold=threshold), self.tree
-        for topic, name in enumerate(self.names):
+        for topic in tree.naming.shown.tolist():
             about = {"messages": tree.sizes, "root": tree.initial, "stay": tree.transition.diagonal()}
-            graph.add_node(topic, label=f"{topic} {name}", **{k: float(v[topic]) for k, v in about.items()})
-        for source, target, weight, counted, shuffled in self.edges(threshold).fill_null(0).rows():
-            graph.add_edge(source, target, weight=weight, counted=counted, shuffled=shuffled)
+            graph.add_node(
+                topic,
+                label=f"{topic} {tree.naming.names[topic]}",
+                **{k: float(v[topic]) for k, v in about.items()},
+            )
+        edges = self.edges(threshold).drop("source_name", "target_name").rename({"probability": "weight"})
+        for edge in edges.fill_null(0).iter_rows(named=True):
+            graph.add_edge(edge.pop("source"), edge.pop("target"), **edge)
         return graph
 
     def export_graph(self, path: str | PathLike[str], threshold: float = THRESHOLD) -> None:
@@ -197,20 +262,23 @@ class FlowTables:
             "conversation": self.conversation,
             "users": self.topics_per_user,
             "groups": self.groups,
+            "profiles": self.group_profiles,
         }
 
     def word_strength(self, n: int = 10) -> pl.DataFrame:
-        """topic, rank, word, strength, probability: p(topic | word) and p(word | topic).
+        """topic, name, rank, word, strength, probability: p(topic | word) and p(word | topic).
 
         The `n` words of each topic with the greatest product of the two: strength alone favours the rarest.
         """
         check_counts(n=n)
-        table = self.tree.word_table
+        table, names = self.tree.word_table, self.tree.naming
         strength = words.strength(table, self.tree.sizes)
-        topic, rank, word = ranked(strength * table, n)
+        row, rank, word = ranked((strength * table)[names.shown], n)
+        topic = names.shown[row]
         return pl.DataFrame(
             {
                 "topic": topic,
+                "name": names.of(topic),
                 "rank": rank,
                 "word": pl.Series(self.tree.vocabulary[word].tolist(), dtype=pl.String),
                 "strength": strength[topic, word],
@@ -219,11 +287,12 @@ class FlowTables:
         )
 
     def conversation(self, thread_id: str | None = None) -> pl.DataFrame:
-        """id, parent_id, depth, author, topic, confidence, strong_words, related_words, text.
+        """id, parent_id, depth, author, topic, name, confidence, strong_words, related_words, text.
 
         In reading order. By default, of a short thread that changes its topic.
         """
-        return self.annotator.conversation(self.annotator.examples(1)[0] if thread_id is None else thread_id)
+        chosen = self.annotator.examples(1)[0] if thread_id is None else thread_id
+        return self.tree.naming.added_to(self.annotator.conversation(chosen))
 
     def topics_per_user(self, conversations: int = 10) -> pl.DataFrame:
         """author, conversations, topics, shuffled: distinct topics in a sample of a user's conversations.
@@ -280,6 +349,20 @@ class FlowTables:
         frame = pl.DataFrame(columns | {f"group_{number}": column for number, column in enumerate(beliefs.T)})
         return frame.sort("messages", descending=True, maintain_order=True)
 
+    def group_profiles(self) -> pl.DataFrame:
+        """group, evidence, users, messages, median_messages, posts, keep_topic, more_of, less_of, changes, members.
+
+        `posts` is the share of a group's messages that open a thread. `more_of`, `less_of` and `changes` name the
+        topics, and the changes of topic, that most set it apart. Without evidence of groups, nothing is described.
+        """
+        self._need_messages()
+        found, frame = (
+            self.group_recurrence,
+            group_profiles.profiles(self.tree, self._tallies[0], self._named_groups()),
+        )
+        described = pl.when(found.evidence is not Evidence.NONE).then(pl.exclude("group", "users"))
+        return frame.select("group", pl.lit(str(found.evidence)).alias("evidence"), "users", described)
+
     def share_in_groups(self, confidence: float = 0.5) -> float:
         """The share of named users whose likeliest group has more than this probability."""
         sure = self.groups()["confidence"].to_numpy() > confidence
@@ -299,7 +382,7 @@ class FlowTables:
         transition, shuffled = self.tree.transition, self._shuffled_transition
         if author is not None:
             author_transition = self._transition_of(author)
-            transition, shuffled = author_transition, _moved(author_transition, transition, shuffled)
+            transition, shuffled = author_transition, moved(author_transition, transition, shuffled)
         frame = self._by_topic(probability=belief @ transition, shuffled=belief @ shuffled)
         return frame.sort("probability", descending=True, maintain_order=True)
 
@@ -321,19 +404,5 @@ class FlowTables:
         if stack is None or len(stack) != groups.shape[1] or self.group_recurrence.evidence is Evidence.NONE:
             return self.tree.transition
         index = self.fit.corpus.encoder.author_index.get(author)
-        return words.normalised(
-            np.tensordot(groups.mean(axis=0) if index is None else groups[index], stack, 1)
-        )
-
-
-def _moved(table: np.ndarray, start: np.ndarray, end: np.ndarray) -> np.ndarray:
-    """Rows of probabilities, changed by as much as `end` differs from `start`."""
-    return words.normalised(np.maximum(table + end - start, 0))
-
-
-def _correlation(first: np.ndarray, second: np.ndarray) -> float:
-    """Pearson's, over the topics that have both; NaN if that leaves too little."""
-    both = np.isfinite(first) & np.isfinite(second)
-    if both.sum() < 3 or not np.ptp(first[both]) or not np.ptp(second[both]):
-        return float("nan")
-    return float(np.corrcoef(first[both], second[both])[0, 1])
+        own = np.tensordot(groups.mean(axis=0) if index is None else groups[index], stack, 1)
+        return self.tree.merged(self.tree.merged_rows(words.normalised(own)))

@@ -1,6 +1,5 @@
 """A row for each topic, to read it by, and the spreadsheet in which a user names the topics."""
 
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +10,7 @@ from ppl_models.analysis.naming import automatic_names, naming
 from ppl_models.analysis.prevalence import prevalence
 from ppl_models.analysis.typical import typical_messages
 from ppl_models.analysis.word_lists import pooled_words
-from ppl_models.errors import InputError, WordsWithheld
+from ppl_models.errors import InputError
 from ppl_models.reading.plain import plain_table
 from ppl_models.record.record import Record
 from ppl_models.text import short
@@ -27,7 +26,7 @@ def overview(fit: Record, n: int = 7) -> pl.DataFrame:
     return prevalence(fit).select("topic", "name", "share", "low", "high", **texts)
 
 
-def sheet(fit: Record) -> pl.DataFrame:
+def sheet(fit: Record, messages: bool = True) -> pl.DataFrame:
     """topic, name, set_aside, share, three lists of words, and typical messages: a row for each fitted topic."""
     fitted, topics = replace(fit, names={}), range(fit.num_topics)
     frame = overview(fitted).select(
@@ -37,7 +36,7 @@ def sheet(fit: Record) -> pl.DataFrame:
         pl.col("share").round(4),
         pl.exclude("topic", "name", "share", "low", "high"),
     )
-    with suppress(WordsWithheld):
+    if messages and fit.digest is None:
         texts = {
             (k, rank): text for k, rank, text in typical_messages(fitted)["topic", "rank", "text"].rows()
         }

@@ -146,6 +146,16 @@ def topic_number(fit: Record, key: int | str) -> int:
     return topic
 
 
+def only(fit: Record, frame: pl.DataFrame, topics: int | str | Iterable[int | str] | None) -> pl.DataFrame:
+    """The rows of the topics with these numbers or names; by default, all."""
+    if topics is None:
+        return frame
+    keys = topics if isinstance(topics, Iterable) and not isinstance(topics, str) else [topics]
+    if not (numbers := [topic_number(fit, key) for key in keys]):
+        raise InputError("name at least one topic.")
+    return frame.filter(pl.col("topic").is_in(numbers))
+
+
 def _tidy(name: Any) -> str | None:
     if name is None:
         return None

@@ -76,7 +76,8 @@ def _ring_order(graph: nx.DiGraph) -> list[int]:
         return list(graph)
     weights = np.sqrt(nx.to_numpy_array(graph))
     distances = squareform(2 - weights - weights.T, checks=False)
-    return hierarchy.leaves_list(hierarchy.linkage(distances, "average", optimal_ordering=True)).tolist()
+    order = hierarchy.leaves_list(hierarchy.linkage(distances, "average", optimal_ordering=True))
+    return np.array(graph)[order].tolist()
 
 
 def _ring(count: int, width: float, height: float) -> list[tuple[float, float]]:

@@ -70,21 +70,13 @@ class Tally:
         return np.bincount(cells.ravel(), minlength=self.size**2).reshape(self.size, -1) / len(self.labels)
 
     @property
+    def sizes(self) -> np.ndarray:
+        """The mean number of nodes with each label."""
+        return np.bincount(self.labels.ravel(), minlength=self.size) / len(self.labels)
+
+    @property
     def transition(self) -> np.ndarray:
         return ratio(self.pairs, self.pairs.sum(axis=1, keepdims=True))
-
-    @property
-    def keep(self) -> float:
-        """The share of replies with their parent's label."""
-        return float(ratio(self.pairs.trace(), self.pairs.sum()))
-
-    @property
-    def aba(self) -> float:
-        """The share of chains of three in which the third returns to the label that the second left."""
-        parent, replies = self.forest.parent, self.forest.replies
-        third = replies[parent[parent[replies]] >= 0]
-        a, b, c = (self.labels[:, nodes] for nodes in (parent[parent[third]], parent[third], third))
-        return float(ratio(((a == c) & (a != b)).sum(), a.size))
 
     @property
     def depth(self) -> np.ndarray:

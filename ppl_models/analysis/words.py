@@ -9,8 +9,10 @@ from ppl_models.analysis.topics import term_score, topic_word
 from ppl_models.ranking import top
 from ppl_models.record.record import Record, word_fields
 from ppl_models.record.schema import Emission
+from ppl_models.text import short
 
 _MIXTURE_STEPS = 30
+_MAX_NAME = 120
 
 
 def count_matrix(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:
@@ -62,7 +64,7 @@ def strength(table: np.ndarray, sizes: np.ndarray) -> np.ndarray:
 def names(table: np.ndarray, vocabulary: np.ndarray, n: int = 3) -> list[str]:
     """The words that set each row apart. Where two rows have the same, the later gets its number too."""
     scores = term_score(table) if len(table) > 1 else table
-    found = [" ".join(vocabulary[best]) for best in top(scores, n)]
+    found = [short(" ".join(vocabulary[best]), _MAX_NAME) for best in top(scores, n)]
     first: dict[str, int] = {}
     return [
         name if first.setdefault(name.casefold(), k) == k else f"{name} ({k})" for k, name in enumerate(found)

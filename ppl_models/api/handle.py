@@ -21,6 +21,8 @@ from ppl_models.diagnostics import Diagnosis, diagnose
 from ppl_models.diagnostics.export import to_arviz
 from ppl_models.errors import InputError
 from ppl_models.fitting.running import extend
+from ppl_models.paper import pseudonyms
+from ppl_models.paper.methods import methods
 from ppl_models.prediction import commenters, outcomes, scoring
 from ppl_models.record import storage
 from ppl_models.record.record import Record
@@ -69,8 +71,7 @@ class Fit(Record):
 
     def typical_messages(self, n: int = 3, topic: int | str | None = None) -> pl.DataFrame:
         """topic, name, rank, id, thread_id, author, score, text: each topic's best messages in full, or one topic's."""
-        chosen = {} if topic is None else {"topic": naming.topic_number(self, topic)}
-        return typical.typical_messages(self, n).filter(True, **chosen)
+        return naming.only(self, typical.typical_messages(self, n), topic)
 
     def named(self, names: Any) -> "Fit":
         """A new fit whose topics have these names, as in `{3: "Money", 7: "Money", 9: None}`.
@@ -191,6 +192,53 @@ class Fit(Record):
         from ppl_models.report import write_report
 
         return write_report(self, path, others, comparison)
+
+    def methods(self) -> str:
+        """A paragraph for a paper: the data, preprocessing, model, priors, inference, diagnostics and versions."""
+        return methods(self)
+
+    def pseudonymised(self) -> "Fit":
+        """A new fit in which authors are user_1, user_2, ...: as authors, in texts and columns, and among the words.
+
+        Ids and the rest of each text stay, so someone who has the forum can still look a message up.
+        """
+        return pseudonyms.pseudonymised(self)
+
+    def pseudonym_key(self) -> pl.DataFrame:
+        """author, pseudonym: who is who in `pseudonymised`. No export holds this table."""
+        return pseudonyms.key(self)
+
+    def export(
+        self,
+        folder: str | PathLike[str],
+        by: str | Sequence[By] | None = None,
+        *,
+        pseudonyms: bool = False,
+        format: str = "pdf",
+        width: float = 3.4,
+        overwrite: bool = False,
+        **options: Any,
+    ) -> list[Path]:
+        """Write a folder of tidy CSV files, figures for print, and the methods. Other keywords are `prevalence`'s.
+
+        Args:
+            by: the questions to answer, as in `["year", "flair", ["flair", "year"]]`. By default, one by period.
+            pseudonyms: replace the authors' names throughout, as `pseudonymised` does.
+            format, width: of the figures: "pdf", "svg" or "png", and inches.
+            overwrite: replace files even if they are your own, or you have edited them.
+        """
+        from ppl_models.paper.folder import write_folder
+
+        return write_folder(
+            self,
+            folder,
+            by,
+            pseudonyms=pseudonyms,
+            format=format,
+            width=width,
+            overwrite=overwrite,
+            **options,
+        )
 
     def sample_more(self, num_draws: int = 200, progress: bool | None = None) -> "Fit":
         """A fit with this many more draws in each chain, equal to one that had run that long at once."""

@@ -15,7 +15,19 @@ from collections.abc import Sequence
 from ppl_models.cli.outputs import add_overwrite_option
 from ppl_models.cli.signals import stop_at_once
 
-COMMANDS = ("demo", "data", "preview", "fitting", "results", "flow", "diagnose", "report", "compare")
+COMMANDS = (
+    "demo",
+    "data",
+    "preview",
+    "choose",
+    "fitting",
+    "results",
+    "study",
+    "flow",
+    "diagnose",
+    "report",
+    "compare",
+)
 # Errors whose message is all that a user needs.
 EXPECTED = (ValueError, OSError, FloatingPointError, MemoryError)
 _OBJECTS_BETWEEN_COLLECTIONS = 20_000

@@ -8,6 +8,7 @@ from ppl_models import files
 from ppl_models.cli import models
 from ppl_models.cli.output import add_json_option, print_rows
 from ppl_models.cli.outputs import check_output
+from ppl_models.cli.study import add_by_options, columns_of
 from ppl_models.errors import InputError
 
 if TYPE_CHECKING:
@@ -15,7 +16,18 @@ if TYPE_CHECKING:
 
     from ppl_models.analysis.flow import Flow
 
-TABLES = ("summary", "topics", "edges", "hubs", "words", "conversation", "users", "groups", "next")
+TABLES = (
+    "summary",
+    "topics",
+    "edges",
+    "hubs",
+    "words",
+    "conversation",
+    "users",
+    "groups",
+    "profiles",
+    "next",
+)
 
 
 def register(commands: Any) -> None:
@@ -23,6 +35,7 @@ def register(commands: Any) -> None:
     models.add_saved_fit(flow)
     flow.add_argument("table", nargs="?", choices=TABLES, help="what to print (default: summary)")
     flow.add_argument("--threshold", type=float, default=0.01, metavar="P", help="of an edge (default: 0.01)")
+    add_by_options(flow, "they split the summary or the edges")
     flow.add_argument("--thread", metavar="ID", help="the conversation to show")
     answered = flow.add_mutually_exclusive_group()
     answered.add_argument("--message", metavar="ID", help="predict the next reply to this message")
@@ -63,6 +76,11 @@ def _table(flow: "Flow", args: argparse.Namespace) -> "pl.DataFrame":
     name, *more = implied | {args.table} - {None} or {"summary"}
     if more:
         raise InputError("--thread goes with conversation, and --message, --text and --author with next.")
+    if args.by:
+        if name not in ("summary", "edges"):
+            raise InputError(f"--by splits the summary or the edges, not {name}.")
+        by = columns_of(args.by, flow.fit.corpus.table.columns)
+        return (flow.summary if name == "summary" else flow.edges)(args.threshold, by, data=args.data)
     if name == "next":
         return flow.next_reply(args.message, args.text, args.author)
     if name != "conversation":
@@ -71,4 +89,4 @@ def _table(flow: "Flow", args: argparse.Namespace) -> "pl.DataFrame":
     if args.json:
         return frame
     texts = ["· " * min(depth, 10) + short(text, 70) for depth, text in frame.select("depth", "text").rows()]
-    return frame.select("id", "author", "topic", "confidence", "strong_words", text=pl.Series(texts))
+    return frame.select("id", "author", "topic", "name", "confidence", "strong_words", text=pl.Series(texts))

@@ -20,6 +20,7 @@ def register(commands: Any) -> None:
     report.add_argument("others", nargs="*", metavar="OTHER", help="more fits, to set beside the first")
     report.add_argument("--out", default="report.html", metavar="F", help="default: report.html")
     report.add_argument("--comparison", metavar="FILE", help="a table from `compare`, as .json or .csv")
+    report.add_argument("--pseudonyms", action="store_true", help="replace the authors' names throughout")
     add_json_option(report)
     report.set_defaults(run=run_report)
 
@@ -30,9 +31,9 @@ def run_report(args: argparse.Namespace) -> None:
 
     check_output(args.out, args, files.REPORT)
     comparison = _table(args.comparison) if args.comparison else None
-    path = write_report(
-        models.saved_fit(args), args.out, [load(other) for other in args.others], comparison, args.overwrite
-    )
+    fits = [models.saved_fit(args), *map(load, args.others)]
+    fit, *others = [one.pseudonymised() for one in fits] if args.pseudonyms else fits
+    path = write_report(fit, args.out, others, comparison, args.overwrite)
     if args.json:
         return print_value({"report": str(path)}, args)
     print(f"Wrote {path}. Open it in a browser.")

@@ -25,7 +25,7 @@ def register(commands: Any) -> None:
 
     topics = command("topics", run_topics, "print each topic's top words", False)
     topics.add_argument("-n", "--top", type=int, default=10, metavar="N", help="words a topic (default: 10)")
-    topics.add_argument("--by", default="probability", help="probability (default) or term_score")
+    topics.add_argument("--by", default="probability", help="probability (default), frex, lift or term_score")
     topics.add_argument("--field", help="words, post_words, comment_words, authors, or a table's name")
     summary = command("summary", run_summary, "print a site's posterior means and intervals", False)
     summary.add_argument("site", metavar="SITE")

@@ -24,6 +24,7 @@ from ppl_models.corpus import Corpus
 from ppl_models.corpus.encoding import FIELDS
 from ppl_models.corpus.meaning import Axis
 from ppl_models.corpus.simulated import identify
+from ppl_models.fitting.priors import prior_of
 from ppl_models.models import Model
 from ppl_models.prediction.layout import SiteAxes, layout_of
 from ppl_models.record.schema import (
@@ -141,6 +142,7 @@ def _about(plan: Plan, name: str) -> dict[str, Any]:
     return {
         "kind": next((kind for kind, names in kinds.items() if name in names), Kind.OBSERVED),
         "family": family_name(site),
+        "prior": prior_of(graph.trace, name),
         "parents": tuple(site_parents(graph, name)),
         "kernels": () if site.observed else tuple(kernel_names(plan, name)),
     }

@@ -43,6 +43,8 @@ class SiteInfo:
     observes: Observed | tuple[()] = ()
     # Along this axis the data tell only differences, as they do of a covariate's effects under a softmax.
     offset_axis: int | None = None
+    # Its distribution in words, such as "Dirichlet(0.1)". Older files do not hold it.
+    prior: str = ""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "kind", Kind(self.kind))

@@ -43,7 +43,7 @@ def describe(flow: Flow, topics: list[cards.Card]) -> dict[str, Any]:
         "prefix": prefix,
         "states": states,
         "own_cards": not topical,
-        "first": max(states, key=lambda card: (graph.degree(card.number), card.share)).number,
+        "first": max(graph, key=lambda topic: (graph.degree(topic), states[topic].share)),
         "network": _inline(plot_style.svg(network_plot.draw(graph)), prefix),
         "threshold": THRESHOLD,
         "edges_left_out": max(graph.number_of_edges() - network_plot.MAX_EDGES, 0),
@@ -64,7 +64,7 @@ def _lacks_evidence_of_groups(flow: Flow) -> bool:
 
 def _headlines(flow: Flow, wording: dict[str, str]) -> list[dict[str, Any]]:
     tiles, hidden = [], {"largest_group"} if _lacks_evidence_of_groups(flow) else set()
-    for name, value, shuffled in flow.summary().drop_nulls("value").rows():
+    for name, value, shuffled in flow.summary()["statistic", "value", "shuffled"].drop_nulls("value").rows():
         if name in _HEADLINES.keys() - hidden:
             text, written = _HEADLINES[name]
             beside = None if shuffled is None else written(shuffled)

@@ -1,6 +1,7 @@
 """Each plot of the report, as a Matplotlib figure."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -8,18 +9,21 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from ppl_models import plot_style
-from ppl_models.analysis import words
+from ppl_models.analysis import prevalence, words
+from ppl_models.analysis.cells import By
 from ppl_models.analysis.flow import Flow
 from ppl_models.analysis.flow_plots import FlowPlots
+from ppl_models.analysis.naming import naming, only
 from ppl_models.analysis.topics import topic_word
 from ppl_models.evaluation.plot import plot_comparison
+from ppl_models.paper import figures
 from ppl_models.record.record import Record, word_fields
 from ppl_models.record.settings import Method
 from ppl_models.report import model_graph
 
 
 class Plots(FlowPlots):
-    """The plots of topic flow need a model with a MarkovTree; `model`, `topics` and `trace` suit any."""
+    """The plots of topic flow need a model with a MarkovTree; the others suit any."""
 
     def __init__(self, fit: Record) -> None:
         self.fit = fit
@@ -33,20 +37,42 @@ class Plots(FlowPlots):
         return model_graph.draw(self.fit.schema)
 
     def topics(self, field: str | None = None, n: int = 5) -> Figure:
-        """Each topic's share of a field's words, with the `n` that set it apart."""
-        field = field or word_fields(self.fit)[0]
+        """Each topic's share of a field's words, under its given name or else the `n` words that set it apart."""
+        field, named = field or word_fields(self.fit)[0], naming(self.fit)
         table = topic_word(self.fit, field)
         names = words.names(table.values, table[table.dims[1]].values, n)
-        shares = words.normalised(words.topic_counts(self.fit, field))
+        shares = named.summed(words.normalised(words.topic_counts(self.fit, field)))
         order, rows = np.argsort(shares, kind="stable"), range(len(shares))
+        topics = named.shown[order].tolist()
         figure, axes = plot_style.chart(
             7.5, 0.9 + 0.23 * len(shares), xlabel=f"share of {field.replace('_', ' ')}"
         )
-        axes.barh(rows, shares[order], color=[plot_style.colour(topic) for topic in order])
-        axes.set_yticks(rows, [plot_style.label(f"{topic} {names[topic]}", 48) for topic in order])
+        axes.barh(rows, shares[order], color=[plot_style.colour(topic) for topic in topics])
+        axes.set_yticks(
+            rows, [plot_style.label(f"{k} {self.fit.names.get(k) or names[k]}", 48) for k in topics]
+        )
         plot_style.in_percent(axes.xaxis)
         axes.margins(y=0.01)
         return figure
+
+    def prevalence(
+        self, by: By = None, topics: Any = None, width: float = figures.COLUMN, **options: Any
+    ) -> Figure:
+        """`Fit.prevalence` for print, `width` inches wide: trends with bands, or dots with their intervals.
+
+        `topics` are the numbers or names of those to draw; by default, all.
+        """
+        return figures.shares(only(self.fit, prevalence.prevalence(self.fit, by, **options), topics), width)
+
+    def contrast(self, by: By, topics: Any = None, width: float = figures.COLUMN, **options: Any) -> Figure:
+        """`Fit.contrast` as a forest plot for print. The options are as in `prevalence`."""
+        return figures.differences(
+            only(self.fit, prevalence.contrast(self.fit, by, **options), topics), width
+        )
+
+    def edges(self, n: int = 20, width: float = figures.COLUMN, **options: Any) -> Figure:
+        """The `n` commonest changes of topic, by how far they exceed shuffled replies, as a forest plot for print."""
+        return figures.edges(self.flow.edges(**options), n, width)
 
     def comparison(self, table: pl.DataFrame, metric: str | None = None) -> Figure:
         """A table from `compare`, as dots with their intervals."""

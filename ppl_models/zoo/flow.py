@@ -1,4 +1,7 @@
-"""Topic flow in reply trees, after Crawford and Sen."""
+"""Topic flow in reply trees.
+
+Crawford and Sen, "Learning Topic Flows in Social Conversations".
+"""
 
 import jax.numpy as jnp
 import numpyro

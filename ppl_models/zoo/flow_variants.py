@@ -1,4 +1,7 @@
-"""The extensions that Crawford and Sen's topic flow invites."""
+"""The extensions that topic flow invites.
+
+Crawford and Sen, "Learning Topic Flows in Social Conversations".
+"""
 
 from collections.abc import Sequence
 

@@ -1,6 +1,7 @@
 """Who will reply, on a forum whose members come and go?
 
-LinkLDA (Yano, Cohen and Smith 2009) with two of the cues that their paper leaves out: who posted, and when.
+The LinkLDA of Yano, Cohen and Smith (2009), "Predicting Response to Political Blog Posts with Topic Models", with two
+of the cues that their paper leaves out: who posted, and when.
 """
 
 import jax.numpy as jnp

@@ -1,5 +1,6 @@
 """Fits whose values are given, so that results can be worked by hand and no sampler is compiled."""
 
+from datetime import datetime
 from functools import cache
 
 import numpy as np
@@ -79,3 +80,41 @@ def group_fit():
     tables = {"pi": PI, "A": np.stack([A, np.roll(np.eye(3), 1, axis=1)]), "g": groups}
     usage = {"A": np.repeat([30.0, 10.0], 3)}
     return planted(ppl.zoo.group_topic_flow, forum(), known() | tables, usage, num_topics=3, num_groups=2)
+
+
+def threads(mixes, seed=0, messages=4, length=6):
+    """A thread for each row of topic shares. Each topic has six words of its own, and `made` says what was drawn."""
+    rng, rows = np.random.default_rng(seed), []
+    for thread, mix in enumerate(mixes):
+        created = datetime(2019 + thread % 4, 1 + thread // 4 % 12, 9)
+        for place in range(messages):
+            topics = rng.choice(len(mix), length, p=mix)
+            text = " ".join(f"{'abcdefgh'[k]}{'uvwxyz'[rng.integers(6)]}" for k in topics)
+            author, parent = f"name_{rng.integers(30):02}", f"t{thread}.{place - 1}" if place else None
+            made = np.bincount(topics, minlength=len(mix)) / length
+            rows.append((f"t{thread}.{place}", parent, author, created, text, float(made[0])))
+    return pl.DataFrame(rows, ["id", "parent_id", "author", "created", "text", "made"], orient="row")
+
+
+def lda_of(messages, num_topics=3):
+    """LDA at the topics behind `threads`, with an even mixture for every thread, as a heavy prior would leave it."""
+    corpus = ppl.Corpus.from_messages(messages, tokenizer=str.split, stop_words=False, min_count=1)
+    own = np.array(
+        [[word[0] == letter for word in corpus.words.vocabulary] for letter in "abcdefgh"[:num_topics]]
+    )
+    given = {
+        "beta": (own + 1e-9) / (own + 1e-9).sum(axis=1, keepdims=True),
+        "theta": np.full((corpus.num_threads, num_topics), 1 / num_topics),
+    }
+    fit = planted(ppl.zoo.lda, corpus, given, num_topics=num_topics)
+    fit.chain().beliefs.clear()
+    return fit
+
+
+@cache
+def study_fit():
+    """Of 240 threads. Only posts have a flair, and those marked "news" hold more of topic 0."""
+    rng, is_news = np.random.default_rng(1), np.arange(240) // 4 % 2 == 1
+    messages = threads([rng.dirichlet([1.5, 0.5, 0.5] if news else [0.5, 1, 1]) for news in is_news])
+    flair = pl.Series(np.repeat(np.where(is_news, "news", "help"), 4))
+    return lda_of(messages.with_columns(flair=pl.when(pl.col("parent_id").is_null()).then(flair)))

@@ -15,7 +15,10 @@ from tests.analysis.planted import FORMULA, MARKUP, PI, A, flow_fit, forum, grou
 
 
 def headlines(flow):
-    return {name: (value, shuffled) for name, value, shuffled in flow.summary().rows()}
+    return {
+        name: (value, shuffled)
+        for name, value, shuffled in flow.summary()["statistic", "value", "shuffled"].rows()
+    }
 
 
 def test_statistics_match_a_count_by_hand():
@@ -109,7 +112,8 @@ def test_mere_thread_membership_is_not_taken_for_flow():
     real, shuffled = headlines(flow)["keep_topic"]
     assert real == pytest.approx(shuffled, abs=0.025)
     forest, labels = flow.tree.forest, flow.tree.labellings(False, 0)[0]
-    assert real - Tally(forest, labels[:, forest.shuffling(rng)], 2).keep > 0.07
+    pairs = Tally(forest, labels[:, forest.shuffling(rng)], 2).pairs
+    assert real - pairs.trace() / pairs.sum() > 0.07
 
 
 def test_edges_that_only_the_prior_makes_are_there_after_shuffling_too():
