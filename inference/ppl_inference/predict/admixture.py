@@ -13,20 +13,21 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from ppl_inference.kernels.chunks import add_at, take
+from ppl_inference.kernels.chunks import take
 from ppl_inference.predict import keyed, partitions
 from ppl_inference.predict.batch import Batch, own_prior
 from ppl_inference.predict.elimination import Elimination
 from ppl_inference.predict.potentials import Particles, Reading
 from ppl_inference.predict.problem import Piece
 from ppl_inference.predict.steps import Independent
+from ppl_inference.runtime import hardware
 from ppl_inference.runtime.compiling import compiled
 
 # A round is a few sweeps, after which the elements' beliefs are taken.
 _SWEEPS_A_ROUND, _WARMUP_ROUNDS, _ROUNDS = 4, 8, 72
 # A row's elements fill blocks of this length, and a call takes one of a few numbers of blocks, so little is compiled.
 _BLOCK = 16
-_FEW_BLOCKS, _MANY_BLOCKS, _BLOCKS_A_ROW = 64, 512, 4
+_MIN_BLOCKS, _ROWS_A_CALL = 64, 16
 # The search through a row is unrolled.
 _MAX_WIDTH = 256
 
@@ -109,11 +110,15 @@ def _solved(
     likelihood = np.exp(np.maximum(logs - logs.max(axis=0), -80))
     lengths, means = np.bincount(row), np.empty_like(prior)
     cavity = np.empty((len(row) * with_beliefs, prior.shape[1]), np.float32)
-    is_short = lengths <= partitions.MAX_ELEMENTS
-    for rows, method in ((is_short, _summed), (~is_short, _sampled)):
-        if rows.any():
-            own = rows[row]
-            elements = ((np.cumsum(rows) - 1)[row[own]], likelihood.compress(own, axis=1), keys[own])
+    # The longest rows come first, so that rows of like lengths share a call.
+    order = np.argsort(-lengths, kind="stable")
+    is_short = lengths[order] <= partitions.MAX_ELEMENTS
+    for rows, method in ((order[is_short], _summed), (order[~is_short], _sampled)):
+        if len(rows):
+            place = np.full(len(lengths), -1)
+            place[rows] = np.arange(len(rows))
+            own = place[row] >= 0
+            elements = (place[row[own]], likelihood.compress(own, axis=1), keys[own])
             means[rows], found = method(prior[rows], row_keys[rows], *elements, with_beliefs)
             if with_beliefs:
                 cavity[own] = found
@@ -149,7 +154,7 @@ def _sampled(
         source[lane, block], is_real[lane, block] = elements, True
         owner = np.zeros(size, np.int32)
         owner[block] = row[elements] - start
-        kept = np.arange(start, start + size // _BLOCKS_A_ROW).clip(max=end - 1)
+        kept = np.arange(start, start + _ROWS_A_CALL).clip(max=end - 1)
         tokens = (likelihood.take(source, axis=1), keys[source], is_real, owner)
         mean, beliefs = jax.device_get(_chain(prior[kept], row_keys[kept], *tokens, _ROUNDS, with_beliefs))
         counts[start:end] = mean[: end - start]
@@ -161,13 +166,12 @@ def _sampled(
 def _calls(first_block: np.ndarray) -> Iterator[tuple[int, int, int]]:
     """Ranges of rows, each with the number of blocks to pad it to."""
     start, num_rows = 0, len(first_block) - 1
-    is_small = max(first_block[-1], num_rows * _BLOCKS_A_ROW) <= 4 * _FEW_BLOCKS
     while start < num_rows:
-        size = _FEW_BLOCKS if is_small else _MANY_BLOCKS
+        size = _MIN_BLOCKS
         while size < first_block[start + 1] - first_block[start]:
-            size *= _MANY_BLOCKS // _FEW_BLOCKS
+            size *= 4
         fitting = int(np.searchsorted(first_block, first_block[start] + size, side="right")) - 1
-        end = min(fitting, start + size // _BLOCKS_A_ROW)
+        end = min(fitting, start + _ROWS_A_CALL)
         yield start, end, size
         start = end
 
@@ -186,11 +190,14 @@ def _chain(
     """`likelihood` is (value, place in a block, block), and `owner` gives each block's row."""
     width, values = len(likelihood), jnp.arange(len(likelihood), dtype=jnp.int32)[:, None, None]
     barrier = lax.optimization_barrier
+    precision = None if hardware.current().is_cpu else "highest"  # a CPU is exact anyway, and slower if asked
+    # With so few rows, products by this in place of a gather and a scatter halve the time of a sweep.
+    owns = barrier((owner == jnp.arange(len(prior))[:, None]).astype(prior.dtype))
 
     def sweep(number: Array, state: Any) -> Any:
         logs, _, _, total = state
         weights = barrier(jnp.exp(jnp.maximum(logs - logs.max(axis=1, keepdims=True), -80)) * (prior > 0))
-        weights = barrier(take(weights, owner).T)
+        weights = barrier(jnp.matmul(weights.T, owns, precision=precision))
         running = [likelihood[0] * weights[0]]
         for value in range(1, width):
             running.append(running[-1] + likelihood[value] * weights[value])
@@ -198,7 +205,7 @@ def _chain(
         passed = ((partial <= target).astype(jnp.int32) for partial in running[:-1])
         picked = barrier(jnp.where(is_real, reduce(jnp.add, passed, jnp.zeros_like(owner)), -1))
         tallies = reduce(jnp.add, ((lane == values[:, 0]).astype(prior.dtype) for lane in picked))
-        counts = add_at(jnp.zeros_like(prior), owner, barrier(barrier(tallies).T))
+        counts = owns @ barrier(tallies).T  # small whole numbers, which any precision holds
         # Whether a try is rejected does not depend on the old draw, so keeping that one is an exact step too.
         new, rejected = keyed.propose_log_gamma(
             keyed.branch(row_keys, number).ravel(), (prior + counts).ravel()

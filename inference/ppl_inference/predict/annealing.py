@@ -34,7 +34,9 @@ def anneal(
     entered = [piece for piece in batch.evidence if piece.factor.site not in problem.graph.data]
     for summarised in (False, True):
         waiting = [
-            p for p in batch.evidence if p not in entered and summarised == problem.follows_summary([p])
+            p
+            for p in batch.evidence
+            if p not in entered and summarised == problem.follows_summary([p.factor.site])
         ]
         if not waiting:
             continue
@@ -42,6 +44,8 @@ def anneal(
         sampler_of = partial(Sampler, batch, sites, blocks=whole.blocks, summarised=summarised)
         sampler_of(entered).sweep(particles, phase.at(0), adapt=True)
         sampler = sampler_of(entered, counted=counted)
+        if summarised:
+            sampler.redraw_what_follows_summaries(particles, phase.at(num_stages + 1))
         for stage, pieces in enumerate(
             _stages(problem, waiting, surprise, -(-num_stages // 4) if summarised else num_stages), 1
         ):

@@ -51,7 +51,7 @@ class Batch:
         self.tables: dict[str, FreeRows] = {}
         self.evidence, self.summaries = self._within(problem.evidence), []
         self.queries = [self._within([query]) for query in queries]
-        if problem.follows_summary(self.pieces):
+        if problem.follows_summary([*problem.free_sites, *(piece.factor.site for piece in self.pieces)]):
             factors = (factor for name in problem.summaries for factor in problem.graph.reading(name))
             self.summaries = self._within([problem.piece(factor) for factor in factors])
         for latent in reversed(problem.graph.latents.values()):

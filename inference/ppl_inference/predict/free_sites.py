@@ -1,6 +1,7 @@
 """The continuous sites of new units, and the sources that they or `proportions` change."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, Self
 
 import jax
@@ -16,7 +17,7 @@ from ppl_inference.graph.families.dirichlet import concentration
 from ppl_inference.graph.sites import Site
 from ppl_inference.kernels.chunks import add_at
 from ppl_inference.predict import keyed
-from ppl_inference.predict.potentials import Particles
+from ppl_inference.predict.potentials import Particles, by_unit
 from ppl_inference.predict.problem import IMPOSSIBLE, Problem
 from ppl_inference.runtime.compiling import compiled
 
@@ -43,6 +44,10 @@ def _computed(
     return jax.vmap(one)(positions, counts)
 
 
+def _log_prior(site: Site, values: Arrays) -> Array:
+    return site.log_prob(values, values[site.name])
+
+
 def _of_source(source: Source, values: Arrays) -> Array:
     if isinstance(source, Table):
         return concentration(source, values)
@@ -50,18 +55,14 @@ def _of_source(source: Source, values: Arrays) -> Array:
 
 
 @compiled(static_argnames=("structure", "site"))
-def _prior_positions(
-    structure: Structure, site: Site, keys: Array, positions: Arrays, latents: Arrays, known: Arrays
-) -> Array:
-    def one(key: Array, positions: Arrays, latents: Arrays) -> Array:
-        values, (first, second) = (
-            {**_values(structure, positions, {}, known), **latents},
-            jax.random.split(key),
-        )
+def _prior_positions(structure: Structure, site: Site, keys: Array, particle: Any, known: Arrays) -> Array:
+    def one(key: Array, positions: Arrays, summaries: Arrays, latents: Arrays) -> Array:
+        values = {**_values(structure, positions, summaries, known), **latents}
+        first, second = jax.random.split(key)
         value = site.distribution(values).expand(site.shape).sample(first)
         return density.unconstrain(second, site, value.reshape(site.value_shape), values)
 
-    return jax.vmap(one)(keys, positions, latents)
+    return jax.vmap(one)(keys, *particle)
 
 
 @compiled(static_argnames=("structure", "num_units"))
@@ -132,6 +133,11 @@ class FreeSites:
             and site.family is dist.MultivariateNormal
             and site.inputs <= problem.values.keys() - problem.moving
         }
+        self.reading_summaries = {
+            site: partial(_log_prior, site)
+            for site in graph.direct
+            if site.name in self._shapes and site.inputs & problem.summaries.keys()
+        }
         self.afresh()
 
     def afresh(self) -> Self:
@@ -149,9 +155,8 @@ class FreeSites:
             np.bitwise_xor.reduce(self._keys[name], keepdims=True) + np.arange(2, dtype=np.uint32)
         )
         keys, site = jax.random.wrap_key_data(seeds, impl="threefry2x32"), self.problem.graph.continuous[name]
-        summaries = {n: np.ones(source.shape, np.float32) for n, source in self.problem.summaries.items()}
         drawn = _prior_positions(
-            self._structure, site, keys, particles.positions, latents, self._known | summaries
+            self._structure, site, keys, (particles.positions, particles.summaries, latents), self._known
         )
         particles.positions[name] = np.nan_to_num(np.asarray(drawn, self._dtype), posinf=80, neginf=-80)
 
@@ -173,6 +178,14 @@ class FreeSites:
             (values,) = self.compute((function,), particles, more)
             return values.reshape(len(values), -1)
         return np.asarray(function({**self._known, **more})).reshape(1, -1)
+
+    def log_priors(self, particles: Particles) -> np.ndarray:
+        """(particle, unit): the density of the sites whose priors read `proportions`."""
+        total = np.zeros((1, self.problem.num_units + 1))
+        for site, prior in self.reading_summaries.items():
+            unit = self.problem.units_of(site.name, site.size) + 1
+            total = total + by_unit(self.evaluated(prior, particles, {}), unit, total.shape[1])
+        return total[:, 1:]
 
     def move(
         self, particles: Particles, counts: Arrays, owners: Arrays, noise: keyed.Noise, adapt: bool

@@ -1,16 +1,14 @@
 """New data as independent units, such as threads, given the sites that a fit has fixed."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from ppl_inference.errors import refusal
-from ppl_inference.graph.factor_graph import Factor, Graph, Summary, Table
+from ppl_inference.graph.factor_graph import Factor, Graph, Summary
 from ppl_inference.graph.families.dirichlet import concentration
-from ppl_inference.graph.sites import Site
 from ppl_inference.graph.sources import host_logs
 
 type Arrays = Mapping[str, np.ndarray]
@@ -73,7 +71,6 @@ class Problem:
         self._join_if_undivided()
         evidence = [f for f in graph.factors if f.site in graph.data or f.site in self.free_sites]
         self.evidence = [self._seen(factor, (hidden or {}).get(factor.site)) for factor in evidence]
-        self._check_summaries()
 
     @property
     def num_units(self) -> int:
@@ -102,9 +99,9 @@ class Problem:
         source = self.graph.sources.get(piece.factor.source)
         return source is not None and bool(source.inputs & self.summaries.keys())
 
-    def follows_summary(self, pieces: Sequence[Piece]) -> bool:
-        """Whether `proportions` is among the ancestors of these pieces' sites."""
-        trace, names = self.graph.trace, {piece.factor.site for piece in pieces}
+    def follows_summary(self, sites: Iterable[str]) -> bool:
+        """Whether `proportions` is among the ancestors of these sites."""
+        trace, names = self.graph.trace, set(sites)
         names = names.union(*(node.inputs for name, node in trace.deterministic.items() if name in names))
         for name, site in reversed(list(trace.sites.items()) if self.summaries else []):
             names |= site.inputs if name in names else set()
@@ -158,16 +155,6 @@ class Problem:
         if not {*observed, *self.free_sites, *summarised} <= self._units.keys():
             self._units = {name: np.minimum(unit, 0) for name, unit in self._units.items()}
             self.keys, self.is_divided = self.keys.sum(keepdims=True, dtype=np.uint32), False
-
-    def _check_summaries(self) -> None:
-        readers: list[Table | Site] = [*self.graph.tables.values(), *self.graph.direct]
-        for reader in readers:
-            if reader.inputs & self.summaries.keys() and reader.name in (*self.free_tables, *self.free_sites):
-                raise refusal(
-                    reader.name,
-                    "has a prior that depends on proportions, which inference on new data does not cover",
-                    "Let the proportions enter the distribution of a discrete or an observed site",
-                )
 
 
 def can_divide(graph: Graph, fixed: Arrays, units: Units) -> bool:

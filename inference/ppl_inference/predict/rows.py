@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import reduce
 
 import numpy as np
+from scipy.special import gammaln
 
 from ppl_inference.predict import keyed
 from ppl_inference.predict.problem import IMPOSSIBLE, Piece, Problem
@@ -58,6 +59,12 @@ class FreeRows:
 
     def log_draw(self, mass: np.ndarray, noise: keyed.Noise) -> np.ndarray:
         return self._normalised(noise.log_gamma(self.keys, np.broadcast_to(mass, (len(noise), len(self)))))
+
+    def log_marginal(self, prior: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        """(particle, copy of a row): the probability of the draws behind the counts, with the row integrated out."""
+        prior = np.maximum(prior.astype(float), 1e-300)
+        cells, total = gammaln(prior + counts) - gammaln(prior), self._sums(prior)
+        return self._sums(cells) + gammaln(total) - gammaln(total + self._sums(counts))
 
     def whole(self, values: np.ndarray) -> np.ndarray:
         """(particle, cell of the whole table), with 0 in the cells that nothing reads."""

@@ -5,7 +5,7 @@ sites and the free rows on their counts.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -17,7 +17,7 @@ from ppl_inference.predict.batch import Batch
 from ppl_inference.predict.elimination import Elimination, gibbs_blocks, touching
 from ppl_inference.predict.free_sites import FreeSites
 from ppl_inference.predict.keyed import Noise
-from ppl_inference.predict.potentials import Particles, Reading
+from ppl_inference.predict.potentials import Particles, Reading, by_unit
 from ppl_inference.predict.problem import Piece
 
 # In each sweep, so many Metropolis tests for a latent whose proportions are read.
@@ -49,16 +49,17 @@ class Sampler:
         The latents in `counted` are given even if the evidence does not read their proportions yet.
         """
         self.batch, self.sites, self.problem, self.evidence = batch, sites, batch.problem, evidence
+        self._has_all_evidence = blocks is None
         if blocks is None:
             everything = [*evidence, *(piece for own in batch.priors.values() for piece in own)]
-            names = [name for name in batch.copies if name not in self._counted(batch, everything)]
+            names = [name for name in batch.copies if name not in self._counted(everything)]
             blocks = gibbs_blocks(batch.copies, everything, names, asked)
         self.blocks, others = blocks, {name for block in blocks[1:] for name in block} - {*blocks[0]}
         self._summaries = batch.summaries if summarised else []
         whole = {*others, *(piece.factor.terms[0].latent for piece in self._summaries)}
         priors, self.needed = batch.needed(evidence, whole)
         self.pieces = [*evidence, *priors]
-        self.counted = list(counted) or self._counted(batch, self.pieces)
+        self.counted = list(counted) or self._counted(self.pieces)
         # Until something reads its proportions, a latent needs no update of its own.
         spare = [name for name in batch.copies if name not in (*blocks[0], *others, *self.counted)]
         self.summed, self.given = [*blocks[0], *spare], [*others, *self.counted]
@@ -67,14 +68,16 @@ class Sampler:
             for name in dict.fromkeys(piece.factor.source for piece in batch.pieces if piece.held is None)
             if name in self.problem.graph.sources and self.problem.changes(name)
         ]
+        tables, summaries = batch.tables.items(), self.problem.summaries.keys()
+        self._rows_on_summaries = {name: rows for name, rows in tables if rows.table.inputs & summaries}
         self.mass: dict[str, np.ndarray] = {}
 
-    @staticmethod
-    def _counted(batch: Batch, pieces: Sequence[Piece]) -> list[str]:
-        """The latents whose proportions these pieces read."""
-        sources = (batch.problem.graph.sources.get(piece.factor.source) for piece in pieces)
+    def _counted(self, pieces: Sequence[Piece]) -> list[str]:
+        """The latents whose proportions are read by these pieces, or by the priors of continuous sites."""
+        sources = (self.problem.graph.sources.get(piece.factor.source) for piece in pieces)
         read = {name for source in sources if source for name in source.inputs}
-        return [piece.factor.terms[0].latent for piece in batch.summaries if piece.factor.source in read]
+        read = read.union(*(site.inputs for site in self.sites.reading_summaries if self._has_all_evidence))
+        return [piece.factor.terms[0].latent for piece in self.batch.summaries if piece.factor.source in read]
 
     @cached_property
     def main(self) -> Elimination:
@@ -121,7 +124,7 @@ class Sampler:
         for name, summary in self.problem.summaries.items():
             particles.summaries[name] = np.zeros((len(noise), *summary.shape), np.float32)
         priors = self._refresh(particles)
-        for number, (name, site) in enumerate(graph.trace.sites.items()):
+        for number, name in enumerate(graph.trace.sites):
             if name in batch.tables:
                 rows = batch.tables[name]
                 draw = from_prior and noise.at(number)
@@ -134,12 +137,23 @@ class Sampler:
                 ancestral.draw(particles, noise.at(number))
                 priors = self._summarise(particles) if graph.summary_of(name) else priors
             elif name in particles.positions and from_prior:
-                latents = {
-                    n: self._declared(n, particles, len(noise)) for n in site.inputs & graph.latents.keys()
-                }
-                self.sites.draw_prior(name, particles, latents, noise.at(number))
+                self._draw_prior(name, particles, noise.at(number))
                 priors = self._refresh(particles)
         return particles
+
+    def redraw_what_follows_summaries(self, particles: Particles, noise: Noise) -> None:
+        """From their priors, as is right while nothing that depends on those sites has been let in."""
+        if names := [name for name in self.problem.free_sites if self.problem.follows_summary([name])]:
+            for number, name in enumerate(names):
+                self._draw_prior(name, particles, noise.at(number))
+            self._draw_rows(particles, self._refresh(particles), noise.at(len(names)))
+
+    def _draw_prior(self, name: str, particles: Particles, noise: Noise) -> None:
+        graph = self.problem.graph
+        read = graph.continuous[name].inputs & graph.latents.keys()
+        self.sites.draw_prior(
+            name, particles, {n: self._declared(n, particles, len(noise)) for n in read}, noise
+        )
 
     def log_evidence(self, particles: Particles) -> np.ndarray:
         """(particle, unit): the log density of the evidence and the given latents."""
@@ -159,10 +173,13 @@ class Sampler:
             self.sites.move(
                 particles, self._counts_for_sites(particles, len(noise)), self._owners, noise.at(1001), adapt
             )
-        priors = self._refresh(particles, bool(self.problem.free_sites))
+        priors = self._refresh(particles, bool(self.problem.free_sites or self._rows_on_summaries))
+        self._draw_rows(particles, priors, noise.at(1002))
+
+    def _draw_rows(self, particles: Particles, priors: Mapping[str, np.ndarray], noise: Noise) -> None:
         for name, rows in self.batch.tables.items():
             self.mass[name] = priors[name] + self._counts(name, len(rows), particles, len(noise))
-            particles.logs[name] = rows.log_draw(self.mass[name], noise.at(1002))
+            particles.logs[name] = rows.log_draw(self.mass[name], noise)
 
     def resample(self, particles: Particles, ancestors: np.ndarray) -> None:
         """Give each particle, in each unit, the values of its ancestor there (particle, unit)."""
@@ -247,12 +264,13 @@ class Sampler:
         tests = {}
         for name in self.counted:
             own = touching(self.pieces, [name])
-            neighbours = {term.latent for piece in own for term in piece.factor.terms}
+            counting = [piece for piece in self.pieces if piece.factor.source in self._rows_on_summaries]
+            neighbours = {term.latent for piece in (*own, *counting) for term in piece.factor.terms}
             summed = [other for other in self.summed if other not in neighbours]
             rest = [
                 p
                 for p in self.pieces
-                if p not in own and (self.problem.reads_summary(p) or touching([p], summed))
+                if p not in (*own, *counting) and (self.problem.reads_summary(p) or touching([p], summed))
             ]
             tests[name] = (
                 Elimination(self.batch.copies, own, [name]),
@@ -275,9 +293,15 @@ class Sampler:
 
         def log_density(values: np.ndarray) -> np.ndarray:
             particles.latents[name] = values
-            self._summarise(particles)
+            priors = self._summarise(particles)
             test.forward(particles)
-            return test.log_evidence(particles, len(keys))
+            total = test.log_evidence(particles, len(keys)) + self.sites.log_priors(particles)
+            for table, rows in self._rows_on_summaries.items():
+                marginal = rows.log_marginal(
+                    priors[table], self._counts(table, len(rows), particles, len(noise))
+                )
+                total = total + by_unit(marginal, rows.unit[rows.ends], len(keys))
+            return total
 
         density = log_density(current)
         for own in map(noise.at, range(1, 1 + _SUMMARY_ROUNDS)):

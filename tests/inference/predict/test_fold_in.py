@@ -11,8 +11,9 @@ from numpyro import sample
 from scipy import stats
 from scipy.special import expit, logsumexp, softmax
 
-from benchmarks.oracles import lda_shares
+from benchmarks.oracles import by_weighting, lda_shares
 from ppl_inference import FoldIn, MarkovTree, ModelError, Units, build, evidence, proportions, trace
+from ppl_inference.graph import density
 from ppl_inference.predict import evidence as annealed
 from tests.inference import oracle, tiny
 from tests.inference.tiny import DOC, WORD, table
@@ -124,6 +125,40 @@ def test_a_threads_continuous_site_is_integrated_out(wide):
     if whole:
         expected = np.log([each[:, doc == DOC].prod(axis=1).mean() for doc in range(2)])
         np.testing.assert_allclose(whole.log_likelihood, expected, atol=0.1)
+
+
+def test_proportions_may_set_the_priors_of_a_threads_own_sites():
+    def model():
+        z = sample("z", dist.Categorical(table("theta", 2, 2)[DOC]))
+        sample("w", dist.Categorical(ROWS[0][z]), obs=WORD)
+        used = proportions(z, DOC, 2, 2)
+        own = sample("own", dist.Dirichlet(0.1 + 5 * used).to_event(1))
+        sample("tag", dist.Categorical(own[DOC]), obs=np.array([1, 1, 1, 0, 0]))
+        sample(
+            "y", dist.Normal(sample("level", dist.Normal(2 * used[:, 0], 0.7)), 0.7), obs=np.array([0.0, 2])
+        )
+
+    of, hidden = {"w": DOC, "tag": DOC, "y": np.arange(2)}, {"w": np.arange(5) == 1}
+    expected, graph = by_weighting(model, {}, of, hidden, 200_000), build(trace(model))
+    units = Units({**of, "z": DOC, "level": np.arange(2)}, np.array([1, 2], np.uint32))
+    (found,) = FoldIn(graph, {}, units, hidden).likelihoods([(["w"], np.array([1]))])
+    assert np.log(found.item()) == pytest.approx(expected.hidden[0], abs=0.04)
+    np.testing.assert_allclose(evidence(graph, {}, units).log_likelihood, expected.whole, atol=0.15)
+
+
+def test_a_fit_in_float32_serves_under_x64():
+    def model():
+        correlation = sample("correlation", dist.LKJ(2, 2.0))
+        x = sample("x", dist.MultivariateNormal(jnp.zeros(2), correlation))
+        sample("y", dist.Normal(x[0], 1), obs=np.array(1.0))
+
+    with jax.enable_x64(True):
+        graph = build(trace(model))
+        values = density.values_at(
+            graph.structure, {"correlation": np.zeros(1, np.float32)}, {"x": np.zeros(2)}
+        )
+        prior = graph.continuous["x"].distribution({"correlation": np.eye(2, dtype=np.float32)})
+        np.testing.assert_allclose(prior.covariance_matrix, values["correlation"])
 
 
 def test_a_user_in_two_threads_starts_from_the_fit_in_each():
