@@ -55,17 +55,21 @@ def group_latents(fit: Record) -> list[str]:
 
 
 def recurrence_of_groups(fit: Record, latent: str, chain: int | None = None) -> Groups:
-    """Against the other chains. A lone chain's groups are sought afresh in each half of the threads."""
+    """The lesser agreement: with the other chains, and with groups sought afresh in each half of the threads.
+
+    Chains alone would not do, since they can agree on a division that is only in these data's noise.
+    """
     users, own = _active_users(fit), fit.best_chain if chain is None else chain
     if len(users) < _MIN_USERS:
         return Groups(latent, len(users), None)
     beliefs = [posterior_mean(fit, latent, number).values[users] for number in range(fit.num_chains)]
-    others = [belief.argmax(axis=1) for number, belief in enumerate(beliefs) if number != own]
+    trials = [[belief.argmax(axis=1) for number, belief in enumerate(beliefs) if number != own]]
     trees = [site for site in tree_sites(fit.schema) if fit.schema.trees[site].group == latent]
-    if not others and trees and (tree := FittedTree(fit, trees[0], chain)).unit == "message":
-        others = _in_each_half(tree, users, beliefs[own].shape[1])
-    agreements = [adjusted_rand_index(beliefs[own].argmax(axis=1), other) for other in others]
-    return Groups(latent, len(users), float(np.median(agreements)) if agreements else None)
+    if trees and (tree := FittedTree(fit, trees[0], chain)).unit == "message":
+        trials.append(_in_each_half(tree, users, beliefs[own].shape[1]))
+    groups = beliefs[own].argmax(axis=1)
+    agreements = [np.median([adjusted_rand_index(groups, one) for one in trial]) for trial in trials if trial]
+    return Groups(latent, len(users), float(min(agreements)) if agreements else None)
 
 
 def _active_users(fit: Record) -> np.ndarray:

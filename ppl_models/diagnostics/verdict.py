@@ -49,7 +49,7 @@ def judge(
         *_length(fit, tables["chains"]),
         *_shared_start(fit),
         *(_topics(topics) if fields_with_topics(fit) else _without_topics(fit, tables["rhat"])),
-        *(_groups(fit, one) for one in groups),
+        *(_groups(one) for one in groups),
         *(_sites(fit, sites) if has_settled(tables["chains"]) else _unsettled_sites(sites)),
         *_largest_rhat(tables["rhat"]),
         *_misfits(tables["predictive"]),
@@ -103,7 +103,8 @@ def _shared_start(fit: Record) -> Iterator[Finding]:
 
 
 def _drift(chains: pl.DataFrame) -> str:
-    text = f"during the draws, the fit to each word changed by up to {max(np.expm1(max(chains['drift'].abs())), 0.001):.1%}"
+    change = max(np.expm1(max(chains["drift"].abs())), 0.001)
+    text = f"during the draws, the fit to each word changed by up to {change:.1%}"
     shares = chains["share_drift"].drop_nulls()
     return f"{text}, and the topics' sizes by {max(shares):.0%} of all words" if len(shares) else text
 
@@ -210,7 +211,7 @@ def _converging(fit: Record) -> str:
     )
 
 
-def _groups(fit: Record, groups: Groups) -> Finding:
+def _groups(groups: Groups) -> Finding:
     if groups.agreement is None:
         text = (
             f"The groups of users ({groups.latent}) were not checked: that takes more chains or active users."
@@ -221,9 +222,8 @@ def _groups(fit: Record, groups: Groups) -> Finding:
             Outcome.NOT_CHECKED,
             "nothing shows whether the groups come back in another run",
         )
-    source = f"the other {run_noun(fit)}s" if fit.num_chains > 1 else "each half of the threads"
     figure = (
-        f"for the {groups.users} most active users, they agree with those found in {source} by {groups.agreement:.2f}"
+        f"for the {groups.users} most active users, they agree with groups found afresh by {groups.agreement:.2f}"
         f" (0 is chance, 1 is full agreement, and it takes {MIN_AGREEMENT})"
     )
     if groups.evidence is Evidence.RECUR:

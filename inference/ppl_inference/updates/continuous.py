@@ -85,8 +85,9 @@ class Hamiltonian:
 
     def __init__(self, block: Block, other: Block | None = None) -> None:
         self.sites, self._forms = block.sites, [block, other] if other else [block]
+        self.by_rows = block.owners is not None
         in_batch = f"HMC on the counts, {block.rows:,} independent rows in a batch"
-        self.description = "NUTS on the counts" if block.owners is None else in_batch
+        self.description = in_batch if self.by_rows else "NUTS on the counts"
         if other and other.held:
             self.description += f", and a further step in which {other.held.site} gives way"
 

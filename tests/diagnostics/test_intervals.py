@@ -1,0 +1,36 @@
+"""Intervals of effects mean what they say."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+import ppl_models as ppl
+from tests.zoo import planted
+
+NOISE = [f"noise_{number}" for number in range(16)]
+
+
+@pytest.mark.slow
+def test_noise_covariates_seldom_exclude_zero_and_two_seeds_overlap():
+    messages = planted.corpus("structural_topics").table
+    noise = np.random.default_rng(0).normal(size=(len(NOISE), len(messages)))
+    corpus = ppl.Corpus.from_messages(messages.with_columns(**dict(zip(NOISE, noise))), stop_words=False)
+    options = {"num_topics": planted.K, "covariates": ["score", *NOISE], "num_periods": 2, "search": False}
+    fit, other = (ppl.fit("structural_topics", corpus, seed=seed, **options) for seed in (0, 1))
+    effects = fit.summary("effect")
+    excludes_zero = (pl.col("lower") > 0) | (pl.col("upper") < 0)
+    assert effects.filter(pl.col("covariate").is_in(NOISE)).select(excludes_zero.mean()).item() <= 0.15
+    assert len(effects.filter(excludes_zero, covariate="score")) >= 2
+    # An interval that took in the common offset would be about 2 wide.
+    assert (effects["upper"] - effects["lower"]).filter(effects["covariate"] == "score").max() < 0.5
+    theirs = other.summary("effect").select("covariate", other_topic="topic", low="lower", high="upper")
+    both = effects.join(ppl.match(fit, other), on="topic").join(theirs, on=["covariate", "other_topic"])
+    assert (
+        len(both) == len(effects) and ((both["lower"] < both["high"]) & (both["low"] < both["upper"])).all()
+    )
+
+
+@pytest.mark.parametrize(("model", "repeated"), [("dmr", True), ("asymmetric_lda", False)])
+def test_only_topics_that_a_regression_explains_are_drawn_more_often(model, repeated):
+    plan = ppl.explain(model, planted.corpus(model), **planted.keywords(model))
+    assert ("more times in each sweep" in plan) == repeated
