@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from ppl_inference import Check, Directives, Rule, check_sampler, explain_plan, plan, simulate_sites
-from ppl_models.compile_cache import use_compilation_cache
 from ppl_models.corpus import Corpus
 from ppl_models.corpus.corpus import as_corpus
 from ppl_models.corpus.simulated import identify, rows_of_authors, with_authors
 from ppl_models.examples import tiny_corpus
+from ppl_models.fitting.workers import working
 from ppl_models.models import resolve
 from ppl_models.prediction.peeking import trace_to_draw
 
@@ -60,6 +60,7 @@ def simulate(
     return drawn
 
 
+@working()
 def check(
     model: Any,
     corpus: Any = None,
@@ -75,7 +76,6 @@ def check(
 
     Unless given, `num_topics` is 3 and `alpha` and `eta` are 0.7: sparse priors would leave little to test.
     """
-    use_compilation_cache()
     declared = resolve(model, keywords).with_defaults(num_topics=3, alpha=0.7, eta=0.7)
     trace = declared.trace(tiny_corpus() if corpus is None else as_corpus(corpus))
     return check_sampler(trace, Directives((), collapse, kernels or {}, rules), replicates, seed=seed)

@@ -6,6 +6,7 @@ from numbers import Integral
 from typing import Any
 
 from ppl_inference import Cluster, Directives, Rule
+from ppl_models.analysis import naming
 from ppl_models.api.handle import Fit
 from ppl_models.errors import InputError
 from ppl_models.fitting import running
@@ -90,7 +91,7 @@ def fit(
     )
     job = running.Job(declared, directives, settings, num_chains, num_draws, progress, init)
     if cluster is None:
-        return Fit.of(running.fit_alone(job, corpus, checkpoint, resume))
+        return Fit.of(naming.carried(running.fit_alone(job, corpus, checkpoint, resume), init))
     if method != Method.GIBBS or collapse or checkpoint is not None or init is not None:
         raise InputError(
             "several processes fit by Gibbs, with no collapsed table, no checkpoint and no init."

@@ -16,6 +16,8 @@ from ppl_inference.kernels.sparse import sum_rows
 
 # Over-relaxation and momentum, applied to the log counts. Together they save two passes in three.
 OVERSHOOT, MOMENTUM = 0.5, 0.9
+# With units, which jump between topics, those rates oscillate.
+_UNIT_RATES = (0.0, 0.7)
 # A run is given up if it would not reach its target in this many more passes at its present pace.
 _PATIENCE = 25
 _MIN_PASSES = 6
@@ -95,8 +97,12 @@ class _Point(NamedTuple):
     log_result: Array  # of the last pass, before momentum
 
 
-def run(bags: Bags, start: Counts, priors: Counts, in_use: Array, effort: Effort) -> Result:
+def run(
+    bags: Bags, start: Counts, beliefs: Array | None, priors: Counts, in_use: Array, effort: Effort
+) -> Result:
     """Raise the log-likelihood plus the sum of prior x log table. `in_use` masks the columns that hold topics."""
+
+    rates = (OVERSHOOT, MOMENTUM) if bags.units is None else _UNIT_RATES
 
     def step(state: Any) -> Any:
         number, objective, pace, points, beliefs = state
@@ -104,7 +110,10 @@ def run(bags: Bags, start: Counts, priors: Counts, in_use: Array, effort: Effort
         likelihood, counts, beliefs = _expect(bags, masses, priors, in_use, beliefs, effort.max_length)
         new = likelihood + _log_prior(bags, points, priors, in_use)
         improved = (new > objective) & (number > 0)
-        documents, words = (_moved(*arguments, improved) for arguments in zip(points, counts, priors))
+        documents, words = (
+            _moved(*arguments, *(improved * rate for rate in rates))
+            for arguments in zip(points, counts, priors)
+        )
         words = jax.tree.map(lambda old, moved: jnp.where(number < effort.held, old, moved), points[1], words)
         gain = jnp.abs(new - objective)
         pace = jnp.where(number > 1, 0.6 * pace + 0.4 * gain, gain)
@@ -118,17 +127,16 @@ def run(bags: Bags, start: Counts, priors: Counts, in_use: Array, effort: Effort
     masses = [jnp.maximum(counts + prior, _TINY) for counts, prior in zip(start, priors)]
     points = tuple(_Point(mass, jnp.log(mass), jnp.log(mass)) for mass in masses)
     zero = jnp.zeros((), in_use.dtype)
-    beliefs = None if bags.units is None else jnp.zeros((len(bags.units.document), len(in_use)), in_use.dtype)
     passes, objective, _, points, beliefs = lax.while_loop(goes_on, step, (0, zero, zero, points, beliefs))
     counts = (jnp.maximum(jnp.exp(p.log_result) - prior, 0) * in_use for p, prior in zip(points, priors))
     return Result(objective, Counts(*counts), beliefs, passes)
 
 
-def _moved(point: _Point, counts: Array, prior: Array, improved: Array) -> _Point:
+def _moved(point: _Point, counts: Array, prior: Array, overshoot: Array, momentum: Array) -> _Point:
     floor = jnp.maximum(prior, _TINY)
     result = flatwise(jnp.log, counts + floor)
-    step = OVERSHOOT * (result - point.log_mass) + MOMENTUM * (result - point.log_result)
-    log_mass = jnp.maximum(result + jnp.where(improved, step, 0), jnp.log(floor))
+    step = overshoot * (result - point.log_mass) + momentum * (result - point.log_result)
+    log_mass = jnp.maximum(result + step, jnp.log(floor))
     return _Point(flatwise(jnp.exp, log_mass), log_mass, result)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
+import jax
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
@@ -19,7 +20,7 @@ _LANES = 8
 # All merges are costed on the first number of sampled tokens, and the cheapest again on the second.
 _ROUGH_TOKENS, _FINE_TOKENS = 2**10, 2**15
 # While searching, a unit weighs as one of at most this many words.
-MAX_LENGTH = 30.0
+MAX_LENGTH = 10.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,10 +43,21 @@ class Solution:
     def merged(self, pairs: Iterable[tuple[int, int]]) -> "Solution":
         """The second topic of each pair goes into the first."""
         first, second = np.array(list(pairs), int).reshape(-1, 2).T
-        counts = Counts(*(table.copy() for table in self.counts))
-        for table in counts:
-            table[:, first] += table[:, second]
-        return Solution(counts, self.classes).take(np.delete(np.arange(len(self)), second))
+        kept = np.delete(np.arange(len(self)), second)
+
+        def merged(table: np.ndarray) -> np.ndarray:
+            result = table[:, kept]
+            result[:, np.searchsorted(kept, first)] += table[:, second]
+            return result
+
+        counts, beliefs = jax.tree.map(merged, (self.counts, self.beliefs))
+        return Solution(counts, self.classes[kept], beliefs=beliefs)
+
+    def beside(self, other: "Solution") -> "Solution":
+        """The topics of both, each at half its size."""
+        tables = ((side.counts, side.beliefs) for side in (self, other))
+        counts, beliefs = jax.tree.map(lambda *pair: np.hstack(pair) / 2, *tables)
+        return Solution(counts, np.concatenate([self.classes, other.classes]), beliefs=beliefs)
 
     @cached_property
     def sizes(self) -> np.ndarray:
@@ -91,6 +103,10 @@ def improved(
         return result
 
     start = Counts(*(padded(table, rows, 0) for table, rows in zip(solution.counts, problem.shape)))
+    units, beliefs = problem.bags.units, None
+    if units is not None:
+        known = np.zeros((0, size)) if solution.beliefs is None else solution.beliefs
+        beliefs = padded(known, len(units.document), 0)
     priors = (
         padded(prior[:, solution.classes], 1 if len(prior) == 1 else rows, 1)
         for prior, rows in zip(problem.priors, problem.shape)
@@ -98,7 +114,9 @@ def improved(
     effort = Effort(
         passes, np.float32(tolerance * tokens), np.float32(target * tokens), held, np.float32(max_length)
     )
-    result = _run(problem.bags, start, Counts(*priors), (np.arange(width) < size).astype(np.float32), effort)
+    result = _run(
+        problem.bags, start, beliefs, Counts(*priors), (np.arange(width) < size).astype(np.float32), effort
+    )
     counts = Counts(*(np.asarray(new)[: len(old), :size] for new, old in zip(result.counts, solution.counts)))
     beliefs = None if result.beliefs is None else np.asarray(result.beliefs)[:, :size]
     return Solution(counts, solution.classes, float(result.objective) / tokens, beliefs)

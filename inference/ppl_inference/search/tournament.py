@@ -7,12 +7,12 @@ independent, so their agreement says when to stop, and which topics would come b
 
 import math
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ppl_inference.kernels.admixture import Counts
 from ppl_inference.runtime.threads import spread
 from ppl_inference.search.bags import Problem
 from ppl_inference.search.solutions import (
@@ -71,9 +71,9 @@ def play(problem: Problem, rng: np.random.Generator, progress: Callable[[], None
     places = np.argsort(np.argsort(problem.classes, kind="stable"))
     winner = winner.take(np.argsort(winner.classes, kind="stable")[places])
     recurrence = np.minimum(*(matched(problem, winner, finalist)[1] for finalist in finalists))
-    for length in (2 * MAX_LENGTH, 4 * MAX_LENGTH, np.inf) if problem.units.size else ():
+    for length in (2 * MAX_LENGTH, 4 * MAX_LENGTH, 8 * MAX_LENGTH, np.inf) if problem.units.size else ():
         progress()
-        winner = improved(problem, winner, 10, max_length=length)  # long units get their full weight back
+        winner = improved(problem, winner, 8, max_length=length)  # long units get their full weight back
     return Outcome(winner, recurrence)
 
 
@@ -138,9 +138,9 @@ class _Side:
         """The topics of both, merged until there is at most one too many."""
         size, (partner, similarity) = problem.num_topics, matched(problem, first, second)
         num_shared = max(int((similarity > _SAME).sum()), 2 * size - pool_size(size))
-        both = Counts(*(np.hstack(tables) / 2 for tables in zip(first.counts, second.counts)))
-        pool = Solution(both, np.concatenate([first.classes, second.classes]))
-        pool = pool.merged((k, size + partner[k]) for k in np.argsort(-similarity)[:num_shared])
+        pool = first.beside(second).merged(
+            (k, size + partner[k]) for k in np.argsort(-similarity)[:num_shared]
+        )
         if len(pool) > size:
             pool = self._improved(problem, pool, 2 * _BETWEEN_PASSES)
         while len(pool) > size + 1:
@@ -150,6 +150,8 @@ class _Side:
 
     def _spread_over(self, problem: Problem, solution: Solution) -> Solution:
         """The documents outside a sample get their shares before they have a say in the topics."""
+        words = solution.counts.words * np.float32(problem.totals.sum() / solution.sizes.sum())
+        solution = replace(solution, counts=solution.counts._replace(words=words))
         return self._improved(problem, solution, _BETWEEN_PASSES, held=_BETWEEN_PASSES)
 
     def _improved(self, problem: Problem, solution: Solution, *effort: Any, **more: Any) -> Solution:
