@@ -19,6 +19,8 @@ from ppl_inference.updates.lookups import rows_of
 # Words in fewer documents or units than this mostly memorise those, and sit the search out. They may hold only
 # this share of a field's tokens.
 _MIN_OWNERS, _MAX_LEFT_OUT = 10, 0.04
+# Under a sparser prior, EM has many optima that differ only in the topics of single rare words.
+_MIN_WORD_PRIOR = 0.3
 
 
 class Vocabulary(NamedTuple):
@@ -184,6 +186,7 @@ class Tied:
         for factor, slices, _, word_of, *_ in self._emissions:
             words[word_of] = np.maximum(words[word_of], read(factor, slices[0] + np.arange(len(word_of))))
         words[~words.any(axis=1)] = words[self._emissions[0].word_of[-1]]  # words that no field has
+        words = np.where(words > 0, np.maximum(words, _MIN_WORD_PRIOR), 0)
         return Counts(*(table if np.ptp(table, axis=0).any() else table[:1] for table in (documents, words)))
 
 

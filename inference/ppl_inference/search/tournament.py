@@ -33,7 +33,7 @@ _SAME = 0.95
 _NEW = 0.9
 _ROUNDS_A_TOPIC, _MIN_ROUNDS, _MAX_ROUNDS = 0.4, 4, 12
 # The rounds' work is counted in pairs x (columns + 16), since a pass has a cost that no column adds to.
-_MAX_WORK, _ARENA_PAIRS = 1e9, 3_000_000
+_CHEAP_WORK, _MAX_WORK, _ARENA_PAIRS = 1.5e8, 1e9, 3_000_000
 _MERGED_AT_ONCE = 0.45
 _ENTRANTS = 2
 _SAMPLED_PAIRS, _MIN_SAMPLED_SHARE = 300_000, 0.25
@@ -55,6 +55,9 @@ def rounds_for(problem: Problem) -> int:
     width = lanes(problem.num_topics)
     wanted = np.clip(round(problem.num_topics * _ROUNDS_A_TOPIC), _MIN_ROUNDS, _MAX_ROUNDS)
     work = min(problem.size, _ARENA_PAIRS) * (width + 16) * max(width / 32, 1)
+    wanted = np.clip(
+        round(_CHEAP_WORK / work), wanted, 2 * wanted
+    )  # little text has more optima that nearly tie
     return int(min(wanted, round(_MAX_WORK / work))) if problem.num_topics > 1 else 0
 
 
