@@ -74,7 +74,9 @@ def by_weighting(
 
     def one(key: jax.Array) -> tuple[Any, Any, list[Any]]:
         with handlers.seed(rng_seed=key), _Held(fixed):
-            sites = handlers.trace(model).get_trace()
+            sites = handlers.trace(
+                handlers.block(model, lambda message: message["type"] == "plate")
+            ).get_trace()
         seen, whole, asked = jnp.zeros(num_units), jnp.zeros(num_units), []
         for name, unit in units.items():
             logs = sites[name]["fn"].log_prob(sites[name]["value"]).ravel()

@@ -82,7 +82,7 @@ def row(model: Model, messages: pl.DataFrame, num_draws: int, kept: Path | None)
         )
         few = scores[-5::2]
         alone = fit.score(test.filter(pl.col("thread_id").is_in(few["thread_id"].implode())))
-        company = f"{(alone['log_likelihood'] - few['log_likelihood']).abs().max():.0e}"
+        company = f"{np.abs((alone['log_likelihood'] - few['log_likelihood']).to_numpy()).max():.0e}"
     return f"| {model.name} | {words} | {company} | {truth.whole.sum():.1f} | {gap:+.2f} ± {error:.2f} |"
 
 

@@ -38,7 +38,12 @@ def _sentence(table: pl.DataFrame, metric: Metric) -> str:
     score = metric.score.format(best[metric.column] * metric.scale)
     if not rest:
         return f"{opening} has {score}, and there is no other model to set beside it."
-    second, gap = rest[0], abs(best[metric.column] - rest[0][metric.column])
+    # If a baseline wins, the question is how far the best model is behind it.
+    models = [row for row in rest if best.get("kind") == Role.BASELINE and row["kind"] == Role.MODEL]
+    second = (models or rest)[0]
+    gap = abs(best[metric.column] - second[metric.column])
+    if gap < 1e-9:
+        return f"{opening} and {_name(second)} are level, with {score}."
     if not gap < float("inf"):
         return (
             f"{opening} has {score}, and {_name(second)} gives some of the test data no probability at all."

@@ -157,6 +157,11 @@ def test_the_ceiling_wins_nothing_and_is_drawn_as_a_line():
     assert "the baseline Freq is best" in conclusion(table) and "ahead of mine by 5.00 points" in conclusion(
         table
     )
+    behind_two = commenters_table([*rows, row("Ranker", [0.2, 0.2, 0.2, 0.1])], "paper", None)
+    assert "ahead of mine" in conclusion(behind_two)
+    assert "are level" in conclusion(
+        commenters_table([rows[0], rows[0]._replace(model="twin")], "paper", None)
+    )
     assert not readable(table)["p@5 difference"][2].strip()
     (axes,) = plot_comparison(table).axes
     assert [label.get_text() for label in axes.get_yticklabels()] == ["mine", "Freq"]
