@@ -1,17 +1,15 @@
-"""Do the intervals of `contrast` hold on a real corpus? Usage: python -m benchmarks.intervals FIT
+"""Do the intervals of `contrast` hold on a real corpus? Usage: python -m benchmarks intervals FIT
 
 Random labels have no effect, so about a tenth of the 90% intervals should exclude zero. A planted label is drawn for
 each thread with a chance that rises with one topic's share, so that its differences in the whole corpus are known.
 """
-
-import sys
 
 import numpy as np
 import polars as pl
 
 import ppl_models as ppl
 
-REPEATS = 10
+REPEATS = 25
 
 
 def excluded(table: pl.DataFrame, truth: np.ndarray | float = 0.0) -> float:
@@ -53,5 +51,6 @@ def measure(fit: ppl.Fit) -> pl.DataFrame:
     return pl.DataFrame(rows, ["labels", "size", "excluded"], orient="row")
 
 
-if __name__ == "__main__":
-    print(measure(ppl.load(sys.argv[1])))
+def main(argv: list[str]) -> None:
+    (path,) = argv
+    print(measure(ppl.load(path)))

@@ -126,7 +126,9 @@ class Shares:
         pooled = (((threads - 1) * threads * self._sampling).sum(axis=0) + 1e-6) / (evidence + 1e-6)
         seen = (threads - 1) * spread / np.maximum(pooled, _TINY)
         spread = np.maximum(spread, _TINY)
-        sampling = (seen * self._sampling / spread + _BORROWED * pooled / threads) / (seen + _BORROWED)
+        own = self._sampling / spread
+        # Borrowing never lowers it: a cell whose long threads are all alike would lend too little.
+        sampling = np.maximum(own, (seen * own + _BORROWED * pooled / threads) / (seen + _BORROWED))
         return sampling + (self.doubt + self._drifts**2) / spread
 
     def interval(self, probability: float) -> Interval:

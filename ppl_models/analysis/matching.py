@@ -13,6 +13,9 @@ from ppl_models.analysis.topics import topic_word
 from ppl_models.errors import InputError
 from ppl_models.record.record import Record, word_fields
 
+# From this similarity on, two topics count as the same.
+MIN_SIMILARITY = 0.9
+
 
 class Profile(NamedTuple):
     """The topics of some word fields, as unit vectors that point from the corpus's word frequencies to each.

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from scipy import special
 
-from ppl_models.analysis import assignments, words
+from ppl_models.analysis import assignments, matching, words
 from ppl_models.analysis.cells import By, Cells
 from ppl_models.analysis.intervals import Parts, Shares, check_probability, summed
 from ppl_models.analysis.naming import naming
@@ -182,9 +182,25 @@ def _ambiguity(fit: Record, field: str) -> np.ndarray:
     return (left / np.maximum(prior * (1 - prior), 1e-12)).clip(0, 1).astype(np.float32)
 
 
+@remembered
 def _drift(fit: Record) -> np.ndarray | float:
-    """How far each topic's size moves between sweeps, in log odds. That moves its share in all cells at once."""
-    sizes = assignments.topic_shares(fit, fit.chain())
-    if sizes is None or len(sizes) < 2:
+    """How far each topic's size strays from the reported one, in log odds. That moves its share in all cells at once.
+
+    One chain explores little, so the sweeps of every other chain that has the same topic count too.
+    """
+    traces, names = [assignments.topic_shares(fit, chain) for chain in fit.chains], naming(fit)
+    sweeps = [special.logit(names.summed(one).clip(1e-6, 1 - 1e-6)) for one in traces if one is not None]
+    if not sweeps or len(sweeps[0]) < 2:
         return 0.0
-    return special.logit(naming(fit).summed(sizes).clip(1e-6, 1 - 1e-6)).std(axis=0, ddof=1)
+    squares = np.array([np.mean((one - sweeps[fit.best_chain].mean(axis=0)) ** 2, axis=0) for one in sweeps])
+    same = [names.summed(1.0 - _is_same_topic(fit, chain)) == 0 for chain in range(fit.num_chains)]
+    return np.sqrt(squares.mean(axis=0, where=np.array(same)))
+
+
+def _is_same_topic(fit: Record, chain: int) -> np.ndarray:
+    """Whether a chain has each of the best chain's topics under the same number."""
+    if chain == fit.best_chain:
+        return np.ones(fit.num_topics, bool)
+    fields = [[field] for field in word_fields(fit)]
+    cosines = matching.similarities(matching.profiles(fit, fields), matching.profiles(fit, fields, chain))
+    return cosines.diagonal() >= matching.MIN_SIMILARITY

@@ -267,7 +267,7 @@ def _panel(axes: Axes, panel: pl.DataFrame, series: Sequence[str], value: str) -
     low, high = min(0, sure["low"].to_numpy().min()), max(1e-4, sure["high"].to_numpy().max())
     axes.set_ylim(1.1 * low, 1.1 * high)
     axes.margins(x=0.02)
-    axes.yaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5, 10]))
+    axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
     _scale(axes.yaxis, value)
     if value != "share":
         axes.axhline(0, color="0.5", linewidth=0.5, zorder=0)

@@ -23,7 +23,7 @@ from ppl_models.analysis.typical import typical_messages
 from ppl_models.analysis.word_lists import top_words
 from ppl_models.errors import InputError
 from ppl_models.paper import figures
-from ppl_models.paper.methods import methods
+from ppl_models.paper.methods import checked, methods
 from ppl_models.paper.pseudonyms import pseudonymised
 from ppl_models.record.record import Record, fields_with_topics
 
@@ -82,6 +82,8 @@ def _topics(fit: Record, width: float) -> Iterator[Item]:
     lists = [top_words(fit, _WORDS, by).with_columns(by=pl.lit(by)) for by in ("probability", "frex", "lift")]
     yield "words", "Each topic's words, ranked by probability, FREX and lift.", pl.concat(lists)
     yield from _drawn("topics", "The topics' shares.", prevalence.prevalence(fit), figures.shares, width)
+    with suppress(InputError):  # a checkpoint holds no diagnosis
+        yield "topic_checks", "Whether each fitted topic comes back in another run.", checked(fit).topics
     with suppress(InputError):  # the fit was saved without its text
         yield "typical_messages", "The messages that show each topic best.", typical_messages(fit, _MESSAGES)
     with suppress(InputError):  # the model says nothing of users

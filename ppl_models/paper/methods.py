@@ -9,8 +9,9 @@ from typing import Any
 from ppl_models import zoo
 from ppl_models.analysis.naming import naming
 from ppl_models.analysis.prevalence import default_unit
+from ppl_models.analysis.remembering import remembered
 from ppl_models.corpus.options import Options
-from ppl_models.diagnostics import diagnosing
+from ppl_models.diagnostics import Diagnosis, diagnosing
 from ppl_models.diagnostics.topics import MIN_SIMILARITY
 from ppl_models.diagnostics.wording import listed
 from ppl_models.errors import WordsWithheld
@@ -174,15 +175,21 @@ def _inference(fit: Record) -> Iterator[str]:
         yield "We report the chain with the highest mean log joint density."
 
 
+@remembered
+def checked(fit: Record) -> Diagnosis:
+    """The diagnosis that a paper reports."""
+    return diagnosing.diagnose(fit)
+
+
 def _diagnostics(fit: Record) -> Iterator[str]:
     try:
-        diagnosis = diagnosing.diagnose(fit)
+        diagnosis = checked(fit)
     except WordsWithheld:
         yield "No diagnostics were recorded."
         return
-    if (rhat := diagnosis.rhat["rhat_max"].drop_nulls().to_numpy()).size:
+    if len(rhats := diagnosis.rhat.drop_nulls("rhat_max").sort("rhat_max", descending=True)):
         between = "between chains" if fit.num_chains > 1 else "between the halves of the chain"
-        yield f"The largest split R-hat {between} was {rhat.max():.2f}."
+        yield f"The largest split R-hat {between} was {rhats['rhat_max'][0]:.2f} ({rhats['quantity'][0]})."
     if (recurs := diagnosis.topics["recurs"]).count():
         witness = "the other runs" if fit.num_chains > 1 else "both independent finalists of the search"
         found = f"Of the {len(recurs)} topics, {recurs.sum()} came back in {witness}"

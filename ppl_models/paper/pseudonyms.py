@@ -15,6 +15,7 @@ from ppl_models.corpus.history import History
 from ppl_models.record.record import Record
 
 _IDS = ("id", "parent_id", "thread_id")
+_WORD_LISTS = ("stop_words", "more_stop_words", "phrases")
 _MENTION = r"(?<![\w/])(@|/?u/)(\w(?:[\w.-]*\w)?)|(?<=reddit\.com/)(u/|user/)([\w-]+)"
 # A name that is no plain word: it has a space, a digit or a sign in it, and is longer than such terms as "401k".
 _DISTINCTIVE = re.compile(r"(?=.{6})(?=.*[^\W\d_])(?=.*[\W\d_]).*", re.DOTALL)
@@ -56,10 +57,11 @@ def pseudonymised[R: Record](fit: R) -> R:
         }
         for scope, described in encoder.columns.items()
     }
-    options = encoder.options
+    lists = {name: mask.within(getattr(encoder.options, name)) for name in _WORD_LISTS}
     encoder = replace(
         encoder,
-        options=replace(options, drop_authors=mask.authors(options.drop_authors)),
+        options=replace(encoder.options, drop_authors=mask.authors(encoder.options.drop_authors), **lists),
+        phrases=mask.within(encoder.phrases),
         vocabulary=mask.vocabulary(),
         authors=mask.authors(encoder.authors),
         columns=columns,
@@ -113,7 +115,10 @@ class _Mask:
     @cached_property
     def _bare(self) -> dict[str, str]:
         """By their `_spaced` form, the names that are replaced even without a mark such as @ before them."""
-        plain = {*self._fit.corpus.encoder.options.stop_words, *self._ordinary_words()}
+        options = self._fit.corpus.encoder.options
+        # The words that a user stopped besides the language's are often names.
+        plain = {*options.stop_words} - {word.lower() for word in options.more_stop_words}
+        plain |= {*self._ordinary_words()}
         forms = zip(_spaced(self._key["author"]), self._exact.values())
         return {
             form: pseudonym
@@ -211,6 +216,8 @@ class _Mask:
         """Anywhere in mappings, sequences and frames, but for the names of their parts."""
         if isinstance(value, Mapping):
             return {name: self.within(item) for name, item in value.items()}
+        if isinstance(value, tuple) and all(type(item) is str for item in value):
+            return tuple(self.texts(pl.Series(value, dtype=pl.String)))
         if isinstance(value, list | tuple):
             return type(value)(map(self.within, value))
         if isinstance(value, pl.DataFrame):

@@ -69,6 +69,9 @@ def test_the_posteriors_doubt_widens_the_intervals():
     width = pl.col("high") - pl.col("low")
     sure, unsure = (one.prevalence().select(width) for one in (fit, replace(fit, chains=[drifting])))
     assert (unsure.to_numpy() > 2 * sure.to_numpy()).all()
+    sizes = drifting.usage_traces["beta"]
+    steady = [replace(fit.chain(), usage_traces={"beta": sizes[start::2]}) for start in (0, 1)]
+    assert (replace(fit, chains=steady).prevalence().select(width).to_numpy() > 2 * sure.to_numpy()).all()
     # Every message is as likely in one topic as in another, so the threads do not differ at all.
     even = replace(flow_fit().chain(), beliefs={"z": np.full((10, 3), 1 / 3)})
     row = replace(flow_fit(), chains=[even]).prevalence().row(0, named=True)
