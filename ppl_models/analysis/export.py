@@ -34,6 +34,11 @@ def write_graph(graph: nx.DiGraph, path: str | PathLike[str]) -> None:
 
 
 def write_csv(frame: pl.DataFrame, path: str | PathLike[str], tidy: bool = False) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(csv_text(frame, tidy).encode())
+
+
+def csv_text(frame: pl.DataFrame, tidy: bool = False) -> str:
     """Text that a spreadsheet would run as a formula gets an apostrophe in front.
 
     A `tidy` file also opens as it is in Excel, R and Stata: it has a byte order mark, a line for each row, and 1 or 0
@@ -45,8 +50,7 @@ def write_csv(frame: pl.DataFrame, path: str | PathLike[str], tidy: bool = False
         flat = flat.cast({pl.Boolean: pl.Int8})
     guarded = flat.select(_guarded(column) if column.dtype == pl.String else column for column in flat)
     guarded.columns = _guarded(pl.Series(flat.columns, dtype=pl.String)).to_list()
-    with replacing(path) as partial:
-        guarded.write_csv(partial, include_bom=tidy, datetime_format="%Y-%m-%d %H:%M:%S" if tidy else None)
+    return guarded.write_csv(include_bom=tidy, datetime_format="%Y-%m-%d %H:%M:%S" if tidy else None)
 
 
 def tidy_table(first: str, *columns: str) -> Kind:

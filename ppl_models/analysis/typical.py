@@ -17,13 +17,15 @@ _PADDING = 15
 _CANDIDATES = 40
 
 
-def typical_messages(fit: Record, n: int = 3, chain: int | None = None) -> pl.DataFrame:
+def typical_messages(
+    fit: Record, n: int = 3, chain: int | None = None, field: str | None = None
+) -> pl.DataFrame:
     """topic, name, rank, id, thread_id, author, score, text: the messages richest in each topic's own words."""
     names = naming(fit)
     scores = np.zeros((len(fit.corpus.table), len(names.shown)), np.float32)
-    for field in word_fields(fit):
-        table, sizes = topic_word(fit, field, chain).values, words.topic_counts(fit, field, chain)
-        scores = np.maximum(scores, purity(fit, field, table, sizes, names))
+    for chosen in [field] if field else word_fields(fit):
+        table, sizes = topic_word(fit, chosen, chain).values, words.topic_counts(fit, chosen, chain)
+        scores = np.maximum(scores, purity(fit, chosen, table, sizes, names))
     beliefs = words.message_topics(fit, chain)
     if beliefs is not None:  # a message that belongs to a topic set aside stands for none
         scores *= np.isin(names.into[beliefs.argmax(axis=1)], names.shown)[:, None]

@@ -187,11 +187,21 @@ class Fit(Record):
         path: str | PathLike[str] = "report.html",
         others: Sequence["Fit"] = (),
         comparison: pl.DataFrame | None = None,
+        overwrite: bool = False,
+        *,
+        title: str | None = None,
+        by: Sequence[str] | None = None,
     ) -> Path:
-        """One HTML file that works offline, with `others` set beside this fit and a table from `compare`."""
+        """One HTML file that works offline, with `others` set beside this fit and a table from `compare`.
+
+        Args:
+            overwrite: replace a file at `path` even if it is no report.
+            title: the forum's name. By default, that of the messages' community or file.
+            by: the columns across which topics are compared. By default, the first few that look like groups.
+        """
         from ppl_models.report import write_report
 
-        return write_report(self, path, others, comparison)
+        return write_report(self, path, others, comparison, overwrite, title=title, by=by)
 
     def methods(self) -> str:
         """A paragraph for a paper: the data, preprocessing, model, priors, inference, diagnostics and versions."""

@@ -22,7 +22,7 @@ def run_demo(args: argparse.Namespace) -> None:
 
     check_output(args.out, args, files.REPORT)
     fit, found = demo.run(args.seed)
-    report = write_report(fit, args.out, overwrite=args.overwrite)
+    report = write_report(fit, args.out, overwrite=args.overwrite, title="A simulated hobby forum")
     if args.json:
         return print_value({"topics": found.to_dicts(), "report": str(report)}, args)
     sizes = fit.corpus.sizes()

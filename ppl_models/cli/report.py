@@ -20,6 +20,13 @@ def register(commands: Any) -> None:
     report.add_argument("others", nargs="*", metavar="OTHER", help="more fits, to set beside the first")
     report.add_argument("--out", default="report.html", metavar="F", help="default: report.html")
     report.add_argument("--comparison", metavar="FILE", help="a table from `compare`, as .json or .csv")
+    report.add_argument("--title", help="the forum's name (default: that of its community or file)")
+    report.add_argument(
+        "--by",
+        action="append",
+        metavar="COLUMN",
+        help="compare topics across this column; repeat it for several (default: the first few that look like groups)",
+    )
     report.add_argument("--pseudonyms", action="store_true", help="replace the authors' names throughout")
     add_json_option(report)
     report.set_defaults(run=run_report)
@@ -33,7 +40,7 @@ def run_report(args: argparse.Namespace) -> None:
     comparison = _table(args.comparison) if args.comparison else None
     fits = [models.saved_fit(args), *map(load, args.others)]
     fit, *others = [one.pseudonymised() for one in fits] if args.pseudonyms else fits
-    path = write_report(fit, args.out, others, comparison, args.overwrite)
+    path = write_report(fit, args.out, others, comparison, args.overwrite, title=args.title, by=args.by)
     if args.json:
         return print_value({"report": str(path)}, args)
     print(f"Wrote {path}. Open it in a browser.")

@@ -25,7 +25,8 @@ class Record:
 
     `orders` gives each chain's own label for each of the best chain's. A saved fit may lack its function,
     `declared`, and always lacks its `directives`. One that was saved without its words has a `digest`.
-    `names` are those that a user gave to topics; None sets one aside.
+    `names` are those that a user gave to topics; None sets one aside. `sources` are the names of the files
+    that the command `fit` read, without their folders.
     """
 
     settings: Settings
@@ -37,6 +38,7 @@ class Record:
     directives: Directives | None = None
     digest: Digest | None = None
     names: Mapping[int, str | None] = field(default_factory=dict)
+    sources: Sequence[str] = ()
 
     def __getstate__(self) -> dict[str, Any]:
         """The fields alone, since what is cached on a fit may hold compiled functions and closures."""

@@ -58,6 +58,7 @@ def write(
         "corpus": corpus.pop("meta"),
         "sites": list(public.chains[0].draws),
         "names": list(public.names.items()),
+        "sources": list(public.sources),
     }
     contents = {
         "chains": [vars(chain) | {"draws": {}} for chain in public.chains],
@@ -143,7 +144,17 @@ def load(path: Location, model: Any = None, tokenizer: Tokenizer | None = None) 
         digest = contents["digest"] and Digest(**contents["digest"])
     corpus = Corpus.from_arrays({**contents["corpus"], "meta": description["corpus"]}, tokenizer)
     declared, names = _model(settings, model), dict(description.get("names", ()))
-    return Record(settings, corpus, schema, chains, contents["orders"], declared, digest=digest, names=names)
+    return Record(
+        settings,
+        corpus,
+        schema,
+        chains,
+        contents["orders"],
+        declared,
+        digest=digest,
+        names=names,
+        sources=tuple(description.get("sources", ())),
+    )
 
 
 def holds_words(path: Location) -> bool:

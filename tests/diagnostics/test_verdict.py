@@ -106,8 +106,8 @@ def test_the_finalists_tell_one_chain_which_topics_recur(flow, altered):
 def test_what_was_not_checked_is_not_green_in_the_report(lda, altered):
     fit = altered(lda)
     page = LexborHTMLParser(render(fit, fit.diagnose()))
-    assert page.css_first("header .status").text() == "Diagnostics not checked" and not page.css(".passed")
-    assert "nothing shows whether the topics come back" in page.css_first("header .reason").text()
+    assert "Not checked" in page.css_first("header .not-checked").text() and not page.css(".passed")
+    assert "nothing shows whether the topics come back" in page.css_first("header .verdict").text()
 
 
 def test_two_seeds_are_matched_and_vouch_for_each_other(lda, altered):
