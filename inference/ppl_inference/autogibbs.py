@@ -16,9 +16,11 @@ from ppl_inference.compiler.trace import trace
 from ppl_inference.errors import ModelError, refusal
 from ppl_inference.graph import density
 from ppl_inference.graph.recorded import kept_deterministic
+from ppl_inference.kernels import streams
 from ppl_inference.runtime.compiling import nested
 from ppl_inference.sampling.plan import Directives, Plan, Rule, plan
-from ppl_inference.search import starts
+from ppl_inference.search import leave_one_out, starts
+from ppl_inference.search.relaxed import relax
 from ppl_inference.search.tables import Guidance
 from ppl_inference.updates.continuous import Hamiltonian
 from ppl_inference.updates.sweep import State, Sweep
@@ -131,6 +133,12 @@ class AutoGibbs(MCMCKernel):
             chain = starts.start(
                 self._plan, Guidance(search=False), rng, lambda _: None, self._given(others)
             ).state
+        if (
+            traced and (relaxed := relax(graph)).soft.latents
+        ):  # a parallel chain's topics must come from its own key
+            with nested():
+                counts = leave_one_out.from_traced_key(relaxed.soft, key)
+                chain.latents.update(starts.drawn_from(relaxed, counts, streams.apart(bits, 2))[0])
         chain.latents.update(
             {n: jnp.ravel(v).astype(jnp.int32) for n, v in (values or {}).items() if n in graph.latents}
         )

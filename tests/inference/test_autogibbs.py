@@ -149,3 +149,17 @@ def test_an_own_kernel_gets_a_latent_s_conditional():
         tiny.lda, keep="z", kernels={"z": lambda key, _, logs: jax.random.categorical(key, logs)}
     )
     assert oracle.distance(*oracle.enumerated(tiny.lda), run(kernel, draws=30_000).get_samples()) < 0.035
+
+
+def test_parallel_chains_each_start_from_their_own_key():
+    from tests.inference.search import test_starts as planted
+
+    @jax.jit  # as under `pmap`, the key is traced
+    def first_topics(key):
+        return AutoGibbs(planted.two_priors).init(key, 0, None, (), {}).chain.latents["z"]
+
+    tables = [
+        np.histogram2d(planted.TOPIC, first_topics(jax.random.key(n)), 4, [(0, 4)] * 2)[0] for n in range(4)
+    ]
+    assert len({tuple(table.argmax(axis=1)) for table in tables}) > 2
+    assert np.median([table.max(axis=0).sum() for table in tables]) > 0.9 * len(planted.WORD)

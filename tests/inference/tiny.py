@@ -63,6 +63,14 @@ def two_indices():
     sample("w", dist.Categorical(beta[c[DOC], z]), obs=WORD)
 
 
+def sliced():
+    """A table for each collection, beside one that all of them share."""
+    theta, special, beta = table("theta", 2, 2), table("special", 2, 2, 3), table("beta", 2, 3)
+    z = sample("z", dist.Categorical(theta[DOC]))
+    sample("w", dist.Categorical(special[DOC, z]), obs=WORD)
+    sample("v", dist.Categorical(beta[z]), obs=WORD[::-1])
+
+
 def weighted():
     pi, beta = table("pi", 2, prior=jnp.array([1.0, 2.0])), table("beta", 2, 3)
     z = sample("z", dist.Categorical(pi).expand([4]))

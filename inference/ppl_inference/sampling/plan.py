@@ -19,6 +19,7 @@ from ppl_inference.updates.continuous import Maximise, UserContinuous, exact_upd
 from ppl_inference.updates.elements import Elements, UserElements
 from ppl_inference.updates.grouped import Grouped
 from ppl_inference.updates.label_swaps import label_swaps
+from ppl_inference.updates.mixing import further_rounds
 from ppl_inference.updates.sweep import Layout, Sweep
 from ppl_inference.updates.tree import WholeTree
 
@@ -164,7 +165,7 @@ def plan(trace: Trace, directives: Directives, given: Collection[str] = (), data
     # A swap integrates the tables out, and counts all the data.
     exact = directives.sequential and not directives.maximised(graph)
     swaps = [swap for swap in label_swaps(graph) if exact and not {*swap.sites} & {*given}]
-    return Plan(graph, directives, (*first, *updates, *swaps))
+    return Plan(graph, directives, (*first, *updates, *further_rounds(graph, [*first, *updates]), *swaps))
 
 
 def _check_names(trace: Trace, directives: Directives) -> None:

@@ -20,6 +20,7 @@ type Progress = Callable[[str], None]
 
 
 _MIN_PASSES, _MAX_PASSES, _WINDOW = 20, 200, 5
+_TRACED_PASSES = 100
 # Passes stop once they gain less than this share of the leave-one-out log-likelihood.
 _TOLERANCE = 1e-4
 # Small problems start several times, as long as all starts together stay below this many tokens x topics.
@@ -52,6 +53,22 @@ def _one_start(
     }
     field.set_counts(random_counts(field.graph, jax.device_get(sharing.counts(noise))))
     return converge(field, progress, sharing), field.counts
+
+
+def from_traced_key(graph: Graph, key: Array) -> dict[str, Array]:
+    """Counts after a fixed number of plain passes, for a caller whose key is being traced."""
+    with jax.core.eval_context():
+        field = MeanField(graph)
+    keys = jax.random.split(key, len(graph.tables))
+    noise = {
+        name: jax.random.exponential(k, (table.size,)) for k, (name, table) in zip(keys, graph.tables.items())
+    }
+
+    def one_pass(_: int, counts: dict[str, Array]) -> dict[str, Array]:
+        field.set_counts(counts)
+        return field.expect(leave_out=True)[0]
+
+    return jax.lax.fori_loop(0, _TRACED_PASSES, one_pass, random_counts(graph, noise))
 
 
 def converge(field: MeanField, progress: Progress, sharing: Sharing, held: Collection[str] = ()) -> float:

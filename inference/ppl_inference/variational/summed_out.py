@@ -17,7 +17,7 @@ from jax import Array, lax
 from ppl_inference.graph.factor_graph import Factor, Graph, Term
 from ppl_inference.kernels import dirichlet
 from ppl_inference.kernels.chunks import add_at, chunk_size, lanes_for, take, to_lanes
-from ppl_inference.runtime.compiling import compiled
+from ppl_inference.runtime.compiling import compiled, is_nested
 from ppl_inference.runtime.threads import num_shards, spread
 from ppl_inference.updates import lookups
 
@@ -93,7 +93,9 @@ class SummedOut:
         """
         tables = _tables(self.sides, self.held, logs, masses)
         counted = tuple(side.counted for side in self.sides)
-        parts = spread([partial(_pass, tables, shard, counted, update_without) for shard in self.shards])
+        parts = spread(
+            [partial(_pass, tables, shard, counted, update_without) for shard in self.shards], not is_nested()
+        )
         return _collected(self.sides, tables, parts)
 
 

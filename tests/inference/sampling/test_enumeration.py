@@ -42,6 +42,7 @@ def sampled(model, **directives):
         (tiny.switch, ("share", "beta", "background")),
         (tiny.two_indices, ("theta", "beta")),
         (tiny.two_indices, ()),
+        (tiny.sliced, None),
         (tiny.weighted, None),
         (tiny.bags, None),
         (tiny.outcomes, None),

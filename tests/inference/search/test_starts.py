@@ -54,9 +54,10 @@ def crossed_pair():
 
 
 @pytest.mark.parametrize("model", [two_priors, switched_prior, two_levels, nested_pair, crossed_pair])
-def test_the_start_finds_planted_topics(model):
+@pytest.mark.parametrize("search", [False, True])
+def test_the_start_finds_planted_topics(model, search):
     latents = starts.start(
-        plan(trace(model), Directives()), Guidance(search=False), np.random.default_rng(0), lambda _: None
+        plan(trace(model), Directives()), Guidance(search=search), np.random.default_rng(0), lambda _: None
     ).state.latents
     found = np.asarray(latents["z"] + (2 * latents["s"] if model is nested_pair else 0))
     agreement = np.histogram2d(TOPIC, found, 4, [(0, 4)] * 2)[0]
