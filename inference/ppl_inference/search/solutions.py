@@ -54,9 +54,9 @@ class Solution:
         return Solution(counts, self.classes[kept], beliefs=beliefs)
 
     def beside(self, other: "Solution") -> "Solution":
-        """The topics of both, each at half its size."""
+        """With the other's topics too, at half their size."""
         tables = ((side.counts, side.beliefs) for side in (self, other))
-        counts, beliefs = jax.tree.map(lambda *pair: np.hstack(pair) / 2, *tables)
+        counts, beliefs = jax.tree.map(lambda ours, theirs: np.hstack([ours, theirs / 2]), *tables)
         return Solution(counts, np.concatenate([self.classes, other.classes]), beliefs=beliefs)
 
     @cached_property

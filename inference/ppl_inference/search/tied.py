@@ -18,7 +18,7 @@ from ppl_inference.updates.lookups import rows_of
 
 # Words in fewer documents or units than this mostly memorise those, and sit the search out. They may hold only
 # this share of a field's tokens.
-_MIN_OWNERS, _MAX_LEFT_OUT = 10, 0.04
+_MIN_OWNERS, _MAX_LEFT_OUT = 25, 0.06
 # Under a sparser prior, EM has many optima that differ only in the topics of single rare words.
 _MIN_WORD_PRIOR = 0.3
 

@@ -1,10 +1,12 @@
 """Finding the best topics by selection: solutions meet, pool their topics, and the best outcome goes on.
 
-Two sides play apart from each other, side by side. In each round a side holds a small knock-out tournament on a
-sample of the documents, whose winner then meets the side's champion on all of them. The two champions are
-independent, so their agreement says when to stop, and which topics would come back from another seed.
+Two sides first play apart, side by side. In each round a side holds a small knock-out tournament on a sample of the
+documents, whose winner then challenges the side's champion on all of them. The two finalists are independent, so
+their agreement says which topics would come back from another seed. If they agree on all, the search ends.
+Otherwise the best solutions of both sides, and more newcomers, challenge the best of all until it stops losing.
 """
 
+import itertools
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -24,23 +26,27 @@ from ppl_inference.search.solutions import (
     matched,
     pool_size,
     random_solution,
+    similarities,
     surplus,
 )
 
-# Two topics with this similarity count as one.
-_SAME = 0.95
-# A child is new if it has a topic that is less similar than this to its partner in each known solution.
-_NEW = 0.9
-_ROUNDS_A_TOPIC, _MIN_ROUNDS, _MAX_ROUNDS = 0.4, 4, 12
-# The rounds' work is counted in pairs x (columns + 16), since a pass has a cost that no column adds to.
-_CHEAP_WORK, _MAX_WORK, _ARENA_PAIRS = 1.5e8, 1e9, 3_000_000
-_MERGED_AT_ONCE = 0.45
-_ENTRANTS = 2
-_SAMPLED_PAIRS, _MIN_SAMPLED_SHARE = 300_000, 0.25
-# The passes for a start, after each round of merges, for a child on a sample, and at most for one on all the data.
-_START_PASSES, _BETWEEN_PASSES, _SAMPLE_PASSES, _MAX_PASSES = 22, 3, 12, 80
-_TOLERANCE = 6e-6
-_TRIALS = 2
+# Two topics with this similarity count as one, and a child is new if one of its topics is less alike than `_NEW`.
+_SAME, _NEW = 0.95, 0.9
+
+_ROUNDS_A_TOPIC, _MIN_ROUNDS, _MAX_ROUNDS = 0.75, 6, 20
+# The sides play this share of the rounds apart. After that, a champion that stands for `_PATIENCE` of them wins.
+_APART, _PATIENCE = 0.4, 0.35
+# Work is counted in pairs x (columns + 16), since a pass has a cost to which no column adds.
+_CHEAP_WORK, _MAX_WORK = 2e8, 1.6e9
+_ARENA_PAIRS, _SAMPLED_PAIRS, _MIN_SAMPLED_SHARE = 3_000_000, 300_000, 0.25
+_FIRST_ENTRANTS, _ENTRANTS, _MAX_FIELD = 4, 2, 6
+
+# A pool takes in so many new topics for each of the champion's, and sheds this share of its surplus at a time.
+_NOVEL_SHARE, _MERGED_AT_ONCE, _TRIALS = 0.35, 0.45, 2
+# The passes for a start, for a new pool, after each round of merges, for a child on a sample, and for one on all.
+_START_PASSES, _POOL_PASSES, _BETWEEN_PASSES, _SAMPLE_PASSES, _MAX_PASSES = 22, 8, 3, 12, 80
+# In nats a token: the gain of a pass at which a run has converged, and the gap within which a challenger is a rival.
+_TOLERANCE, _NEAR = 6e-6, 1e-3
 
 
 class Outcome(NamedTuple):
@@ -63,14 +69,15 @@ def rounds_for(problem: Problem) -> int:
 
 def play(problem: Problem, rng: np.random.Generator, progress: Callable[[], None]) -> Outcome:
     """The winner's topics are in the order of the problem's."""
-    sides = [_Side(problem, side_rng, progress) for side_rng in rng.spawn(2)]
-    for number in range(max(rounds_for(problem), 1)):
+    sides, rounds = [_Side(problem, side_rng, progress) for side_rng in rng.spawn(2)], rounds_for(problem)
+    played, agree = 0, False
+    while not agree and played < max(round(rounds * _APART), 1):
+        played += 1
         champions = spread([side.play_round for side in sides])
-        if number and matched(problem, *champions)[1].min() > _SAME:
-            break
+        agree = played > 1 and matched(problem, *champions)[1].min() > _SAME
     finalists = spread([side.finalist for side in sides])
-    meetings = zip(sides, finalists, finalists[::-1])
-    winner = _best(spread([partial(side.challenge, problem, *pair) for side, *pair in meetings]))
+    field = _distinct(problem, [*finalists, *(rival for side in sides for rival in side.runners_up)])
+    winner = field[0] if agree else _final_rounds(problem, sides, field, rounds, played)
     places = np.argsort(np.argsort(problem.classes, kind="stable"))
     winner = winner.take(np.argsort(winner.classes, kind="stable")[places])
     recurrence = np.minimum(*(matched(problem, winner, finalist)[1] for finalist in finalists))
@@ -80,6 +87,25 @@ def play(problem: Problem, rng: np.random.Generator, progress: Callable[[], None
     return Outcome(winner, recurrence)
 
 
+def _final_rounds(
+    problem: Problem, sides: list["_Side"], field: list[Solution], rounds: int, played: int
+) -> Solution:
+    met: set[tuple[Solution, Solution]] = set()
+    # On a huge problem, the finalists' meeting on all of the data is the only one.
+    remaining, standing = max(rounds - played, 1) if sides[0].arena is problem else 1, 0
+    for number in range(remaining):
+        champion, *rest = field
+        rivals = [rival for rival in rest if (champion, rival) not in met][: 1 if number else 2]
+        met |= {(champion, rival) for rival in rivals}
+        meetings = itertools.zip_longest(sides, rivals)
+        children = spread([partial(side.challenge, problem, champion, rival) for side, rival in meetings])
+        field = _distinct(problem, [*field, *itertools.chain(*children)])
+        standing = standing + 1 if matched(problem, champion, field[0])[1].min() > _SAME else 0
+        if standing >= _PATIENCE * rounds:
+            break
+    return field[0]
+
+
 class _Side:
     """One half of the tournament. On a huge problem its arena is a sample, and only the final sees all the data."""
 
@@ -87,65 +113,78 @@ class _Side:
         self.problem, self.rng, self.progress = problem, rng, progress
         share = _ARENA_PAIRS / problem.size
         self.arena = problem if share >= 1 else problem.within(*problem.chosen(share, rng))
-        self.champion: Solution | None = None
+        self.field: list[Solution] = []  # the best first
 
     def play_round(self) -> Solution:
-        arena, rng = self.arena, self.rng
-        sample = arena.sample(max(_SAMPLED_PAIRS / arena.size, _MIN_SAMPLED_SHARE), rng)
-        field = [
-            self._improved(sample, random_solution(sample, rng), _START_PASSES) for _ in range(_ENTRANTS)
-        ]
+        """The champion after one more challenge."""
+        if self.field:
+            self.field += self.challenge(self.arena, self.field[0], None)
+        else:
+            self.field = [
+                self._improved(
+                    self.arena, self._newcomer(self.arena, _FIRST_ENTRANTS), _MAX_PASSES // 3, _TOLERANCE
+                )
+            ]
+        self.field = _distinct(self.arena, self.field)
+        return self.field[0]
+
+    @property
+    def runners_up(self) -> list[Solution]:
+        return self.field[1:] if self.arena is self.problem else []
+
+    def _newcomer(self, problem: Problem, entrants: int = _ENTRANTS) -> Solution:
+        """The winner of a small knock-out tournament on a sample."""
+        rng, sample = (
+            self.rng,
+            problem.sample(max(_SAMPLED_PAIRS / problem.size, _MIN_SAMPLED_SHARE), self.rng),
+        )
+        field = [self._improved(sample, random_solution(sample, rng), _START_PASSES) for _ in range(entrants)]
         while len(field) > 1:
             field = [self._match(sample, *pair) for pair in zip(field[::2], field[1::2])]
-        challenger = field[0] if sample is arena else self._spread_over(arena, field[0])
-        if self.champion is None:
-            self.champion = self._improved(arena, challenger, _MAX_PASSES // 2, _TOLERANCE)
-        else:
-            self.champion = self.challenge(arena, self.champion, challenger)
-        return self.champion
+        return field[0] if sample is problem else self._spread_over(problem, field[0])
 
     def finalist(self) -> Solution:
-        assert self.champion is not None
+        champion = self.field[0]
         if self.arena is self.problem:
-            return self.champion
-        documents = np.zeros((self.problem.num_documents, len(self.champion)), np.float32)
-        start = Solution(self.champion.counts._replace(documents=documents), self.champion.classes)
+            return champion
+        documents = np.zeros((self.problem.num_documents, len(champion)), np.float32)
+        start = Solution(champion.counts._replace(documents=documents), champion.classes)
         return self._improved(
             self.problem, self._spread_over(self.problem, start), _MAX_PASSES // 4, _TOLERANCE
         )
 
-    def challenge(self, problem: Problem, champion: Solution, challenger: Solution) -> Solution:
-        """The champion, or a better child. The last merge is tried in several ways that do not lead back to it."""
-        pool = self._pooled(problem, champion, challenger)
+    def challenge(self, problem: Problem, champion: Solution, challenger: Solution | None) -> list[Solution]:
+        """Children of the champion and a challenger, by default a newcomer.
+
+        The last merge is tried in several ways that do not lead straight back to either of the two.
+        """
+        challenger = challenger or self._newcomer(problem)
+        pool, children = self._pooled(problem, champion, challenger), []
         if len(pool) == problem.num_topics:
-            return _best(
-                [champion, self._improved(problem, pool, _MAX_PASSES, _TOLERANCE, champion.objective)]
-            )
-        tried = [champion]
+            return [self._improved(problem, champion, _MAX_PASSES, _TOLERANCE)]
+        known = [champion, challenger] if challenger.objective > champion.objective - _NEAR else [champion]
         for merge in cheapest_merges(problem, pool, self.rng)[: 3 * _TRIALS]:
             child = pool.merged([merge])
-            if len(tried) <= _TRIALS and all(
-                matched(problem, child, known)[1].min() < _NEW for known in tried
+            if len(children) < _TRIALS and all(
+                matched(problem, child, old)[1].min() < _NEW for old in known + children
             ):
-                tried.append(self._improved(problem, child, _MAX_PASSES, _TOLERANCE, _best(tried).objective))
-        return _best(tried)
+                children.append(self._improved(problem, child, _MAX_PASSES, _TOLERANCE, champion.objective))
+        return [*children, challenger] if challenger.objective > champion.objective else children
 
     def _match(self, problem: Problem, *parents: Solution) -> Solution:
         """The best of two solutions and their child."""
-        pool = self._pooled(problem, *parents)
+        pool = self._pooled(problem, *sorted(parents, key=lambda parent: -parent.objective))
         if len(pool) > problem.num_topics:
             pool = pool.merged(cheapest_merges(problem, pool, self.rng)[:1])
         return _best([*parents, self._improved(problem, pool, _SAMPLE_PASSES)])
 
     def _pooled(self, problem: Problem, first: Solution, second: Solution) -> Solution:
-        """The topics of both, merged until there is at most one too many."""
-        size, (partner, similarity) = problem.num_topics, matched(problem, first, second)
-        num_shared = max(int((similarity > _SAME).sum()), 2 * size - pool_size(size))
-        pool = first.beside(second).merged(
-            (k, size + partner[k]) for k in np.argsort(-similarity)[:num_shared]
-        )
+        """The first's topics and the most novel of the second's, merged until there is at most one too many."""
+        size, nearest = problem.num_topics, similarities(problem, second, first).max(axis=1)
+        room = min(pool_size(size) - size, max(round(_NOVEL_SHARE * size), 3))
+        pool = first.beside(second.take(np.argsort(nearest)[: min(room, (nearest < _SAME).sum())]))
         if len(pool) > size:
-            pool = self._improved(problem, pool, 2 * _BETWEEN_PASSES)
+            pool = self._improved(problem, pool, _POOL_PASSES)
         while len(pool) > size + 1:
             merges = _disjoint(problem, pool, self.rng, math.ceil(_MERGED_AT_ONCE * (len(pool) - size - 1)))
             pool = self._improved(problem, pool.merged(merges), _BETWEEN_PASSES)
@@ -160,6 +199,17 @@ class _Side:
     def _improved(self, problem: Problem, solution: Solution, *effort: Any, **more: Any) -> Solution:
         self.progress()
         return improved(problem, solution, *effort, **more)
+
+
+def _distinct(problem: Problem, solutions: list[Solution]) -> list[Solution]:
+    """The best few, best first, of which no two have all their topics in common."""
+    kept: list[Solution] = []
+    for solution in sorted(solutions, key=lambda solution: -solution.objective):
+        if len(kept) < _MAX_FIELD and all(
+            matched(problem, solution, other)[1].min() < _SAME for other in kept
+        ):
+            kept.append(solution)
+    return kept
 
 
 def _best(solutions: Iterable[Solution]) -> Solution:
