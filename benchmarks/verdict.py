@@ -44,7 +44,8 @@ def main(argv: list[str]) -> int:
     parser.add_argument("--replicates", type=int, default=5, help="simulations of each model (default: 5)")
     parser.add_argument("--threads", type=int, default=150, help="default: 150")
     args = parser.parse_args(argv)
-    shape, rows, groups = made_up_forum(args.threads), [], []
+    shape, rows = made_up_forum(args.threads), []
+    groups: list[dict[str, Any]] = []
     for seed in range(args.replicates):
         for name, (keywords, given) in _MODELS.items():
             corpus = ppl.simulate(name, shape, seed=seed, given=given, num_topics=_TOPICS, **keywords)
@@ -145,7 +146,7 @@ def _scored(fit: ppl.Fit) -> dict[str, int]:
 
 def _group_rows(shape: ppl.Corpus, seed: int) -> Iterator[dict[str, Any]]:
     """Two groups of users, of which one keeps its parent's topic and the other moves on, or both answer alike."""
-    keywords = {"num_topics": _TOPICS, "num_groups": 2}
+    keywords: dict[str, Any] = {"num_topics": _TOPICS, "num_groups": 2}
     for groups, shift in (("planted", 1), ("none", 0)):
         given = _FLOW | {"A": [_STAY, np.roll(_STAY, shift, axis=1)], "rho": [0.5, 0.5]}
         corpus = ppl.simulate("group_topic_flow", shape, seed=seed, given=given, **keywords)

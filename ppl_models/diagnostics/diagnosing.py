@@ -89,7 +89,12 @@ def _overlap(name: str, pairs: pl.DataFrame) -> str:
     )
 
 
-def _alone(name: str, fit: Record, reruns: Sequence[Record] = ()) -> Diagnosis:
+def without_predictive_checks(fit: Record) -> Diagnosis:
+    """A quicker diagnosis with the same outcome and reason, since those checks cannot fail a fit."""
+    return _alone(fit.name, fit, simulate=False)
+
+
+def _alone(name: str, fit: Record, reruns: Sequence[Record] = (), simulate: bool = True) -> Diagnosis:
     if fit.digest is not None:  # the fit was diagnosed before its words were left out
         if fit.digest.diagnosis is None:
             raise WordsWithheld("the diagnosis")
@@ -107,7 +112,7 @@ def _alone(name: str, fit: Record, reruns: Sequence[Record] = ()) -> Diagnosis:
         "rhat": between.rhats(fit, mixing),
         "ranges": between.ranges(fit, headlines),
         "topics": table("topics") if topics is None else topics.table(),
-        "predictive": _predictive(fit, skipped),
+        "predictive": _predictive(fit, skipped) if simulate else table("predictive"),
         "matches": table("matches"),
     }
     sites = Sites(fit, mixing, topics, groups, predictive.repeats_words(tables["predictive"])).judgements()

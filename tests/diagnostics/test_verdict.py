@@ -11,6 +11,8 @@ import ppl_models as ppl
 from ppl_inference import Labels
 from ppl_models.analysis.groups import Evidence, adjusted_rand_index
 from ppl_models.diagnostics import Outcome, Quote
+from ppl_models.diagnostics.between import site_mixing
+from ppl_models.diagnostics.quoting import Sites
 from ppl_models.record.alignment import relabelled
 from ppl_models.record.schema import Kind, SiteInfo
 from ppl_models.report.page import render
@@ -170,3 +172,25 @@ def test_the_finalists_do_not_vouch_for_rows_that_a_second_latent_also_picks(flo
     fit = altered(flow, [replace(flow.chain(), recurrence={"z": np.ones(3)})])
     result = replace(fit, schema=replace(fit.schema, labels={**fit.schema.labels, **crossed})).diagnose()
     assert fit.diagnose().passed and result.outcome is Outcome.NOT_CHECKED
+
+
+def test_effects_on_each_word_have_no_interval_where_threads_repeat_their_words(with_site, lda):
+    fit = with_site(noise())
+
+    def quote(parents, repeats):
+        sites = {**fit.schema.sites, "theta": lda.schema.sites["theta"]}
+        sites["y"] = replace(lda.schema.sites["z"], parents=parents)
+        changed = replace(fit, schema=replace(fit.schema, sites=sites))
+        return Sites(changed, site_mixing(changed), None, [], repeats).judgements()["effect"].quote
+
+    assert quote(("effect",), True) is Quote.ESTIMATE
+    assert quote(("effect",), False) is quote(("effect", "theta"), True) is Quote.INTERVAL
+
+
+def test_starts_of_em_that_disagree_on_a_parameter_fail(with_site, altered):
+    def outcome(gap):
+        fit = with_site(np.ones((2, 1)) + np.array([[0], [gap]]))
+        starts = [replace(chain, draws={}, traces={}, move_rates={}, num_draws=0) for chain in fit.chains]
+        return altered(fit, starts, method="em").diagnose().outcome
+
+    assert (outcome(0.01), outcome(0.8)) == (Outcome.PASSED, Outcome.FAILED)

@@ -81,9 +81,8 @@ def other_form(graph: Graph, block: Block, others: Sequence[Block]) -> Block | N
             parts = tuple(part for part, term in terms.items() if not held.shields(term, moving))
             return replace(block, parts=parts, held=held)
         site = graph.continuous[name]
-        has_location = (
-            "loc" in site.family.arg_constraints and density.position_shape(site) == site.value_shape
-        )  # type: ignore[attr-defined]
+        family: Any = site.family
+        has_location = "loc" in family.arg_constraints and density.position_shape(site) == site.value_shape
         if has_location and site in graph.direct and site.inputs & {*moving}:
             parts = whole(graph, [*moving, name]).parts
             return replace(block, parts=parts, held=HeldNoise(name, graph.structure))
