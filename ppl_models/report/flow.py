@@ -11,7 +11,7 @@ from ppl_models.analysis import typical, words
 from ppl_models.analysis.flow import Flow
 from ppl_models.report import conversations, quotes
 from ppl_models.report.ribbons import Ribbons
-from ppl_models.report.tables import Bar, Column, Difference, Drawn, Number, Row, Table, Topic, topic_link
+from ppl_models.report.tables import Bar, Column, Drawn, Number, Row, Table, Topic, topic_link
 from ppl_models.report.topics import Card, Topics
 from ppl_models.report.vocabulary import Words
 from ppl_models.report.wording import count, counted, percent, points
@@ -76,11 +76,13 @@ class FlowSection:
 
     @property
     def lead(self) -> str:
-        return (
-            f"Each {self.node} has one {self.noun}, which its {self.reply} keeps or changes. Sharing a {self._thread} "
-            f"makes {self.node}s alike in any order, so each figure is set beside its value with the {self._replies} "
-            f"shuffled within their {self._thread}. Only the difference is flow."
+        text = (
+            f"Each {self.node} has one {self.noun}, which its {self.reply} keeps or changes. The {self.node}s of one "
+            f"{self._thread} are alike in any order, so each figure is set beside its value with the {self._replies} "
+            f"shuffled within their {self._thread}. The difference is what their order adds."
         )
+        unread = f" The {self.noun}s do not depend on the words, and are named after those that happen to go with them."
+        return text if self._tree.fields else text + unread
 
     @cached_property
     def summary(self) -> pl.DataFrame:
@@ -132,27 +134,25 @@ class FlowSection:
             return Markup('{}<span class="to">{}</span>').format(*links)
 
         meaning = (
-            f"the share less that with the {self._replies} shuffled, in points; a filled dot is clearly not 0"
+            "the share less that after shuffling, in points; shuffling adds changes, so this is often below 0"
         )
         columns = [
             Drawn("source", "From, to", draw=ends),
             Number("count", "Times", write=count),
-            self._share(Number, f"of all {self._replies} to the first {self.noun}"),
-            Difference(
-                "excess", "Beyond shuffling", meaning, write=points, bounds=("excess_low", "excess_high")
-            ),
+            self._share(f"of all {self._replies} to the first {self.noun}"),
+            Number("excess", "Against shuffled", meaning, write=points, bounds=("excess_low", "excess_high")),
         ]
         return Table("The commonest changes", self._common, columns, limit=_CHANGES)
 
-    def _share(self, kind: type[Number], meaning: str) -> Column:
+    def _share(self, meaning: str) -> Column:
         meaning += ", with its 90% interval"
-        return kind("counted", "Share", meaning, write=percent, bounds=("low", "high"))
+        return Bar("counted", "Share", meaning, write=percent, bounds=("low", "high"))
 
     def following(self, state: int) -> Table:
         own = self._edges.filter(source=state)
         columns = [
             Topic("target", "Changes to", name="target_name", prefix=self.prefix),
-            self._share(Bar, f"of those {self._replies}"),
+            self._share(f"of those {self._replies}"),
             Number("count", "Times", write=count),
         ]
         common, answers = own.filter(pl.col("count") >= MIN_COUNT), self._answers.get(state, 0)

@@ -7,7 +7,7 @@ from ppl_models.record.schema import Kind
 from ppl_models.report.availability import has_all_cards
 from ppl_models.report.pictures import Picture
 from ppl_models.report.plots import Plots
-from ppl_models.report.tables import MAX_ROWS, Bar, Column, Difference, Table, Topic
+from ppl_models.report.tables import MAX_ROWS, Bar, Column, Difference, Table, Topic, writer_for
 from ppl_models.text import short
 
 _ADVICE = {
@@ -68,6 +68,7 @@ def _estimate(fit: Record, site: str, quote: Quote, excepted: str | None) -> Tab
         "mean",
         "Estimate",
         "the model’s best value" + ", with its 90% interval" * has_intervals,
+        write=writer_for(frame["mean"]),
         bounds=("lower", "upper") if has_intervals else None,
     )
     note = _ADVICE[quote] + (

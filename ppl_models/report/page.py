@@ -23,9 +23,10 @@ from ppl_models.report import availability, groupings, model, quotes, tables, vo
 from ppl_models.report import comparison as comparisons
 from ppl_models.report.flow import FlowSection
 from ppl_models.report.heading import Heading
-from ppl_models.report.people import People, UserGroups
+from ppl_models.report.people import People
 from ppl_models.report.topics import Topics
 from ppl_models.report.trust import Trust
+from ppl_models.report.user_groups import UserGroups
 from ppl_models.text import short, visible
 
 _SCRIPTS = ("shared", "panes", "topics", "people", "figures", "reading")

@@ -3,18 +3,16 @@
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
 from markupsafe import Markup
 
 from ppl_models.analysis import assignments, users, words
-from ppl_models.analysis.groups import Evidence, Groups, group_latents, recurrence_of_groups
 from ppl_models.analysis.intervals import summed
 from ppl_models.analysis.naming import naming
 from ppl_models.analysis.prevalence import message_shares
-from ppl_models.analysis.sites import posterior_mean
 from ppl_models.errors import InputError
 from ppl_models.ranking import top
 from ppl_models.record.record import Record, word_fields
@@ -30,46 +28,12 @@ from ppl_models.report.tables import (
     author_name,
     topic_link,
 )
+from ppl_models.report.user_groups import PROFILE, UserGroups
 from ppl_models.report.wording import count, percent
 
 MAX_INDEXED = 50_000
 _LISTED, _EXPORTED, _LEADERS, _TOPICS, _MEMBERS = 10, 1000, 5, 3, 5
 _MIN_SHARE, _MIN_MESSAGES = 0.05, 3
-
-
-class UserGroups(NamedTuple):
-    """`members` has author, group and confidence, and no rows if there is no evidence of groups."""
-
-    check: Groups
-    members: pl.DataFrame
-
-    @classmethod
-    def of(cls, fit: Record) -> "UserGroups | None":
-        authors = fit.corpus.encoder.authors
-        if not authors or not (latents := group_latents(fit)):
-            return None
-        try:
-            check = recurrence_of_groups(fit, latents[0])
-            beliefs = words.normalised(posterior_mean(fit, latents[0]).values[: len(authors)])
-        except InputError:  # only the model's function, which is not loaded, could tell
-            return None
-        members = pl.DataFrame({"author": authors, "group": beliefs.argmax(1), "confidence": beliefs.max(1)})
-        return cls(check, members.clear() if check.evidence is Evidence.NONE else members)
-
-    @property
-    def recur(self) -> bool:
-        return self.check.evidence is Evidence.RECUR
-
-    @property
-    def finding(self) -> str:
-        if self.check.evidence is Evidence.NONE:
-            return (
-                "There is no evidence of groups of users. The model divides them whatever the data, but another run "
-                "divides them differently, so no group is shown."
-            )
-        if self.recur:
-            return f"Another run puts the {self.check.users:,} most active users in much the same groups."
-        return "Nothing shows whether another run would find these groups, so they may be chance."
 
 
 @dataclass(frozen=True, eq=False)
@@ -234,8 +198,8 @@ class People:
             Drawn("most_active", "Most active", draw=lambda row: _authors(row["most_active"])),
         ]
         if profiles is not None:
-            frame = frame.join(profiles.select("group", *(column.key for column in _PROFILE)), "group")
-            columns += _PROFILE
+            frame = frame.join(profiles.select("group", *(column.key for column in PROFILE)), "group")
+            columns += PROFILE
         elif self.has_topics:
             frame = frame.hstack(self._topics_of_groups(frame["group"].to_numpy()))
             columns.append(self._topics_column)
@@ -244,14 +208,6 @@ class People:
     def _topics_of_groups(self, groups: np.ndarray) -> pl.DataFrame:
         is_member = groups[:, None] == self._described["group"].fill_null(-1).to_numpy()
         return self._largest(is_member @ self._written[:-1], is_member @ self._lengths[:-1])
-
-
-_PROFILE = (
-    Column("more_of", "More of", "topics that they write in more than the other users do"),
-    Column("less_of", "Less of", "the reverse"),
-    Number("keep_topic", "Keep the topic", "their replies that do", write=percent),
-    Column("changes", "Typical changes", "changes of topic that they make more often than the others"),
-)
 
 
 def _repliers_table(frame: pl.DataFrame) -> Table:

@@ -4,6 +4,7 @@ Heights are in pixels and the ribbons stretch to any width, so the figure fits a
 """
 
 import textwrap
+import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -76,11 +77,16 @@ class Ribbons(NamedTuple):
             return cls([], [], [], 0)
         scale = _THICKEST / max(change.times for change in changes)
         sides = [{k: scale * total for k, total in totals.items()} for totals in _untangled(changes)]
-        lines = {k: textwrap.wrap(f"{k} {visible(names[k])}", _CHARACTERS) for side in sides for k in side}
+        lines = {k: _wrapped(f"{k} {visible(names[k])}") for side in sides for k in side}
         rooms = [{k: max(bar, _LINE * len(lines[k]), 24) + _GAP for k, bar in side.items()} for side in sides]
         height = round(max(sum(room.values()) for room in rooms))
         sources, targets = (_column(side, room, lines, height) for side, room in zip(sides, rooms))
         return cls(sources, targets, _ribbons(changes, sources, targets, scale, names), height)
+
+
+def _wrapped(name: str) -> list[str]:
+    is_wide = any(unicodedata.east_asian_width(character) in "WF" for character in name)
+    return textwrap.wrap(name, _CHARACTERS // 2 + 1 if is_wide else _CHARACTERS)
 
 
 def _untangled(changes: list[Change]) -> list[dict[int, float]]:

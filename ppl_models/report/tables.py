@@ -193,7 +193,10 @@ def _column(frame: pl.DataFrame, key: str, heading: str, meaning: str) -> Column
         return Topic(key, heading, meaning)
     if not column.dtype.is_float():
         return (Number if column.dtype.is_numeric() else Column)(key, heading, meaning)
-    # Three digits of the largest number, and as many decimals in the others, so that they line up.
+    return Number(key, heading, meaning, write=writer_for(column))
+
+
+def writer_for(column: pl.Series) -> Callable[[float], str]:
+    """Three digits of the largest number, and as many decimals in the others, so that they line up."""
     largest = max(column.filter(column.is_finite()).abs(), default=0) or 1
-    decimals = int(np.clip(2 - np.floor(np.log10(largest)), 0, 6))
-    return Number(key, heading, meaning, write=partial(fixed, decimals=decimals))
+    return partial(fixed, decimals=int(np.clip(2 - np.floor(np.log10(largest)), 0, 6)))

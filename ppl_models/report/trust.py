@@ -62,6 +62,8 @@ class Trust(NamedTuple):
         step = diagnosis.variants["next_step"][0]
         findings = [*_own_findings(diagnosis), *diagnosis.skipped]
         headline = diagnosis.outcome.headline(diagnosis.reason)
+        if diagnosis.passed and not diagnosis.reason:
+            headline += " The run settled, and another run gave the same answer."
         return cls(
             diagnosis.outcome,
             sign,

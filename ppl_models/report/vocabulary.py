@@ -60,6 +60,7 @@ class Words:
         is_common = np.zeros(self.table.shape, bool)
         np.put_along_axis(is_common, top(self.table, _COMMON), True, axis=1)
         scores["lift"] = np.where(is_common, scores["lift"], -1)
+        scores["probability"] = self.uses  # which the bars show
         return {order: top(own, _WORDS) for order, own in scores.items()}
 
     def lists(self, row: int, noun: str = "topic") -> dict[str, Table]:

@@ -42,6 +42,7 @@ def test_a_model_in_the_user_s_file_gets_every_command(folder, capsys):
     )
     Path("ran").unlink()
     assert len(output(capsys, "topics", "fit.nc")) == 30
+    assert ppl.load("fit.nc").sources == ("forum.parquet",)
     assert "--model file.py:model" in failure(capsys, "predict", "fit.nc", "new.jsonl", "--json")
     assert not Path("ran").exists()
 

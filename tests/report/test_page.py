@@ -20,7 +20,7 @@ from ppl_models.diagnostics.statuses import Flaw
 from ppl_models.evaluation.baselines import CEILING
 from ppl_models.evaluation.columns import METRICS
 from ppl_models.evaluation.tables import Scored, commenters_table, heldout_table
-from ppl_models.report import glossary, people
+from ppl_models.report import glossary, user_groups
 from ppl_models.report.page import render
 from tests.analysis.planted import MARKUP, flow_fit, forum, group_fit, planted, study_fit
 from tests.report.conftest import LONG
@@ -206,7 +206,7 @@ def test_a_tree_of_acts_has_its_own_cards():
 
 @pytest.mark.parametrize("agreement", [0.9, 0.1])
 def test_groups_are_described_only_on_evidence(agreement, monkeypatch):
-    monkeypatch.setattr(people, "recurrence_of_groups", lambda fit, latent: Groups(latent, 4, agreement))
+    monkeypatch.setattr(user_groups, "recurrence_of_groups", lambda fit, latent: Groups(latent, 4, agreement))
     section = page_of(without_function(group_fit())).css_first("#people")
     assert (
         ("no evidence of groups" in section.text())
