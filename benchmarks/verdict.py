@@ -18,9 +18,9 @@ import ppl_models as ppl
 from benchmarks.recovery import made_up_forum
 from ppl_models.analysis import matching
 from ppl_models.analysis.groups import Evidence
+from ppl_models.analysis.matching import MIN_SIMILARITY
 from ppl_models.diagnostics import Outcome, Quote
 from ppl_models.diagnostics.recovery import against_truth
-from ppl_models.diagnostics.topics import MIN_SIMILARITY
 from ppl_models.text import table_lines
 
 _TOPICS = 5

@@ -74,8 +74,8 @@ class Annotator:
         each = iter(levels.tolist())
         return [[(text, next(each)) for text in cut] for cut in pieces]
 
-    def examples(self, n: int) -> list[str]:
-        """Short threads with sure labels, some depth and a change of topic, opening on different topics."""
+    def example(self) -> str:
+        """A short thread with sure labels, some depth and a change of topic."""
         tree, messages = self.tree, self.corpus.messages
         nodes = pl.DataFrame(
             {
@@ -86,7 +86,6 @@ class Annotator:
         )
         threads = nodes.group_by("thread", maintain_order=True).agg(
             size=pl.len(),
-            root=pl.col("topic").first(),
             topics=pl.col("topic").n_unique(),
             sure=pl.mean("sure"),
         )
@@ -96,6 +95,4 @@ class Annotator:
             + pl.Series(tree.forest.depth.clip(max=4) / 4)
             + pl.col("sure")
         )
-        best = threads.sort(merit, descending=True, maintain_order=True).head(50 * n)
-        best = best.sort(~pl.col("root").is_first_distinct(), maintain_order=True)
-        return [self.corpus.thread_ids[thread] for thread in best["thread"].head(n)]
+        return self.corpus.thread_ids[threads.sort(merit, descending=True, maintain_order=True)["thread"][0]]

@@ -291,7 +291,7 @@ class FlowTables:
 
         In reading order. By default, of a short thread that changes its topic.
         """
-        chosen = self.annotator.examples(1)[0] if thread_id is None else thread_id
+        chosen = self.annotator.example() if thread_id is None else thread_id
         return self.tree.naming.added_to(self.annotator.conversation(chosen))
 
     def topics_per_user(self, conversations: int = 10) -> pl.DataFrame:

@@ -17,7 +17,7 @@ MAX_EDGES = 300
 
 
 def draw(graph: nx.DiGraph) -> Figure:
-    """Topics on a ring, where no label can cover another. In an SVG each links to `#topic-N`."""
+    """Topics on a ring, where no label can cover another."""
     rows = (len(graph) + 1) // 2
     height = max(5.0, 0.48 * rows + 0.5)
     figure, axes = plot_style.canvas(8.4, height)
@@ -30,17 +30,17 @@ def draw(graph: nx.DiGraph) -> Figure:
     edges = sorted(graph.edges(data="weight"), key=lambda edge: edge[2])[-MAX_EDGES:]
     for source, target, weight in edges:
         arrow = _arrow(discs[source], discs[target], weight / edges[-1][2])
-        arrow.set(color=plot_style.colour(source), gid=f"edge-{source}-{target}")
+        arrow.set(color=plot_style.colour(source))
         axes.add_artist(arrow)
     return figure
 
 
 def _add_node(axes: Axes, disc: Circle, topic: int, name: str, crowded: bool) -> None:
     """With its number inside, and its name on the outer side."""
-    (x, y), link = disc.center, f"#topic-{topic}"
-    disc.set(color=plot_style.colour(topic), zorder=3, url=link, gid=f"node-{topic}")
+    x, y = disc.center
+    disc.set(color=plot_style.colour(topic), zorder=3)
     axes.add_patch(disc)
-    write = partial(axes.text, va="center_baseline", url=link, zorder=4)
+    write = partial(axes.text, va="center_baseline", zorder=4)
     write(x, y, str(topic), ha="center", color="white", weight="bold", size=8 if crowded else 11)
     beside, side = (x + disc.radius + 0.07, "left") if x > 0 else (x - disc.radius - 0.07, "right")
     write(beside, y, plot_style.label(name, 26), ha=side, color=plot_style.INK, size=9.5 if crowded else 11)

@@ -55,6 +55,7 @@ def register(commands: Any) -> None:
     copy = commands.add_parser("save", help="copy a saved fit, to leave out its text or to slim it")
     models.add_saved_fit(copy)
     copy.add_argument("--out", required=True, metavar="FILE", help="the file to write")
+    copy.add_argument("--pseudonyms", action="store_true", help="replace the authors' names throughout")
     _add_saving_options(copy)
 
     runs = {
@@ -167,6 +168,7 @@ def run_continue(args: argparse.Namespace) -> None:
 def run_save(args: argparse.Namespace) -> None:
     check_output(args.out, args, files.FIT)
     result = models.saved_fit(args)
+    result = result.pseudonymised() if args.pseudonyms else result
     _save(result, args.out, args)
     _print_fit(result, args.model or result.name, args.out, args)
 

@@ -11,11 +11,12 @@ import polars as pl
 from tqdm.auto import tqdm
 
 from ppl_models.analysis import matching
+from ppl_models.analysis.matching import MIN_SIMILARITY
 from ppl_models.api.handle import Fit
 from ppl_models.comparing.cells import Cells
 from ppl_models.comparing.entries import PREPROCESSING, Entry, entries
 from ppl_models.comparing.suite import Suite
-from ppl_models.diagnostics.topics import MIN_SIMILARITY, Topics
+from ppl_models.diagnostics.topics import Topics
 from ppl_models.errors import InputError
 from ppl_models.models import resolve
 from ppl_models.record.record import word_fields

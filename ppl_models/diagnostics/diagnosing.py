@@ -9,7 +9,7 @@ import polars as pl
 
 from ppl_inference import ModelError
 from ppl_models.analysis.groups import group_latents, recurrence_of_groups
-from ppl_models.analysis.matching import match
+from ppl_models.analysis.matching import MIN_SIMILARITY, match
 from ppl_models.analysis.naming import with_names
 from ppl_models.diagnostics import between, predictive, variants, within
 from ppl_models.diagnostics.columns import table
@@ -17,7 +17,7 @@ from ppl_models.diagnostics.diagnosis import Diagnosis
 from ppl_models.diagnostics.moves import Moves
 from ppl_models.diagnostics.quoting import Judgement, Sites
 from ppl_models.diagnostics.statuses import Outcome, Quote
-from ppl_models.diagnostics.topics import MIN_SIMILARITY, Topics
+from ppl_models.diagnostics.topics import Topics
 from ppl_models.diagnostics.verdict import has_settled, judge
 from ppl_models.errors import InputError, WordsWithheld
 from ppl_models.record.record import Record, fields_with_topics

@@ -13,10 +13,11 @@ import numpy as np
 
 from ppl_models.analysis import axes
 from ppl_models.analysis.groups import Evidence, Groups
+from ppl_models.analysis.matching import MIN_SIMILARITY
 from ppl_models.diagnostics import between
 from ppl_models.diagnostics.between import Mixing
 from ppl_models.diagnostics.statuses import Agreement, Quote
-from ppl_models.diagnostics.topics import MIN_SIMILARITY, Topics
+from ppl_models.diagnostics.topics import Topics
 from ppl_models.diagnostics.wording import listed, run_noun
 from ppl_models.record.record import Record, fields_with_topics
 from ppl_models.record.schema import Kind, SiteInfo

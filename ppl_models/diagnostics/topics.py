@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from ppl_models.analysis import assignments, matching
+from ppl_models.analysis.matching import MIN_SIMILARITY
 from ppl_models.analysis.naming import naming
 from ppl_models.analysis.topics import topic_word
 from ppl_models.analysis.words import count_matrix
@@ -19,7 +20,6 @@ from ppl_models.errors import InputError
 from ppl_models.ranking import top
 from ppl_models.record.record import Record, fields_with_topics
 
-MIN_SIMILARITY = 0.9
 _TOP_WORDS, _SHOWN_WORDS = 10, 5
 _TWIN_SIMILARITY = 0.95
 _MIN_SIZE = 0.02  # of an equal share

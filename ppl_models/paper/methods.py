@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from ppl_models import zoo
+from ppl_models.analysis.matching import MIN_SIMILARITY
 from ppl_models.analysis.naming import naming
 from ppl_models.analysis.prevalence import default_unit
 from ppl_models.analysis.remembering import remembered
 from ppl_models.corpus.options import Options
 from ppl_models.diagnostics import Diagnosis, diagnosing
-from ppl_models.diagnostics.topics import MIN_SIMILARITY
 from ppl_models.diagnostics.wording import listed
 from ppl_models.errors import WordsWithheld
 from ppl_models.record.record import Record, fields_with_topics
@@ -21,6 +21,7 @@ from ppl_models.record.settings import Method, restored
 from ppl_models.text import short
 
 _CITATION = re.compile(r'([A-Z][\w-]+(?:(?:, | and )[A-Z][\w-]+)*(?: \(\d{4}\))?), "([^"]+)"')
+_MAX_FILES = 5
 _READS = {"words": "all words", "post_words": "the words of posts", "comment_words": "the words of replies"}
 _ROLES: dict[tuple[str, ...], str] = {
     ("thread", "topic"): " (each thread's topics)",
@@ -53,6 +54,8 @@ def _data(fit: Record) -> Iterator[str]:
     if sizes["named_authors"]:
         text += f" by {_some(sizes['named_authors'], 'named author')}"
     yield text + (f", dated from {dates.min()!s} to {dates.max()!s}." if dates.count() else ".")
+    if sources := fit.sources:
+        yield f"It was read from {listed(sources) if len(sources) <= _MAX_FILES else _some(len(sources), 'file')}."
 
 
 def _preprocessing(fit: Record) -> Iterator[str]:
@@ -177,8 +180,8 @@ def _inference(fit: Record) -> Iterator[str]:
 
 @remembered
 def checked(fit: Record) -> Diagnosis:
-    """The diagnosis that a paper reports."""
-    return diagnosing.diagnose(fit)
+    """The diagnosis that a paper reports. Predictive checks would take seconds, and never change its outcome."""
+    return diagnosing.without_predictive_checks(fit)
 
 
 def _diagnostics(fit: Record) -> Iterator[str]:

@@ -86,6 +86,7 @@ def pseudonymised[R: Record](fit: R) -> R:
         schema=replace(fit.schema, coords=coords),
         digest=digest,
         names=mask.within(dict(fit.names)),
+        sources=mask.within(tuple(fit.sources)),
     )
 
 

@@ -19,7 +19,10 @@ from tests.zoo import planted
 
 def test_topics_are_the_top_of_topic_word(fit):
     table, topics = fit.topic_word(), fit.topics()
-    assert topics.columns == ["topic", "field", "rank", "word", "score"] and len(topics) == 10 * planted.K
+    assert (
+        topics.columns == ["topic", "name", "field", "rank", "word", "score"]
+        and len(topics) == 10 * planted.K
+    )
     assert table.dims == ("topic", "word")
     np.testing.assert_allclose(table.sum("word"), 1)
     for topic, word, score in topics.filter(rank=1).select("topic", "word", "score").rows():

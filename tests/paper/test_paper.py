@@ -32,8 +32,9 @@ def test_the_methods_state_the_record(fit, tmp_path):
     ):
         assert part in text
     settings = replace(study_fit().settings, versions={"ppl-models": "0.0.7"})
-    replace(study_fit(), settings=settings).save(tmp_path / "fit.nc")
+    replace(study_fit(), settings=settings, sources=["a.csv", "b.csv"]).save(tmp_path / "fit.nc")
     text = ppl.load(tmp_path / "fit.nc").methods()
+    assert "read from a.csv and b.csv." in text
     assert "was ppl-models 0.0.7." in text and "(EM)" in text and "(Blei, Ng and Jordan 2003" in text
 
 
@@ -71,7 +72,8 @@ def test_pseudonyms_take_the_place_of_names_everywhere(tmp_path):
     assert table["text"][2].endswith(f"@{key['au']} see {key['Jo Ann Smith']}. {key['name_04']}'s auto")
     assert "au" in hidden.corpus.words.vocabulary
     np.testing.assert_allclose(hidden.prevalence()["share"], fit.prevalence()["share"])
-    hidden.save(tmp_path / "fit.nc")
+    fit.save(tmp_path / "whole.nc")
+    assert main(["save", str(tmp_path / "whole.nc"), "--pseudonyms", "--out", str(tmp_path / "fit.nc")]) == 0
     corpus = ppl.load(tmp_path / "fit.nc").corpus
     seen = f"{corpus.encoder.to_dict()} {corpus.table.rows()} {corpus.history.table.rows()} {hidden.names}".lower()
     assert not [name for name in ("name_0", "name_1", "marguerite", "ann smith", "dash") if name in seen]
