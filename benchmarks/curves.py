@@ -21,11 +21,11 @@ _EVERY = 10
 
 
 def ours(task: Task, model: Callable[..., None], eta: float, **options: Any) -> dict[str, list[Point]]:
-    """By method: the counts at every tenth pass or sweep of one default fit, and then the fit that it returns."""
-    return {
-        f"{_OURS}, {method}": _watched(task, model, eta, method=method, **options)
-        for method in ("em", "gibbs")
-    }
+    """Quick fits by each method, with the counts at every tenth pass or sweep, and then the default fit."""
+    found = {}
+    for method in ("em", "gibbs"):
+        found[f"{_OURS}, quick {method}"] = _watched(task, model, eta, method=method, search=False, **options)
+    return found | {f"{_OURS}, default": _watched(task, model, eta, **options)[-1:]}
 
 
 def _watched(task: Task, model: Callable[..., None], eta: float, **options: Any) -> list[Point]:

@@ -12,7 +12,15 @@ from benchmarks.completion import Task, add_corpus_options
 
 
 def _ours(task: Task, topics: int, sweeps: int) -> tuple[float, np.ndarray]:
-    warm = ppl.fit(ppl.zoo.lda, task.train, num_topics=topics, num_warmup=sweeps, num_draws=1, progress=False)
+    warm = ppl.fit(
+        ppl.zoo.lda,
+        task.train,
+        num_topics=topics,
+        search=False,
+        num_warmup=sweeps,
+        num_draws=1,
+        progress=False,
+    )
     began = time.perf_counter()
     chain = warm.sample_more(sweeps, progress=False).chain()
     return time.perf_counter() - began, np.column_stack([chain.scores, chain.usage_traces["beta"]])[1:]

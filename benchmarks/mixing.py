@@ -19,7 +19,9 @@ def main(argv: list[str]) -> int:
     parser.add_argument("--count-by", choices=("comment", "response"), default="comment")
     args = parser.parse_args(argv)
     corpus = ppl.Corpus.from_messages(messages(args))
-    fit = ppl.fit(ppl.zoo.comment_lda, corpus, count_by=args.count_by, alpha=ALPHA, eta=_ETA, num_draws=20)
+    fit = ppl.fit(
+        ppl.zoo.comment_lda, corpus, count_by=args.count_by, alpha=ALPHA, eta=_ETA, search=False, num_draws=20
+    )
     chain, replies = fit.chain(), corpus.replies(args.count_by)
     assert chain.state is not None
     long = np.flatnonzero(np.bincount(replies.of_word, minlength=len(replies)) >= _LONG)

@@ -1,6 +1,6 @@
 """How time and memory grow with the data, the topics and the vocabulary, on made-up corpora.
 
-Each case runs in a process of its own, without the compilation cache, for a few sweeps after the warm-up.
+Each case runs in a process of its own, without the compilation cache, for a few sweeps after the quick start.
 """
 
 import argparse
@@ -84,7 +84,15 @@ def _one(name: str) -> str:
         return [*own, _Mark(marks)] if name == next(iter(graph.latents)) else own
 
     began = time.perf_counter()
-    fit(case.model, corpus, num_topics=case.topics, num_warmup=0, num_draws=_SWEEPS, rules=[clock])
+    fit(
+        case.model,
+        corpus,
+        num_topics=case.topics,
+        search=False,
+        num_warmup=0,
+        num_draws=_SWEEPS,
+        rules=[clock],
+    )
     start = marks[1] - began
     sizes = f"{len(corpus.words):,} | {corpus.num_threads:,} | {corpus.words.vocab_size:,}"
     sweep = f"{np.median(np.diff(marks[1:])) * 1000:,.0f} ms"

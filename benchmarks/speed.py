@@ -42,7 +42,9 @@ def _in_python(
     model, new, seconds = resolve(name).with_defaults(num_topics=args.topics), data / "new.parquet", {}
     fit_model, load = ppl.fit, ppl.load  # imported before the clock starts
     corpus, seconds["read"] = timed(lambda: ppl.Corpus.from_messages(data / "old.parquet"))
-    fit, seconds["fit"] = timed(lambda: fit_model(model, corpus, method=args.method, progress=False))
+    fit, seconds["fit"] = timed(
+        lambda: fit_model(model, corpus, method=args.method, search=args.search, progress=False)
+    )
     perplexity, seconds["score"] = timed(lambda: fit.perplexity(new))
     steps: dict[str, Callable[[], Any]] = {
         "save": lambda: fit.save(folder / "fit.nc"),
@@ -65,9 +67,10 @@ def _rows(name: str, data: Path, args: argparse.Namespace) -> str:
         seconds, keywords, ending = pool.submit(_in_python, name, data, folder, args).result()
         rows = [f"| `{name}` | Python | {_cells(seconds)} | {ending} |"]
         topics = ["--topics", keywords["num_topics"]] if "num_topics" in keywords else []
+        how = ["--method", args.method, *topics, *["--no-search"] * (not args.search)]
         lines = {
             "read": ["stats", old],
-            "fit": ["fit", old, "--model", name, "--method", args.method, *topics, "--out", saved],
+            "fit": ["fit", old, "--model", name, *how, "--out", saved],
             "load": ["topics", saved],
             "fold in": ["transform", saved, new, "--json"],
             "score": ["score", saved, new, "--json"],
@@ -99,6 +102,7 @@ def main(argv: list[str]) -> int:
     parser.add_argument("--model", action="append", metavar="M", help="default: the whole zoo")
     parser.add_argument("--topics", type=int, default=15, metavar="K")
     parser.add_argument("--method", choices=("gibbs", "em"), default="gibbs")
+    parser.add_argument("--search", action=argparse.BooleanOptionalAction, default=True)
     parser.add_argument("--commands", action=argparse.BooleanOptionalAction, default=True)
     parser.add_argument("--jobs", type=int, default=1, help="models at once")
     args, failed = parser.parse_args(argv), False

@@ -38,6 +38,7 @@ def main(argv: list[str]) -> int:
     parser.add_argument(
         "--patience", type=float, default=3, help="stop the peer at this multiple of our time"
     )
+    parser.add_argument("--search", action=argparse.BooleanOptionalAction, default=True)
     args = parser.parse_args(argv)
     task = Task.of(args)
     print(
@@ -45,7 +46,7 @@ def main(argv: list[str]) -> int:
     )
     for name in ("dmr", "correlated_topics", "supervised_lda", "labelled_lda"):
         keywords: dict[str, Any] = {"num_shared" if name == "labelled_lda" else "num_topics": _TOPICS}
-        _, seconds, perplexity = task.ours(getattr(ppl.zoo, name), **keywords)
+        _, seconds, perplexity = task.ours(getattr(ppl.zoo, name), search=args.search, **keywords)
         for point in _peer(name, task):
             if point.perplexity <= perplexity or point.seconds > args.patience * seconds:
                 break

@@ -76,7 +76,7 @@ def test_commands_run(page, tmp_path, monkeypatch):
         arguments = ["m0" if word == "ID" else word for word in arguments]
         if "--topics" in arguments:
             del arguments[(place := arguments.index("--topics")) : place + 2]
-        assert main([*arguments, *brief * (arguments[0] in ("fit", "compare"))]) == 0, arguments
+        assert main([*arguments, *brief * (arguments[0] in ("fit", "compare", "choose"))]) == 0, arguments
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
