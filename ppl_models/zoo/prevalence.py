@@ -82,7 +82,7 @@ def structural_topics(
     design, periods = corpus.threads.design(covariates).matrix, corpus.threads.periods(num_periods)
     with numpyro.plate("covariate", design.shape[1]):
         effect = numpyro.sample("effect", dist.Normal(jnp.zeros(num_topics), 1).to_event(1))
-    with numpyro.plate("step", num_periods - 1):
+    with numpyro.plate("interval", num_periods - 1):
         step = numpyro.sample("step", dist.Normal(jnp.zeros(num_topics), 0.5).to_event(1))
     drift = numpyro.deterministic("drift", jnp.cumsum(jnp.pad(step, ((1, 0), (0, 0))), axis=0))
     with numpyro.plate("topic", num_topics):

@@ -159,7 +159,8 @@ class _Side:
         The last merge is tried in several ways that do not lead straight back to either of the two.
         """
         challenger = challenger or self._newcomer(problem)
-        pool, children = self._pooled(problem, champion, challenger), []
+        pool = self._pooled(problem, champion, challenger)
+        children: list[Solution] = []
         if len(pool) == problem.num_topics:
             return [self._improved(problem, champion, _MAX_PASSES, _TOLERANCE)]
         known = [champion, challenger] if challenger.objective > champion.objective - _NEAR else [champion]
