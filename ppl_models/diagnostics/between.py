@@ -110,15 +110,17 @@ def _leading_entries(mean: np.ndarray) -> np.ndarray:
     return (chosen[:, None] * rows.shape[1] + columns).ravel()
 
 
-def ranges(fit: Record, of_topics: Mapping[str, Sequence[float]]) -> pl.DataFrame:
-    """`of_topics` has further quantities, with a value for each chain."""
+def ranges(
+    fit: Record, of_topics: Mapping[str, Sequence[float]], shared: Sequence[np.ndarray | None]
+) -> pl.DataFrame:
+    """`of_topics` has further quantities, with a value for each chain, and `shared` marks each chain's topics."""
     score = "log joint" if fit.method is Method.GIBBS else "objective"
     quantities = {f"{score} a token": [chain.score / num_observations(fit) for chain in fit.chains]}
     rows = [
         {"quantity": name, **spread(fit, values)}
-        for name, values in {**quantities, **of_topics, **dict(_staying(fit)), **dict(_entries(fit))}.items()
+        for name, values in {**quantities, **of_topics, **dict(_staying(fit))}.items()
     ]
-    return table("ranges", rows)
+    return table("ranges", [*rows, *_entries(fit, shared)])
 
 
 def spread(fit: Record, by_chain: Any) -> dict[str, float]:
@@ -127,6 +129,16 @@ def spread(fit: Record, by_chain: Any) -> dict[str, float]:
         "low": float(min(by_chain)),
         "high": float(max(by_chain)),
     }
+
+
+def entries_of_topics(fit: Record, name: str, topics: np.ndarray | None) -> np.ndarray:
+    """The entries of a site that belong to the marked topics alone; without marks, all."""
+    shape = fit.schema.sites[name].shape
+    mask = np.ones(shape, bool)
+    for site, axis in () if topics is None else fit.schema.labels["topic"].axes:
+        if site == name:
+            mask &= np.reshape(topics, [-1 if at == axis else 1 for at in range(len(shape))])
+    return mask
 
 
 def site_means(fit: Record, name: str) -> np.ndarray:
@@ -152,12 +164,18 @@ def _staying(fit: Record) -> Iterator[tuple[str, list[float]]]:
             yield f"{latent} keeps its parent's value", [s @ w / w.sum() for s, w in zip(stays, weights)]
 
 
-def _entries(fit: Record) -> Iterator[tuple[str, np.ndarray]]:
+def _entries(fit: Record, shared: Sequence[np.ndarray | None]) -> Iterator[dict[str, Any]]:
+    """A topic's entries range over the chains that have that topic, since its number means another elsewhere."""
     for name, mean in fit.chain().means.items():
         site = fit.schema.sites[name]
         is_listed = mean.size <= _MAX_LISTED[site.kind] and not (
             site.kind is Kind.TABLE and "topic" in site.dims
         )
-        if is_listed and not site.local:
-            by_entry = site_means(fit, name).reshape(fit.num_chains, mean.size).T
-            yield from zip(entry_names(fit, name, np.arange(mean.size)), by_entry)
+        if not is_listed or site.local:
+            continue
+        by_entry = site_means(fit, name).reshape(fit.num_chains, mean.size).T
+        alike = np.stack([entries_of_topics(fit, name, topics).ravel() for topics in shared], axis=1)
+        for entry, values, chains in zip(entry_names(fit, name, np.arange(mean.size)), by_entry, alike):
+            row, found = {"quantity": entry, "best": float(values[fit.best_chain])}, values[chains]
+            has_range = len(found) >= min(2, fit.num_chains)
+            yield row | {"low": float(found.min()), "high": float(found.max())} if has_range else row

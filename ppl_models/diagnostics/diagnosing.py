@@ -17,7 +17,7 @@ from ppl_models.diagnostics.diagnosis import Diagnosis
 from ppl_models.diagnostics.moves import Moves
 from ppl_models.diagnostics.quoting import Judgement, Sites
 from ppl_models.diagnostics.statuses import Outcome, Quote
-from ppl_models.diagnostics.topics import Topics
+from ppl_models.diagnostics.topics import Topics, shared_topics
 from ppl_models.diagnostics.verdict import has_settled, judge
 from ppl_models.errors import InputError, WordsWithheld
 from ppl_models.record.record import Record, fields_with_topics
@@ -110,7 +110,7 @@ def _alone(name: str, fit: Record, reruns: Sequence[Record] = (), simulate: bool
         "chains": within.chains(fit, moves),
         "moves": moves.table(),
         "rhat": between.rhats(fit, mixing),
-        "ranges": between.ranges(fit, headlines),
+        "ranges": between.ranges(fit, headlines, shared_topics(fit, topics)),
         "topics": table("topics") if topics is None else topics.table(),
         "predictive": _predictive(fit, skipped) if simulate else table("predictive"),
         "matches": table("matches"),

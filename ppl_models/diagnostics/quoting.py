@@ -17,7 +17,7 @@ from ppl_models.analysis.matching import MIN_SIMILARITY
 from ppl_models.diagnostics import between
 from ppl_models.diagnostics.between import Mixing
 from ppl_models.diagnostics.statuses import Agreement, Quote
-from ppl_models.diagnostics.topics import Topics
+from ppl_models.diagnostics.topics import Topics, shared_topics
 from ppl_models.diagnostics.wording import listed, run_noun
 from ppl_models.record.record import Record, fields_with_topics
 from ppl_models.record.schema import Kind, SiteInfo
@@ -73,7 +73,9 @@ class Sites:
                     return Judgement(Quote.NOT_CHECKED, "the groups were not checked")
         if site.kind is Kind.LATENT:
             return Judgement(Quote.ESTIMATE, "a discrete site has no interval")
-        recurring = self._mask(name, None if self.topics is None else self.topics.recurs)
+        recurring = between.entries_of_topics(
+            self.fit, name, None if self.topics is None else self.topics.recurs
+        )
         if recurring.size and not recurring.any():
             return Judgement(Quote.NOTHING, "no topic comes back in another run")
         if site.kind is Kind.TABLE and self.topics is None and fields_with_topics(self.fit):
@@ -85,15 +87,6 @@ class Sites:
         if self.topics is None or recurring.all():
             return judgement
         return judgement._replace(excepted=np.flatnonzero(np.logical_not(self.topics.recurs)).tolist())
-
-    def _mask(self, name: str, topics: np.ndarray | None) -> np.ndarray:
-        """The entries of a site that belong to the marked topics alone."""
-        shape = self.fit.schema.sites[name].shape
-        mask = np.ones(shape, bool)
-        for site, axis in () if topics is None else self.fit.schema.labels["topic"].axes:
-            if site == name:
-                mask &= np.reshape(topics, [-1 if at == axis else 1 for at in range(len(shape))])
-        return mask
 
     def _alone(self) -> Judgement:
         return Judgement(Quote.NOT_CHECKED, f"there is no other {run_noun(self.fit)} to compare with")
@@ -176,8 +169,8 @@ class Sites:
         """Where another chain with the same topics differs from the best, and those rows' share of the use."""
         fit, site, usage = self.fit, self.fit.schema.sites[name], self.fit.chain().usage[name]
         means = between.site_means(fit, name).reshape(fit.num_chains, len(usage), -1)
-        shared = [None] * fit.num_chains if self.topics is None else self.topics.shared
-        compared = np.stack([self._mask(name, topics) for topics in shared]).reshape(means.shape)
+        masks = [between.entries_of_topics(fit, name, marks) for marks in shared_topics(fit, self.topics)]
+        compared = np.reshape(masks, means.shape)
         best = means[fit.best_chain]
         labelled = {axis for labels in fit.schema.labels.values() for axis in labels.axes}
         if best.shape[1] > _MAX_NARROW and (name, len(site.shape) - 1) not in labelled:

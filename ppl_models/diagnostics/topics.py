@@ -163,9 +163,11 @@ class Topics:
         row = {"recurs": bool(self.recurs[topic]), "similarity": float(np.median(similarities))}
         if len(self._cosines) == 1:
             return row
-        sizes = np.take_along_axis(self._sizes, self._partners, 1)[:, topic]
-        found = int((similarities >= MIN_SIMILARITY).sum())
-        return row | {"found_in": found, "size_low": sizes.min(), "size_high": sizes.max()}
+        matched = np.delete(np.take_along_axis(self._sizes, self._partners, 1)[:, topic], self.fit.best_chain)
+        if not len(found := matched[similarities >= MIN_SIMILARITY]):
+            return row | {"found_in": 0}
+        sizes = [self.sizes[topic], *found]
+        return row | {"found_in": len(found), "size_low": min(sizes), "size_high": max(sizes)}
 
     def _owners(self, topic: int) -> dict[str, Any]:
         row: dict[str, Any] = {}
@@ -192,6 +194,11 @@ class Topics:
             Flaw.ONE_AUTHOR: (messages.author, np.flatnonzero(messages.known), corpus.authors),
         }
         return {flaw: _leaders(tokens, *owner) for flaw, owner in owners.items() if len(owner[1])}
+
+
+def shared_topics(fit: Record, topics: Topics | None) -> Sequence[np.ndarray | None]:
+    """`Topics.shared`, or None for each chain if nothing shows which topics recur."""
+    return [None] * fit.num_chains if topics is None or topics.recurs is None else topics.shared
 
 
 def _topic_tokens(fit: Record, chain: int) -> np.ndarray:

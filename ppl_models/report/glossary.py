@@ -95,7 +95,7 @@ TABLES = {
     ),
     "ranges": Entry(
         "How much depends on the run?",
-        "Where runs differ, quote this range.",
+        "Where runs differ, quote this range. A topic’s own figures range over the runs that found that topic.",
         {"quantity": ("Quantity", "a summary of a run, or one entry of a part of the model"), **_RANGE},
     ),
     "predictive": Entry(
