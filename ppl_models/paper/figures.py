@@ -22,6 +22,7 @@ _SIZE, _ROW, _PANEL, _PAGE = 7, 0.135, 0.95, 8.0  # points, then inches
 _MARKERS = "osD^"
 _LINES: tuple[Any, ...] = ("-", "--", ":", "-.")
 _GREYS = ("0", "0.45", "0.15", "0.55")
+_TICK: dict[str, Any] = {"color": "0", "linestyle": "", "marker": "|", "markersize": 6, "mew": 0.6}
 _MAX_HEIGHT = 60
 
 
@@ -37,7 +38,10 @@ def differences(table: pl.DataFrame, width: float = COLUMN) -> Figure:
 
 
 def edges(table: pl.DataFrame, n: int = 20, width: float = COLUMN) -> Figure:
-    """Of `Flow.edges`, the `n` commonest changes of topic, by how far they exceed shuffled replies."""
+    """Of `Flow.edges`, the `n` commonest changes of topic: their shares, with a tick at that of shuffled replies.
+
+    Shuffling keeps a thread's topics together, so even a true change may not exceed its tick.
+    """
     number = pl.struct("source", "target").rank("dense")
     names = [
         f"{plot_style.label(a, 17)} → {plot_style.label(b, 17)}"
@@ -46,25 +50,16 @@ def edges(table: pl.DataFrame, n: int = 20, width: float = COLUMN) -> Figure:
     levels = table.columns[4 : table.columns.index("probability")]
     rows = table.select(
         *levels,
-        "excess",
-        "count",
-        "thin",
+        *("shuffled", "count", "low", "high", "thin"),
         topic=number,
         name=pl.Series(names, dtype=pl.String),
-        low="excess_low",
-        high="excess_high",
-    ).drop_nulls("excess")
+        share="counted",
+    ).drop_nulls("share")
     best = (
         rows.sort(pl.sum("count").over("topic"), descending=True)["topic"].unique(maintain_order=True).head(n)
     )
-    return _dots(
-        rows.filter(pl.col("topic").is_in(best.implode())),
-        levels,
-        "excess",
-        "excess over shuffled, in points",
-        width,
-        str,
-    )
+    rows = rows.filter(pl.col("topic").is_in(best.implode()))
+    return _dots(rows, levels, "share", "of the replies to the first topic", width, str, "shuffled")
 
 
 def pages(table: pl.DataFrame) -> list[pl.DataFrame]:
@@ -148,8 +143,12 @@ def _dots(
     label: str,
     width: float,
     fitted: Callable[[str], str],
+    baseline: str | None = None,
 ) -> Figure:
-    """A row for each topic, with a mark for each series; with many series, a row for each under the topic's name."""
+    """A row for each topic, with a mark for each series; with many series, a row for each under the topic's name.
+
+    `baseline` names a column to draw as a tick beside each mark.
+    """
     table = table.select(
         "topic",
         "name",
@@ -158,6 +157,7 @@ def _dots(
         "high",
         "thin",
         series=pl.Series(_series(table, levels), dtype=pl.String),
+        baseline=pl.col(baseline) if baseline else pl.lit(None, pl.Float64),
     )
     series = table["series"].unique(maintain_order=True).to_list()
     order = (
@@ -169,6 +169,7 @@ def _dots(
         np.arange(len(series)) + 1.0 if stacked else 0.55 * (np.arange(len(series)) - (len(series) - 1) / 2)
     )
     keys = _keys([] if stacked or not levels else series, table["thin"].any(), lines=False)
+    keys += [Line2D([], [], **_TICK, label=baseline)] if baseline else []
     figure = _figure(width, 0.55 + _ROW * step * max(len(tops), 1) + 0.15 * -(-len(keys) // 2), True)
     axes = figure.add_subplot()
     _plain(axes)
@@ -188,6 +189,8 @@ def _dots(
             linewidths=0.6,
             zorder=3,
         )
+        if baseline:
+            axes.plot(rows["baseline"].to_numpy(), y, **_TICK)
         ticks += [(at, fitted(name)) for at in y] * stacked
     axes.set_yticks([at for at, _ in ticks], [text for _, text in ticks])
     for heading in axes.get_yticklabels()[: len(tops) * stacked]:

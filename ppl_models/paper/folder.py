@@ -147,7 +147,7 @@ def _flow(flow: Flow, questions: Sequence[By], width: float) -> Iterator[Item]:
     yield "flow_edges", "Changes of topic from a message to its reply.", edges
     yield (
         "flow_edges",
-        "The commonest changes of topic, against shuffled replies.",
+        "The commonest changes of topic, beside their shares with replies shuffled.",
         figures.edges(edges, width=width),
     )
     for by in questions:

@@ -71,7 +71,7 @@ class Plots(FlowPlots):
         )
 
     def edges(self, n: int = 20, width: float = figures.COLUMN, **options: Any) -> Figure:
-        """The `n` commonest changes of topic, by how far they exceed shuffled replies, as a forest plot for print."""
+        """The `n` commonest changes of topic, each with its share, interval and shuffled share, for print."""
         return figures.edges(self.flow.edges(**options), n, width)
 
     def comparison(self, table: pl.DataFrame, metric: str | None = None) -> Figure:
