@@ -4,7 +4,6 @@ import argparse
 import os
 import sys
 import traceback
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -122,7 +121,7 @@ def run_fit(args: argparse.Namespace) -> None:
         print(f"ppl-models: there is no {checkpoint}, so the fit starts from the beginning", file=sys.stderr)
     corpus = build_corpus(read_inputs(args)[0], args)
     result = fit(model, corpus, checkpoint=checkpoint, resume=args.resume, **models.fit_options(args))
-    _save(_with_sources(result, args), args.out, args)
+    _save(result, args.out, args)
     if args.method != "em":  # any checkpoint is this run's own, or the one that it went on from
         checkpoint.unlink(missing_ok=True)
     _print_fit(result, args.model, args.out, args)
@@ -148,7 +147,7 @@ def _fit_together(args: argparse.Namespace) -> None:
         os._exit(1)  # an orderly exit would wait for the other processes
     os.dup2(stdout, 1)
     if cluster.index == 0:
-        _save(_with_sources(result, args), args.out, args)
+        _save(result, args.out, args)
         _print_fit(result, args.model, args.out, args)
 
 
@@ -171,10 +170,6 @@ def run_save(args: argparse.Namespace) -> None:
     result = result.pseudonymised() if args.pseudonyms else result
     _save(result, args.out, args)
     _print_fit(result, args.model or result.name, args.out, args)
-
-
-def _with_sources(result: "Fit", args: argparse.Namespace) -> "Fit":
-    return replace(result, sources=tuple(Path(os.path.abspath(file)).name for file in args.files))
 
 
 def _save(result: "Fit", out: str, args: argparse.Namespace) -> None:

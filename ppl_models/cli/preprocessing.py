@@ -3,6 +3,7 @@
 import argparse
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -82,12 +83,14 @@ def preprocessing_options(args: argparse.Namespace) -> dict[str, Any]:
 def build_corpus(frame: "pl.DataFrame", args: argparse.Namespace) -> "Corpus":
     """The corpus of the messages read from `args.files`; if no words are left, the error names the files."""
     from ppl_models.corpus.corpus import Corpus, NoWords
+    from ppl_models.reading.loading import file_names
 
     try:
-        return Corpus.from_messages(frame, **preprocessing_options(args))
+        corpus = Corpus.from_messages(frame, **preprocessing_options(args))
     except NoWords as error:
         others = " and the others" if len(args.files) > 1 else ""
         raise NoWords(f"{args.files[0]}{others}: {error}") from error
+    return Corpus(replace(corpus.contents, files=file_names(args.files)))
 
 
 def preprocessing_counts(frame: "pl.DataFrame", args: argparse.Namespace) -> dict[str, int]:

@@ -46,6 +46,8 @@ class Contents:
     # Of a fit saved without its words: the fingerprint of the true corpus. `word` then has the right number of each
     # word, in no true place.
     withheld: str | None = None
+    # The names of the files that the messages were read from. A fit records them; a saved corpus does not.
+    files: tuple[str, ...] = ()
 
     @property
     def num_authors(self) -> int:

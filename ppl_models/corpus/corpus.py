@@ -18,7 +18,7 @@ from ppl_models.corpus.options import Tokenizer, choose_options
 from ppl_models.corpus.plates import Views
 from ppl_models.errors import InputError, WordsWithheld
 from ppl_models.html_tables import html_table
-from ppl_models.reading import read
+from ppl_models.reading import read, read_explained
 
 if TYPE_CHECKING:
     from ppl_models.corpus.recent import RecentAuthor
@@ -83,7 +83,9 @@ class Corpus(Views):
             reply_within_days: drop threads without a reply in that time.
         """
         chosen = choose_options(preset, options, split_contractions=tokenizer is None)
-        return cls(building.train_on_messages(read(messages), chosen, tokenizer))._with_words()
+        reading = read_explained(messages)
+        contents = building.train_on_messages(reading.messages, chosen, tokenizer)
+        return cls(replace(contents, files=reading.files))._with_words()
 
     @classmethod
     def from_tokens(cls, docs: Iterable[Iterable[str]]) -> "Corpus":

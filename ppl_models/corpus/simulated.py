@@ -39,7 +39,7 @@ def with_observed(
 def with_values(
     corpus: Views, values: Mapping[Observed, np.ndarray], truth: Mapping[str, Any] | None
 ) -> Contents:
-    contents = replace(corpus.contents, truth=truth)
+    contents = replace(corpus.contents, truth=truth, files=())
     fields = {}
     for key, new in values.items():
         if isinstance(key, WordIds):

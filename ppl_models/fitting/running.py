@@ -106,7 +106,8 @@ def _prepared(job: Job, data: Any) -> tuple[Record, Plan]:
     schema = describe(job.model, corpus, derived)
     if job.settings.method is Method.EM:
         schema = _as_run_by_em(schema, derived.graph)
-    return Record(job.settings, corpus, schema, declared=job.model, directives=job.directives), derived
+    base = Record(job.settings, corpus, schema, declared=job.model, directives=job.directives)
+    return replace(base, sources=corpus.contents.files), derived
 
 
 def _warm_up(

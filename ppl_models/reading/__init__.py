@@ -16,7 +16,7 @@ from ppl_models.reading.doubts import check_parents, explain_shared_ids
 from ppl_models.reading.forest import repair
 from ppl_models.reading.formats import Format
 from ppl_models.reading.ids import SharedIds
-from ppl_models.reading.loading import load
+from ppl_models.reading.loading import file_names, load, paths_and_frames
 from ppl_models.reading.options import Options, parse_bound, parse_decimal
 from ppl_models.reading.records import SOURCE
 
@@ -105,7 +105,8 @@ def read_explained(
         until=parse_bound("--until", until, date_order),
     )
     counts: Counter[str] = Counter()
-    loaded = load(sources, options, counts)
+    paths, frames = paths_and_frames(sources)
+    loaded = load(paths, frames, options, counts)
     tables = [table for table, messages in loaded if messages.height]
     frame = combine([(table.name, messages) for table, messages in loaded], counts)
     del loaded
@@ -118,4 +119,5 @@ def read_explained(
         raise explain_shared_ids(error, frame, tables) from error
     if source_column:
         frame = frame.rename({SOURCE: source_column})
-    return Reading(frame, {kind: int(count) for kind, count in counts.items() if count}, tables)
+    repairs = {kind: int(count) for kind, count in counts.items() if count}
+    return Reading(frame, repairs, tables, () if frames else file_names(paths))

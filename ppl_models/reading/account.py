@@ -26,11 +26,15 @@ class Understood(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Reading:
-    """The message table, the count of each repair, and how each table of the input was understood."""
+    """The message table, the count of each repair, and how each table of the input was understood.
+
+    `files` has the names of the files and folders that were given, if all messages came from those.
+    """
 
     messages: pl.DataFrame
     counts: dict[str, int]
     tables: list[Understood]
+    files: tuple[str, ...]
 
     def __repr__(self) -> str:
         lines = [*self._layouts(), self._size(), *self._remarks()]

@@ -33,10 +33,9 @@ from ppl_models.reading.wide import split_posts
 type Loaded = tuple[Understood, pl.DataFrame]
 
 
-def load(sources: Iterable[Any], options: Options, counts: Counter[str]) -> list[Loaded]:
+def load(paths: list[Path], frames: list[Any], options: Options, counts: Counter[str]) -> list[Loaded]:
     check_encoding(options.encoding)
     format = parse_format(options.format)
-    paths, frames = _paths_and_frames(sources)
     loaded, passed_over, seen = list[Loaded](), list[NoMessages](), set[str]()
     with ExitStack() as opened:
         given = [(frame_table(frame, counts), None) for frame in frames]
@@ -82,13 +81,18 @@ def _files(paths: list[Path], options: Options, counts: Counter[str], opened: Ex
     return [replace(file, label=label) for file, label in zip(files, labels)]
 
 
-def _paths_and_frames(sources: Iterable[Any]) -> tuple[list[Path], list[Any]]:
+def paths_and_frames(sources: Iterable[Any]) -> tuple[list[Path], list[Any]]:
     lists = (source if isinstance(source, list | tuple | Iterator) else [source] for source in sources)
     items = list(chain.from_iterable(lists))
     if not items:
         raise InputError("nothing to read. Pass a file, a folder or a frame.")
     paths = [Path(item).expanduser() for item in items if isinstance(item, str | os.PathLike)]
     return paths, [item for item in items if not isinstance(item, str | os.PathLike)]
+
+
+def file_names(paths: Iterable[str | Path]) -> tuple[str, ...]:
+    """Without their folders, which would tell a fit's readers of the user's own machine."""
+    return tuple(Path(os.path.abspath(path)).name for path in paths)
 
 
 @contextmanager

@@ -26,7 +26,7 @@ class Record:
     `orders` gives each chain's own label for each of the best chain's. A saved fit may lack its function,
     `declared`, and always lacks its `directives`. One that was saved without its words has a `digest`.
     `names` are those that a user gave to topics; None sets one aside. `sources` are the names of the files
-    that the command `fit` read, without their folders.
+    that the messages were read from, without their folders.
     """
 
     settings: Settings
