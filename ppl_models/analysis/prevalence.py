@@ -25,7 +25,7 @@ def prevalence(
     by: By = None,
     probability: float = 0.9,
     *,
-    per: str | None = None,
+    per: str = "thread",
     data: Any = None,
     bins: int | None = None,
 ) -> pl.DataFrame:
@@ -43,7 +43,7 @@ def contrast(
     reference: Any = None,
     probability: float = 0.9,
     *,
-    per: str | None = None,
+    per: str = "thread",
     data: Any = None,
     bins: int | None = None,
 ) -> pl.DataFrame:
@@ -124,13 +124,8 @@ def named_shares(
     )
 
 
-def default_unit(fit: Record) -> str:
-    """What the model takes for a document."""
-    return "thread" if words.message_topics(fit) is None else "message"
-
-
-def _by_cell(fit: Record, by: By, per: str | None, data: Any, bins: int | None) -> tuple[Cells, Shares]:
-    if (per := per or default_unit(fit)) not in UNITS:
+def _by_cell(fit: Record, by: By, per: str, data: Any, bins: int | None) -> tuple[Cells, Shares]:
+    if per not in UNITS:
         raise InputError(f"per must be one of {', '.join(UNITS)}, not {per!r}.")
     lengths, thread = assignments.lengths(fit), fit.corpus.messages.thread
     cells = Cells.of(fit, by, np.flatnonzero(lengths), _RESULTS, data, bins)

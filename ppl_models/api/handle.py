@@ -87,7 +87,7 @@ class Fit(Record):
         by: By = None,
         probability: float = 0.9,
         *,
-        per: str | None = None,
+        per: str = "thread",
         data: Any = None,
         bins: int | None = None,
     ) -> pl.DataFrame:
@@ -97,7 +97,7 @@ class Fit(Record):
 
         Args:
             by: a column of the messages; "year", "quarter", "month", "week" or "day"; or a list of these.
-            per: what counts once: "thread", "message" or "word". By default, what `transform` gives a row.
+            per: what counts once: "thread", "message" or "word". Only the first keeps huge threads in check.
             data: your own table or file of further columns, joined by its column id, thread_id or author.
             bins: cut columns of numbers into this many ranges. Those with many fractions are cut into 5 anyway.
         """
@@ -109,7 +109,7 @@ class Fit(Record):
         reference: Any = None,
         probability: float = 0.9,
         *,
-        per: str | None = None,
+        per: str = "thread",
         data: Any = None,
         bins: int | None = None,
     ) -> pl.DataFrame:

@@ -70,7 +70,8 @@ def _add_share_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--per",
         choices=("thread", "message", "word"),
-        help="what counts once (default: the model's documents)",
+        default="thread",
+        help="what counts once (default: thread)",
     )
     parser.add_argument("--bins", type=int, metavar="N", help="cut columns of numbers into this many ranges")
     parser.add_argument(

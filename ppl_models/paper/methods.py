@@ -9,7 +9,6 @@ from typing import Any
 from ppl_models import zoo
 from ppl_models.analysis.matching import MIN_SIMILARITY
 from ppl_models.analysis.naming import naming
-from ppl_models.analysis.prevalence import default_unit
 from ppl_models.analysis.remembering import remembered
 from ppl_models.corpus.options import Options
 from ppl_models.diagnostics import Diagnosis, diagnosing
@@ -211,7 +210,7 @@ def _reading(fit: Record) -> Iterator[str]:
         steps += [f"set {len(names.aside)} aside"] * bool(names.aside)
         yield f"We {listed(steps)}" + ("." if names.is_as_fitted else f", which leaves {len(names.shown)}.")
     yield (
-        f"A topic's prevalence is its mean share of a {default_unit(fit)}'s words, and its intervals combine the "
+        "A topic's prevalence is its mean share of a thread's words, and its intervals combine the "
         "posterior's variance with a jackknife over threads."
     )
 

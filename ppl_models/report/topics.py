@@ -8,7 +8,7 @@ import polars as pl
 
 from ppl_models.analysis import matching, words
 from ppl_models.analysis.naming import naming
-from ppl_models.analysis.prevalence import default_unit, prevalence
+from ppl_models.analysis.prevalence import prevalence
 from ppl_models.diagnostics.statuses import Flaw
 from ppl_models.record.record import Record, word_fields
 from ppl_models.report import quotes, trends, vocabulary
@@ -22,7 +22,6 @@ from ppl_models.report.trust import Caution
 from ppl_models.report.vocabulary import Words
 from ppl_models.report.wording import count, percent, points
 
-_UNITS = {"thread": "of the average thread", "message": "of the average message"}
 # Topics are named as neighbours from this similarity up.
 _NEAR, _NEIGHBOURS = 0.15, 3
 
@@ -55,7 +54,7 @@ class Topics:
         periods: Grouping | None,
     ) -> None:
         self.fit, self.fields = fit, [Words.of(fit, name) for name in word_fields(fit)]
-        self.unit = _UNITS[default_unit(fit)] if has_shares(fit) else "of the words"
+        self.unit = "of the average thread" if has_shares(fit) else "of the words"
         self._changes = (
             {} if periods is None else {row["topic"]: row for row in periods.differences.to_dicts()}
         )

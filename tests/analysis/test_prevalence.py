@@ -7,7 +7,7 @@ from polars.testing import assert_frame_equal
 
 import ppl_models as ppl
 from ppl_models.analysis.intervals import Parts, Shares
-from tests.analysis.planted import flow_fit, lda_of, study_fit, threads
+from tests.analysis.planted import flow_fit, lda_of, planted, study_fit, threads
 
 
 def misses(table, truth=0.0):
@@ -28,8 +28,8 @@ def test_a_share_is_that_of_the_words_and_is_not_shrunk_by_the_prior():
 
 def test_threads_messages_or_words_count_once():
     fit = flow_fit()
-    assert fit.prevalence()["share"].to_list() == pytest.approx([0.4, 0.4, 0.2])
-    assert fit.prevalence(per="thread")["share"].to_list() == pytest.approx([4 / 18, 7 / 18, 7 / 18])
+    assert fit.prevalence(per="message")["share"].to_list() == pytest.approx([0.4, 0.4, 0.2])
+    assert fit.prevalence()["share"].to_list() == pytest.approx([4 / 18, 7 / 18, 7 / 18])
     uneven = lda_of(pl.DataFrame({"text": ["au av aw", "bu", "", "cu"]}))
     assert uneven.prevalence(per="word")["share"].to_list() == pytest.approx([0.6, 0.2, 0.2])
     assert uneven.prevalence(per="message")["share", "messages"].row(0) == (pytest.approx(1 / 3), 3)
@@ -149,3 +149,10 @@ def test_a_fit_without_its_words_gives_the_same_answers(fit, options, tmp_path):
 def test_bad_questions_say_what_is_wrong(ask, message):
     with pytest.raises(ppl.InputError, match=message):
         ask(study_fit())
+
+
+def test_one_huge_thread_does_not_decide_a_tree_models_shares():
+    messages = pl.concat([threads([[1, 0]], messages=60), threads([[0, 1]] * 10, messages=1)[1:]])
+    corpus = ppl.Corpus.from_messages(messages, tokenizer=str.split, stop_words=False, min_count=1)
+    fit = planted(ppl.zoo.topic_flow, corpus, {"z": (corpus.table["made"] == 0).to_numpy()}, num_topics=2)
+    assert fit.prevalence()["share"].to_list() == pytest.approx([0.1, 0.9])

@@ -56,7 +56,7 @@ def test_the_first_screen_names_the_forum_its_period_and_its_largest_topics(page
     assert texts(page, ".list tbody bdi") == shares["name"].to_list() != sorted(shares["name"])
     assert texts(page, ".gist a") == shares["name"].to_list()[:3]
     for topic, share in shares.head(3).select("topic", "share").rows():
-        assert texts(page, f"#topic-{topic} > header p")[0].startswith(f"{share:.0%} of the average message")
+        assert texts(page, f"#topic-{topic} > header p")[0].startswith(f"{share:.0%} of the average thread")
     assert texts(page, "header .verdict p")[2].startswith("Next: fit again")
 
 
@@ -227,8 +227,11 @@ def test_a_fit_without_text_or_function_keeps_its_topics_and_flow(options, page,
     bare = parsed(tmp_path / "page.html")
     assert sections(bare) == ["topics", "differences", "flow", "people", "trust", "model"]
     assert texts(bare, "h1") == ["Kept"] and not bare.css("blockquote")
-    for title in ("Topics", "The commonest changes"):
-        assert rows(block(bare, title)) == rows(block(page, title))
+    assert rows(block(bare, "The commonest changes")) == rows(block(page, "The commonest changes"))
+    assert [row[0] for row in rows(block(bare, "Topics"))] == [row[0] for row in rows(block(page, "Topics"))]
+    # Each message's shares are rounded in such a fit.
+    shares = (fit.prevalence()["share"] for fit in (ppl.load(tmp_path / "fit.nc"), forum_fit))
+    assert (next(shares) - next(shares)).abs().max() < 0.005
 
 
 def two_levels(corpus, num_topics=2):
