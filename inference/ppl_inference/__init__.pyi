@@ -28,6 +28,7 @@ from .graph.factor_graph import Graph as Graph
 from .graph.factor_graph import Term as Term
 from .graph.families.dirichlet import as_rows as as_rows
 from .graph.families.dirichlet import concentration as concentration
+from .graph.hierarchy import bounded_latents as bounded_latents
 from .graph.offsets import offset_axes as offset_axes
 from .graph.recorded import Recorded as Recorded
 from .graph.recorded import kept_deterministic as kept_deterministic

@@ -88,7 +88,14 @@ def with_names(fit: Record, frame: pl.DataFrame) -> pl.DataFrame:
 def automatic_names(fit: Record) -> list[str]:
     """The words that set each topic apart, in all of its fields together. No two names are equal."""
     try:
-        return words.names(words.pooled_table(fit), np.array(fit.corpus.encoder.vocabulary, object))
+        table, vocabulary = words.pooled_table(fit), np.array(fit.corpus.encoder.vocabulary, object)
+        used = (
+            words.in_use(fit, words.topic_sizes(fit))
+            if fit.schema.learns_num_topics
+            else np.ones(len(table), bool)
+        )
+        found = iter(words.names(table[used], vocabulary))
+        return [next(found) if is_used else f"unused ({topic})" for topic, is_used in enumerate(used)]
     except InputError:  # the topics have no words, or only a function that is not loaded could compute them
         return [f"topic {topic}" for topic in range(fit.num_topics)]
 

@@ -13,6 +13,8 @@ from ppl_models.text import short
 
 _MIXTURE_STEPS = 30
 _MAX_NAME = 120
+# A topic in use has this much of an equal share. A model that may open topics always has a few of some dozen words.
+_MIN_SIZE, _MIN_LEARNED_SIZE = 0.02, 0.05
 
 
 def count_matrix(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:
@@ -84,6 +86,18 @@ def pooled_table(fit: Record, chain: int | None = None) -> np.ndarray:
 def topic_sizes(fit: Record, chain: int | None = None) -> np.ndarray:
     """`topic_counts` of all word fields together."""
     return np.sum([topic_counts(fit, field, chain) for field in word_fields(fit)], axis=0)
+
+
+def in_use(fit: Record, tokens: np.ndarray) -> np.ndarray:
+    """Which of the topics of these sizes have more than next to nothing of an equal share among those in use."""
+    larger = (tokens >= tokens[:, None]).sum(axis=1)
+    least = _MIN_LEARNED_SIZE if fit.schema.learns_num_topics else _MIN_SIZE
+    too_small = (tokens * larger < least * tokens.sum()) | (tokens < 0.5)
+    return tokens > tokens[too_small].max(initial=-1)
+
+
+def num_in_use(fit: Record) -> int:
+    return int(in_use(fit, topic_sizes(fit)).sum())
 
 
 def message_topics(fit: Record, chain: int | None = None) -> np.ndarray | None:

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 import xarray as xr
 
-from ppl_models.analysis import name_sheet, naming, notebook, prevalence, sites, typical, word_lists
+from ppl_models.analysis import name_sheet, naming, notebook, prevalence, sites, typical, word_lists, words
 from ppl_models.analysis.cells import By
 from ppl_models.analysis.flow import Flow
 from ppl_models.analysis.pyldavis import arrays
@@ -41,6 +41,15 @@ class Fit(Record):
     @classmethod
     def of(cls, record: Record) -> "Fit":
         return cls(**{field.name: getattr(record, field.name) for field in fields(record)})
+
+    @property
+    def num_topics_in_use(self) -> int:
+        """How many topics hold more than next to no words. For `hdp`, that is the number which it has found."""
+        return words.num_in_use(self)
+
+    def facts(self) -> dict[str, Any]:
+        found = {"num_topics_in_use": self.num_topics_in_use} if self.schema.learns_num_topics else {}
+        return super().facts() | found
 
     def posterior_mean(self, site: str, chain: int | None = None) -> xr.DataArray:
         """One chain's mean of any latent site; for a discrete one, the probability of each value."""

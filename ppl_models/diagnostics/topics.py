@@ -11,7 +11,7 @@ from ppl_models.analysis import assignments, matching
 from ppl_models.analysis.matching import MIN_SIMILARITY
 from ppl_models.analysis.naming import naming
 from ppl_models.analysis.topics import topic_word
-from ppl_models.analysis.words import count_matrix
+from ppl_models.analysis.words import count_matrix, in_use
 from ppl_models.diagnostics import quality
 from ppl_models.diagnostics.columns import table
 from ppl_models.diagnostics.statuses import Flaw
@@ -22,7 +22,6 @@ from ppl_models.record.record import Record, fields_with_topics
 
 _TOP_WORDS, _SHOWN_WORDS = 10, 5
 _TWIN_SIMILARITY = 0.95
-_MIN_SIZE = 0.02  # of an equal share
 _MAX_CONCENTRATION = 0.5
 _OWNERS = {Flaw.ONE_THREAD: "thread", Flaw.ONE_AUTHOR: "author"}
 
@@ -58,7 +57,7 @@ class Topics:
         self._vocabulary = words.vocabulary
         tokens = np.array([_topic_tokens(*run) for run in runs])
         self._sizes = tokens / np.maximum(tokens.sum(axis=1, keepdims=True), 1e-300)
-        self._used = (self._sizes >= _MIN_SIZE / fit.num_topics) & (tokens >= 0.5)
+        self._used = np.array([in_use(fit, sizes) for sizes in tokens])
         self.sizes, self.in_use = self._sizes[fit.best_chain], self._used[fit.best_chain]
 
     def by_chain(self) -> dict[str, list[float]]:

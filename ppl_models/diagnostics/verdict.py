@@ -144,16 +144,21 @@ def _topics(topics: Topics | None) -> Iterator[Finding]:
         return
     yield _recurrence(topics, topics.recurs)
     yield from _flaws(topics)
-    size, trusted = topics.fit.num_topics, topics.unflawed
+    size, trusted = _num_meant(topics), topics.unflawed
     if not trusted:
         text, step = "No topic can be trusted.", "try fewer topics, or more text."
         yield Finding(text, step, Outcome.FAILED, "no topic can be trusted")
     elif len(trusted) < size:
         text = f"{len(trusted)} of {size} can be trusted. Quote nothing about the others."
         step = f"trust {numbered('topic', trusted)} only."
-        in_use = size - len(topics.having(Flaw.UNUSED))
+        in_use = int(topics.in_use.sum())
         limit = f"only {len(trusted)} of {in_use} topics can be trusted" if len(trusted) < in_use else ""
         yield Finding(text, step, reason=limit)
+
+
+def _num_meant(topics: Topics) -> int:
+    """An empty topic is no flaw where the model's number is only a bound."""
+    return int(topics.in_use.sum()) if topics.fit.schema.learns_num_topics else topics.fit.num_topics
 
 
 def _num_distinct(topics: Topics) -> int:
@@ -161,10 +166,10 @@ def _num_distinct(topics: Topics) -> int:
 
 
 def _recurrence(topics: Topics, recurs: np.ndarray) -> Finding:
-    size, count = len(recurs), int(recurs.sum())
+    size, count = _num_meant(topics), int(recurs.sum())
     text = f"{count} of {size} topics come back in {topics.witnesses}"
     text += f", and hold {topics.sizes[recurs].sum():.0%} of the words."
-    if 2 * count >= size - len(topics.having(Flaw.UNUSED)):
+    if 2 * count >= topics.in_use.sum():
         return Finding(text)
     step = f"try fewer topics, about {max(min((size + count) // 2, _num_distinct(topics)), 1)}"
     step += f"; until then trust {numbered('topic', topics.unflawed)} only." if topics.unflawed else "."
@@ -180,7 +185,11 @@ def _recurrence(topics: Topics, recurs: np.ndarray) -> Finding:
 
 def _flaws(topics: Topics) -> Iterator[Finding]:
     fewer = f"try fewer topics, about {_num_distinct(topics)}."
-    if unused := topics.having(Flaw.UNUSED):
+    size, unused = topics.fit.num_topics, topics.having(Flaw.UNUSED)
+    if topics.fit.schema.learns_num_topics:
+        text = f"The model uses {size - len(unused)} of the {size} topics that it may have."
+        yield Finding(text) if unused else Finding(text, "raise num_topics if you want finer topics.")
+    elif unused:
         yield Finding(f"Unused, with next to no words: {numbered('topic', unused)}.", fewer)
     if copies := topics.having(Flaw.COPY):
         yield Finding(f"Nearly the same as a larger one: {numbered('topic', copies)}.", fewer)

@@ -12,6 +12,7 @@ from ppl_inference import (
     Node,
     Plan,
     Trace,
+    bounded_latents,
     explain_plan,
     family_name,
     kept_deterministic,
@@ -51,7 +52,7 @@ def describe(model: Model, corpus: Corpus, plan: Plan) -> Schema:
     named = _named(found, main, trace)
     computed = _computed_nodes(graph, topics)
     layout, dims = layout_of(model, corpus, trace, computed), _Dims(trace, named)
-    sites, offsets = {}, offset_axes(graph)
+    sites, offsets, bounded = {}, offset_axes(graph), bounded_latents(graph)
     for name in (*trace.sites, *kept_deterministic(graph)):
         about: dict[str, Any] = {"kind": Kind.DETERMINISTIC, "family": "deterministic"}
         if name in trace.sites:
@@ -60,7 +61,7 @@ def describe(model: Model, corpus: Corpus, plan: Plan) -> Schema:
             about["parents"] = tuple(
                 other for other in trace.sites if other in trace.deterministic[name].inputs
             )
-        about["offset_axis"] = offsets.get(name)
+        about |= {"offset_axis": offsets.get(name), "bounded": name in bounded}
         shape = tuple(map(int, trace.shape(name)))
         site_dims = dims.of_site(name, shape, layout.axes[name])
         sites[name] = SiteInfo(dims=site_dims, shape=shape, local=name in layout.local, **about)

@@ -10,6 +10,7 @@ from ppl_models import zoo
 from ppl_models.analysis.matching import MIN_SIMILARITY
 from ppl_models.analysis.naming import naming
 from ppl_models.analysis.remembering import remembered
+from ppl_models.analysis.words import num_in_use
 from ppl_models.corpus.options import Options
 from ppl_models.diagnostics import Diagnosis, diagnosing
 from ppl_models.diagnostics.wording import listed
@@ -118,9 +119,10 @@ def _model(fit: Record) -> Iterator[str]:
         _citation(inspect.getmodule(function).__doc__ or "", "after ") if in_zoo else ""
     )
     text = f"We fitted {'the model' if in_zoo else 'our own model'} {fit.name}{source}"
-    text += f" with {_some(fit.num_topics, 'topic')}" * bool(fit.num_topics)
+    is_bound = fit.schema.learns_num_topics
+    text += f" with {'at most ' * is_bound}{_some(fit.num_topics, 'topic')}" * bool(fit.num_topics)
     text += f" to {listed([_READS[field] for field in fit.schema.fields])}" if fit.schema.fields else ""
-    yield text + "."
+    yield text + (f", and it used {num_in_use(fit)}." if is_bound else ".")
     if first := " ".join(story.partition("\n\n")[0].replace("`", "").split()):
         yield f"In brief: {first.rstrip('.')}."
     keywords = restored(fit.settings.keywords).items()
@@ -194,7 +196,8 @@ def _diagnostics(fit: Record) -> Iterator[str]:
         yield f"The largest split R-hat {between} was {rhats['rhat_max'][0]:.2f} ({rhats['quantity'][0]})."
     if (recurs := diagnosis.topics["recurs"]).count():
         witness = "the other runs" if fit.num_chains > 1 else "both independent finalists of the search"
-        found = f"Of the {len(recurs)} topics, {recurs.sum()} came back in {witness}"
+        size = num_in_use(fit) if fit.schema.learns_num_topics else len(recurs)
+        found = f"Of the {size} topics, {recurs.sum()} came back in {witness}"
         yield f"{found}, at a cosine similarity of at least {MIN_SIMILARITY}."
     yield f'The verdict of the diagnostics was "{diagnosis.outcome.headline(diagnosis.reason)}"'
 

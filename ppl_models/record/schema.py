@@ -45,6 +45,8 @@ class SiteInfo:
     offset_axis: int | None = None
     # Its distribution in words, such as "Dirichlet(0.1)". Older files do not hold it.
     prior: str = ""
+    # Of a latent: whether its number of values is only an upper bound, so that some may be left empty.
+    bounded: bool = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "kind", Kind(self.kind))
@@ -98,6 +100,10 @@ class Schema:
     @property
     def fields(self) -> list[str]:
         return [field for field in FIELDS if self.observing(field)]
+
+    @property
+    def learns_num_topics(self) -> bool:
+        return any(self.sites[emission.latent].bounded for emission in self.topics.values())
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)

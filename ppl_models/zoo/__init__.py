@@ -7,6 +7,7 @@ from ppl_models.zoo.flow import group_topic_flow, topic_flow
 from ppl_models.zoo.flow_variants import background_topic_flow, mixed_topic_flow, stance_topic_flow
 from ppl_models.zoo.forum import forum_lda
 from ppl_models.zoo.guided import labelled_lda, seeded_lda
+from ppl_models.zoo.hierarchical import hdp
 from ppl_models.zoo.linked import correspondence_lda, link_plsa_lda, supervised_lda
 from ppl_models.zoo.prevalence import asymmetric_lda, correlated_topics, dmr, structural_topics
 
@@ -23,6 +24,7 @@ __all__ = [
     "dmr",
     "forum_lda",
     "group_topic_flow",
+    "hdp",
     "labelled_lda",
     "lda",
     "link_lda",

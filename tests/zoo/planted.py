@@ -69,6 +69,7 @@ def values(name):
             "background": block(0, 2),
         },
         "asymmetric_lda": {"alpha": [0.6, 0.2, 0.1]},
+        "hdp": {"weights": [0.5, 0.3, 0.2], "alpha": 0.5},
         "dmr": {"effect": SPREAD},
         "structural_topics": {"effect": SPREAD, "sigma": 1.5, "step": 0.0},
         "correlated_topics": {"mu": 0.0, "sigma": 2.0, "correlation": CORRELATION},

@@ -50,7 +50,7 @@ def _propose(first: Array, second: Array, shape: Array) -> tuple[Array, Array]:
 def log_rising(start: Array, count: Array) -> Array:
     """lgamma(start + count) - lgamma(start), to float32's relative precision even where both are huge."""
     empty = count == 0
-    start = jnp.where(empty & (start == 0), 1, start)
+    start = jnp.where(empty & (start < 1e-15), 1, start)  # nearer to 0, the gradient would be NaN
     end = start + count
     # Stirling's series needs arguments above 3: lift both, and take the extra factors off again.
     low, high = start + 3, end + 3

@@ -9,10 +9,11 @@ import numpy as np
 
 from ppl_inference.graph.factor_graph import Computed, Graph
 from ppl_inference.graph.families.dirichlet import as_rows
+from ppl_inference.graph.hierarchy import bounded_latents
 from ppl_inference.graph.sources import host_logs
 from ppl_inference.kernels.admixture import Counts
 from ppl_inference.sampling.plan import Plan
-from ppl_inference.search import leave_one_out, tournament
+from ppl_inference.search import counting, leave_one_out, tournament
 from ppl_inference.search.leave_one_out import Progress
 from ppl_inference.search.relaxed import Relaxed, relax
 from ppl_inference.search.solutions import Solution, matched
@@ -97,8 +98,13 @@ def _searched(
     emits_from_tables = all(
         f.source in plan.graph.tables for f in relaxed.start.factors if f.value is not None
     )
+    bounded = bounded_latents(plan.graph)
     for form in forms:
-        outcome = tournament.play(form.problem, rng, report)
+        if {*form.latents} <= bounded.keys() and counting.can_count(form.problem):
+            outcome = counting.play(form.problem, rng, report)
+            relaxed = counting.confined(relaxed, [bounded[name] for name in form.latents], outcome.winner)
+        else:
+            outcome = tournament.play(form.problem, rng, report)
         tied |= form.counts(outcome.winner.counts)
         for name in form.latents:
             parts = relaxed.parts[name]

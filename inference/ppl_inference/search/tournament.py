@@ -187,7 +187,7 @@ class _Side:
         if len(pool) > size:
             pool = self._improved(problem, pool, _POOL_PASSES)
         while len(pool) > size + 1:
-            merges = _disjoint(problem, pool, self.rng, math.ceil(_MERGED_AT_ONCE * (len(pool) - size - 1)))
+            merges = disjoint(problem, pool, self.rng, math.ceil(_MERGED_AT_ONCE * (len(pool) - size - 1)))
             pool = self._improved(problem, pool.merged(merges), _BETWEEN_PASSES)
         return pool
 
@@ -217,9 +217,7 @@ def _best(solutions: Iterable[Solution]) -> Solution:
     return max(solutions, key=lambda solution: solution.objective)
 
 
-def _disjoint(
-    problem: Problem, pool: Solution, rng: np.random.Generator, count: int
-) -> list[tuple[int, int]]:
+def disjoint(problem: Problem, pool: Solution, rng: np.random.Generator, count: int) -> list[tuple[int, int]]:
     """So many of the cheapest merges that have no topic in common."""
     chosen: list[tuple[int, int]] = []
     spare = surplus(problem, pool)
