@@ -68,14 +68,14 @@ def test_commands_run(page, tmp_path, monkeypatch):
     """With three topics and a few sweeps. Those that need a second machine are left to `test_cluster`."""
     monkeypatch.chdir(tmp_path)
     write_inputs(tmp_path, page)
-    brief = ["--topics", "3", "--warmup", "2", "--draws", "8"]
+    brief = ["--topics", "3", "--warmup", "2", "--draws", "8", "--no-search"]
     earlier = [
         ["fit", "forum.jsonl", "--out", name] for name in ("fit.nc", "other.nc") if page.name == "report.md"
     ]
     for arguments in [*earlier, *commands(page)]:
         arguments = ["m0" if word == "ID" else word for word in arguments]
-        if "--topics" in arguments:
-            del arguments[(place := arguments.index("--topics")) : place + 2]
+        for option in {"--topics", "--preset"} & {*arguments}:  # each would need kernels of other shapes
+            del arguments[(place := arguments.index(option)) : place + 2]
         assert main([*arguments, *brief * (arguments[0] in ("fit", "compare", "choose"))]) == 0, arguments
 
 

@@ -49,7 +49,7 @@ def fit(
         search: search for the best topics first; otherwise take one quick start.
         init: an earlier fit, whose topics keep their numbers, or values of sites from which to start.
         num_draws: exact sweeps that become draws.
-        num_warmup: exact sweeps thrown away after the fast warm-up; by default, until the log joint levels off.
+        num_warmup: exact sweeps thrown away after the fast warm-up; by default, 10 to 300.
         num_steps: EM steps after its start; by default, for as long as they help.
         maximize: sites to set to their best value in each sweep instead of sampling them.
         collapse: tables to integrate out; by default, those of latents that emit many draws.

@@ -64,7 +64,7 @@ def test_two_processes_agree_with_one(model, sites, tmp_path):
 
     two, one = (
         ppl.load(tmp_path / "fit.nc"),
-        ppl.fit(model, tmp_path / "forum.parquet", num_topics=3, num_draws=150),
+        ppl.fit(model, tmp_path / "forum.parquet", num_topics=3, num_draws=150, search=False),
     )
     order = matched(two.topic_word(), one.topic_word())[0]
     for site in sites:

@@ -55,6 +55,8 @@ def assert_own_parameters(name, fit, truth, order):
         close(mean("A", act=acts, to_act=acts), truth["A"], 0.08)
     elif "A" in truth:
         close(mean("A"), truth["A"], 0.08)
+    if name == "mixed_topic_flow":  # the diagonal of a prior makes the leading topics the same labels
+        assert fit.posterior_mean("theta").dims == ("topic", "to_topic")
     if name == "stance_topic_flow":
         close(mean("A_stance"), truth["A_stance"], 0.08)
         assert (mean("s").argmax(axis=1) == truth["s"]).mean() > 0.9

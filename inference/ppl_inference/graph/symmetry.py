@@ -98,11 +98,24 @@ def _tied(graph: Graph) -> Iterator[tuple[list[str], list[Axis]]]:
         if isinstance(source, Computed) and source.node.op == "input" and source.node.value in graph.sources:
             edges |= {(graph.reading(source.node.value)[0].terms[0].latent, (source.name, 1))}
     nodes: list[Any] = [*graph.latents, *sorted({axis for _, axis in edges})]
-    pairs = np.array([[nodes.index(a), nodes.index(b)] for a, b in edges], int).reshape(-1, 2)
+    links = [*edges, *_paired_by_priors(graph, nodes[len(graph.latents) :])]
+    pairs = np.array([[nodes.index(a), nodes.index(b)] for a, b in links], int).reshape(-1, 2)
     component = csgraph.connected_components(coo_array((np.ones(len(pairs)), pairs.T), (len(nodes),) * 2))[1]
     for number in dict.fromkeys(component[: len(graph.latents)]):
         members = [node for node, label in zip(nodes, component) if label == number]
         yield [n for n in members if isinstance(n, str)], [n for n in members if not isinstance(n, str)]
+
+
+def _paired_by_priors(graph: Graph, axes: list[Axis]) -> Iterator[tuple[Axis, Axis]]:
+    """Two axes of one prior or constant that can be permuted together but not apart, as those of a diagonal."""
+    fixed = {**graph.priors, **graph.constants}
+    for first, second in itertools.combinations(axes, 2):
+        name, shape = first[0], graph.sources[first[0]].shape
+        if name == second[0] and name in fixed and fixed[name].ndim and shape[first[1]] == shape[second[1]]:
+            array, order = fixed[name].reshape(shape), np.roll(np.arange(shape[first[1]]), 1)
+            alone, together = (_permuted(array, name, some, order) for some in ([first], [first, second]))
+            if np.array_equal(array, together) and not np.array_equal(array, alone):
+                yield first, second
 
 
 def _permuted(array: np.ndarray, name: str, axes: list[Axis], order: np.ndarray) -> np.ndarray:

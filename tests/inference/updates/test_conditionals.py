@@ -12,7 +12,7 @@ from ppl_inference.compiler import recording
 from ppl_inference.compiler.trace import trace
 from ppl_inference.graph import expression
 from ppl_inference.sampling.plan import Directives, plan
-from ppl_inference.updates.continuous import Hamiltonian
+from ppl_inference.updates.continuous import Hamiltonian, _arguments
 from ppl_inference.updates.sweep import State, Sweep
 
 OWNER = np.array([0, 0, 1, 3, 3, 2, 1])
@@ -33,7 +33,9 @@ def test_an_outcome_counts_at_the_current_values_of_its_latents(size):
     flat = {name: jnp.ravel(value) for name, value in latents.items()}
     gaps = []
     for mu in rng.normal(size=(3, size)):
-        block, *arguments = update.arguments(Sweep(own.layout, State(flat, {"mu": jnp.array(mu)}, {}), None))
+        block, *arguments = _arguments(
+            update._forms[0], Sweep(own.layout, State(flat, {"mu": jnp.array(mu)}, {}), None)
+        )
         truth = log_density(model, (size,), {}, latents | {"mu": jnp.array(mu)})[0]
         gaps.append(block.log_density(*arguments).sum() - truth)
     assert np.ptp(gaps) < 1e-3
