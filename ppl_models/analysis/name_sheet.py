@@ -19,11 +19,11 @@ _YES, _NO = ("x", "y", "yes", "true", "1"), ("", "n", "no", "false", "0")
 _EXCERPT = 600
 
 
-def overview(fit: Record, n: int = 7) -> pl.DataFrame:
+def overview(fit: Record, n: int = 7, per: str = "thread") -> pl.DataFrame:
     """What `Fit.overview` gives."""
     lists = {by: pooled_words(fit, n, by) for by in ("probability", "frex", "lift")}
     texts = {by: pl.Series([" ".join(words) for words in listed]) for by, listed in lists.items()}
-    return prevalence(fit).select("topic", "name", "share", "low", "high", **texts)
+    return prevalence(fit, per=per).select("topic", "name", "share", "low", "high", **texts)
 
 
 def sheet(fit: Record, messages: bool = True) -> pl.DataFrame:

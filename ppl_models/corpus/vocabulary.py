@@ -26,7 +26,7 @@ def prune(
         counts[f"{rule}_tokens"] = int(frequency[keep & fails].sum())
         keep[fails] = False
 
-    rare = frequency < _min_count(len(tokens), options)
+    rare = frequency < min_count(len(tokens), options)
     common = np.zeros_like(rare)
     if options.min_messages > 1 or options.max_share < 1:
         spread = messages_per_word(tokens.recoded(word_of, tokens.strings))
@@ -51,7 +51,7 @@ def field_vocabulary(ids: Ints, vocab_size: int, options: Options) -> tuple[Ints
     if options.shared_vocabulary:
         return np.arange(vocab_size, dtype=np.int32), 0
     frequency = np.bincount(ids, minlength=vocab_size)
-    keep = frequency >= _min_count(len(ids), options)
+    keep = frequency >= min_count(len(ids), options)
     return np.flatnonzero(keep).astype(np.int32), int(frequency[~keep].sum())
 
 
@@ -72,7 +72,8 @@ def _commonest_spellings(strings: list[str], keys: list[str], uses: np.ndarray) 
     return best[key]
 
 
-def _min_count(num_tokens: int, options: Options) -> int:
+def min_count(num_tokens: int, options: Options) -> int:
+    """How often a word must occur among so many tokens."""
     if options.min_count is not None:
         return options.min_count
     return 1 if num_tokens < 10_000 else 2 if num_tokens < 200_000 else 5

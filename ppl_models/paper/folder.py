@@ -57,9 +57,10 @@ def write_folder(
     # A user's own table knows the authors by their names, so it is joined before they are replaced.
     fit = fit if data is None else with_columns(fit, data)
     fit = pseudonymised(fit) if pseudonyms else fit
-    items: list[Item] = [("methods", "How the fit was made, as a paragraph for a paper.", methods(fit))]
+    per = options.get("per", "thread")
+    items: list[Item] = [("methods", "How the fit was made, as a paragraph for a paper.", methods(fit, per))]
     if fields_with_topics(fit):
-        items += [*_topics(fit, width), *_documents(fit)]
+        items += [*_topics(fit, width, per), *_documents(fit)]
         items += [item for question in questions for item in _answers(fit, question, width, options)]
     if tree_sites(fit.schema):
         items += _flow(Flow(fit), questions if by else [], width)
@@ -77,11 +78,16 @@ def _periods(fit: Record) -> list[str]:
     return [period for period, length in lengths.items() if dates.dt.truncate(length).n_unique() >= 4][:1]
 
 
-def _topics(fit: Record, width: float) -> Iterator[Item]:
-    yield "topics", "Each topic's name, its share with a 90% interval, and its best words.", overview(fit)
+def _topics(fit: Record, width: float, per: str) -> Iterator[Item]:
+    yield (
+        "topics",
+        "Each topic's name, its share with a 90% interval, and its best words.",
+        overview(fit, per=per),
+    )
     lists = [top_words(fit, _WORDS, by).with_columns(by=pl.lit(by)) for by in ("probability", "frex", "lift")]
     yield "words", "Each topic's words, ranked by probability, FREX and lift.", pl.concat(lists)
-    yield from _drawn("topics", "The topics' shares.", prevalence.prevalence(fit), figures.shares, width)
+    shares = prevalence.prevalence(fit, per=per)
+    yield from _drawn("topics", "The topics' shares.", shares, figures.shares, width)
     with suppress(InputError):  # a checkpoint holds no diagnosis
         yield "topic_checks", "Whether each fitted topic comes back in another run.", checked(fit).topics
     with suppress(InputError):  # the fit was saved without its text

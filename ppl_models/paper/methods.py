@@ -12,6 +12,7 @@ from ppl_models.analysis.naming import naming
 from ppl_models.analysis.remembering import remembered
 from ppl_models.analysis.words import num_in_use
 from ppl_models.corpus.options import Options
+from ppl_models.corpus.vocabulary import min_count
 from ppl_models.diagnostics import Diagnosis, diagnosing
 from ppl_models.diagnostics.wording import listed
 from ppl_models.errors import WordsWithheld
@@ -28,6 +29,10 @@ _ROLES: dict[tuple[str, ...], str] = {
     ("author", "topic"): " (each author's topics)",
     ("topic", "author"): " (each topic's authors)",
 }
+_RARE_IN_FIELD = {
+    "post_words": ("rare_in_posts_tokens", "posts"),
+    "comment_words": ("rare_in_comments_tokens", "replies"),
+}
 _LEFT_OUT = {
     "deleted_bodies": "deleted texts",
     "bot_messages": "messages by bots",
@@ -37,10 +42,11 @@ _LEFT_OUT = {
 }
 
 
-def methods(fit: Record) -> str:
-    """What `Fit.methods` gives."""
-    parts = _data, _preprocessing, _model, _priors, _inference, _diagnostics, _reading, _versions
-    return " ".join(sentence for part in parts for sentence in part(fit))
+def methods(fit: Record, per: str = "thread") -> str:
+    """What `Fit.methods` gives. `per` is what counted once in the shares."""
+    parts = _data, _preprocessing, _model, _priors, _inference, _diagnostics
+    sentences = [sentence for part in parts for sentence in part(fit)]
+    return " ".join([*sentences, *_reading(fit, per), *_versions(fit)])
 
 
 def _some(count: int, noun: str, plural: str = "") -> str:
@@ -90,6 +96,9 @@ def _preprocessing(fit: Record) -> Iterator[str]:
     left = f"{_some(sizes['tokens'], 'token')} and a vocabulary of {_some(sizes['vocabulary'], 'word')}"
     taken = [step for step, is_taken in steps.items() if is_taken]
     yield f"We {listed(taken)}, which left {left}." if taken else f"There were {left}."
+    for field, (rule, part) in _RARE_IN_FIELD.items():
+        if field in fit.schema.fields and counts.get(rule):
+            yield f"Of the {part}, we also dropped {_some(counts[rule], 'token')} whose words were rare there."
 
 
 def _needs_of_threads(options: Options) -> Iterator[str]:
@@ -104,8 +113,9 @@ def _needs_of_threads(options: Options) -> Iterator[str]:
 
 
 def _rarity(fit: Record) -> str:
-    options = fit.corpus.encoder.options
-    least = options.min_count or int(fit.corpus.words.frequencies.min())
+    options, counts = fit.corpus.encoder.options, fit.corpus.counts
+    pruned = sum(counts.get(rule, 0) for rule in ("rare_tokens", "common_tokens", "excess_tokens"))
+    least = min_count(len(fit.corpus.words) + pruned, options)
     limits = [f"used fewer than {least} times"] * (least > 1)
     limits += [f"found in fewer than {options.min_messages} messages"] * (options.min_messages > 1)
     return f" ({' or '.join(limits)})" if limits else ""
@@ -202,7 +212,7 @@ def _diagnostics(fit: Record) -> Iterator[str]:
     yield f'The verdict of the diagnostics was "{diagnosis.outcome.headline(diagnosis.reason)}"'
 
 
-def _reading(fit: Record) -> Iterator[str]:
+def _reading(fit: Record, per: str) -> Iterator[str]:
     if not fields_with_topics(fit):
         return
     if fit.names:
@@ -212,8 +222,9 @@ def _reading(fit: Record) -> Iterator[str]:
         steps += [f"merged {merged} into others of the same name"] * bool(merged)
         steps += [f"set {len(names.aside)} aside"] * bool(names.aside)
         yield f"We {listed(steps)}" + ("." if names.is_as_fitted else f", which leaves {len(names.shown)}.")
+    share = "share of all words" if per == "word" else f"mean share of a {per}'s words"
     yield (
-        "A topic's prevalence is its mean share of a thread's words, and its intervals combine the "
+        f"A topic's prevalence is its {share}, and its intervals combine the "
         "posterior's variance with a jackknife over threads."
     )
 
