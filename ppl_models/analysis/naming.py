@@ -137,12 +137,17 @@ def _pairs(fit: Record, names: Any) -> Iterable[tuple[Any, Any]]:
 
 def _topics_called(fit: Record, key: Any) -> list[int]:
     if isinstance(key, str):
-        if found := [topic for topic, name in enumerate(naming(fit).names) if name == key]:
+        wanted = normalize("NFC", " ".join(key.split())).casefold()
+        if found := [topic for topic, name in enumerate(naming(fit).names) if name.casefold() == wanted]:
             return found
         key = int(key) if key.strip().isdecimal() else key
     if isinstance(key, Integral) and 0 <= int(key) < fit.num_topics:
         return [int(key)]
-    raise InputError(f"there is no topic {key!r}; the topics are numbered from 0 to {fit.num_topics - 1}.")
+    given = ", ".join(map(repr, dict.fromkeys(filter(None, fit.names.values()))))
+    called = f" You have named {given}." if given and isinstance(key, str) else ""
+    raise InputError(
+        f"there is no topic {key!r}; the topics are numbered from 0 to {fit.num_topics - 1}.{called}"
+    )
 
 
 def topic_number(fit: Record, key: int | str) -> int:

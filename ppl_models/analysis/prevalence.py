@@ -188,14 +188,5 @@ def _drift(fit: Record) -> np.ndarray | float:
     if not sweeps or len(sweeps[0]) < 2:
         return 0.0
     squares = np.array([np.mean((one - sweeps[fit.best_chain].mean(axis=0)) ** 2, axis=0) for one in sweeps])
-    same = [names.summed(1.0 - _is_same_topic(fit, chain)) == 0 for chain in range(fit.num_chains)]
+    same = [names.summed(1.0 - matching.has_same_topics(fit, chain)) == 0 for chain in range(fit.num_chains)]
     return np.sqrt(squares.mean(axis=0, where=np.array(same)))
-
-
-def _is_same_topic(fit: Record, chain: int) -> np.ndarray:
-    """Whether a chain has each of the best chain's topics under the same number."""
-    if chain == fit.best_chain:
-        return np.ones(fit.num_topics, bool)
-    fields = [[field] for field in word_fields(fit)]
-    cosines = matching.similarities(matching.profiles(fit, fields), matching.profiles(fit, fields, chain))
-    return cosines.diagonal() >= matching.MIN_SIMILARITY

@@ -11,7 +11,17 @@ import numpy as np
 import polars as pl
 import xarray as xr
 
-from ppl_models.analysis import name_sheet, naming, notebook, prevalence, sites, typical, word_lists, words
+from ppl_models.analysis import (
+    matching,
+    name_sheet,
+    naming,
+    notebook,
+    prevalence,
+    sites,
+    typical,
+    word_lists,
+    words,
+)
 from ppl_models.analysis.cells import By
 from ppl_models.analysis.flow import Flow
 from ppl_models.analysis.pyldavis import arrays
@@ -260,8 +270,11 @@ class Fit(Record):
         )
 
     def sample_more(self, num_draws: int = 200, progress: bool | None = None) -> "Fit":
-        """A fit with this many more draws in each chain, equal to one that had run that long at once."""
-        return Fit.of(extend(self, num_draws, progress))
+        """A fit with this many more draws in each chain, equal to one that had run that long at once.
+
+        Another chain may then be the best. Once you have named any topic, all keep their numbers even so.
+        """
+        return Fit.of(matching.continued(extend(self, num_draws, progress), self))
 
     def save(
         self, path: str | PathLike[str], text: bool = True, slim: bool = False, overwrite: bool = False

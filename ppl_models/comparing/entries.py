@@ -14,6 +14,7 @@ from ppl_models.corpus.corpus import as_corpus
 from ppl_models.corpus.simulated import identify
 from ppl_models.errors import InputError
 from ppl_models.models import Model, resolve
+from ppl_models.record.record import Record
 
 PREPROCESSING = ("preset", "tokenizer", *(field.name for field in fields(Options)))
 
@@ -67,6 +68,10 @@ def entries(models: Any, corpus: Corpus, keywords: Mapping[str, Any]) -> list[En
     if refused := {"checkpoint", "resume"} & keywords.keys():
         raise InputError(
             f"compare has no {min(refused)}=; pass cells=, a folder in which to keep finished work."
+        )
+    if isinstance(keywords.get("init"), Record):
+        raise InputError(
+            "an earlier fit may have seen the test threads, and fits that share a start agree. Leave out init=."
         )
     named = _named(models)
     options = {name: value for name, value in keywords.items() if name in _FITTING}

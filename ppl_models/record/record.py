@@ -50,6 +50,12 @@ class Record:
         chains = [alignment.relabelled(self.schema, *pair) for pair in zip(estimates, orders)]
         return replace(self, chains=chains, orders=orders)
 
+    def renumbered(self, order: alignment.Orders) -> Self:
+        """With the present label `order[dim][k]` as label `k`, in every chain."""
+        chains = [alignment.relabelled(self.schema, chain, order) for chain in self.chains]
+        orders = [{dim: own[dim][order[dim]] for dim in own} for own in self.orders]
+        return replace(self, chains=chains, orders=orders)
+
     def as_sampled(self) -> list[Estimate]:
         """The chains with their own labels again."""
         return [
@@ -113,6 +119,8 @@ class Record:
 
     def plan(self) -> Plan:
         """The model's plan on the training corpus."""
+        if self.digest is not None and self.digest.is_slim:
+            raise InputError("a slim fit holds neither the training words nor its chains. Use the whole fit.")
         if self.digest is not None:
             raise InputError(
                 "this needs the words of the training messages, which this file does not hold. To add draws, repeat "
