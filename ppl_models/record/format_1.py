@@ -1,4 +1,4 @@
-"""Reading a file of format 1 as one of today's.
+"""Reading a file of format 1 as one of the current format.
 
 It has a group `chain_N` of flat arrays for each chain, listed in the description, and a group `corpus`.
 """

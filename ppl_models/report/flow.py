@@ -81,6 +81,10 @@ class FlowSection:
             f"{self._thread} are alike in any order, so each figure is set beside its value with the {self._replies} "
             f"shuffled within their {self._thread}. The difference is what their order adds."
         )
+        if self._of_messages and self._tree.forest.depth.max(initial=0) < 2:
+            text += (
+                " Here every reply answers the post itself, so shuffling changes nothing, and shows nothing."
+            )
         unread = f" The {self.noun}s do not depend on the words, and are named after those that happen to go with them."
         return text if self._tree.fields else text + unread
 
