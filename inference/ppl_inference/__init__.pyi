@@ -28,6 +28,9 @@ from .graph.factor_graph import Graph as Graph
 from .graph.factor_graph import Term as Term
 from .graph.families.dirichlet import as_rows as as_rows
 from .graph.families.dirichlet import concentration as concentration
+from .graph.families.sparse_dirichlet import SparseRows as SparseRows
+from .graph.families.sparse_dirichlet import row_prior as row_prior
+from .graph.families.sparse_dirichlet import sparse_candidates as sparse_candidates
 from .graph.hierarchy import bounded_latents as bounded_latents
 from .graph.offsets import offset_axes as offset_axes
 from .graph.recorded import Recorded as Recorded

@@ -1,5 +1,7 @@
 """Any site's posterior mean and intervals."""
 
+import math
+
 import numpy as np
 import polars as pl
 import xarray as xr
@@ -11,10 +13,18 @@ from ppl_models.prediction import folding
 from ppl_models.record.record import Record
 from ppl_models.record.schema import Kind
 
+_MAX_DENSE = 2**28
+
 
 def posterior_mean(fit: Record, site: str, chain: int | None = None) -> xr.DataArray:
     """One chain's mean of any latent site; for a discrete one, the probability of each value."""
     estimate, info = fit.chain(chain), fit.schema.sites.get(site)
+    if info is not None and info.sparse:
+        if math.prod(info.shape) > _MAX_DENSE:
+            raise InputError(
+                f"{site!r} is too large for an array. Use summary, which lists the entries in use."
+            )
+        return fit.labelled(fit.sparse_rows(site, estimate).mean(), info.dims, site)
     if (
         info is None
         or info.kind is Kind.OBSERVED
@@ -36,6 +46,8 @@ def posterior_mean(fit: Record, site: str, chain: int | None = None) -> xr.DataA
 
 def summary(fit: Record, site: str, chain: int | None = None, probability: float = 0.9) -> pl.DataFrame:
     check_probability(probability)
+    if site in fit.schema.sites and fit.schema.sites[site].sparse:
+        return _entries_in_use(fit, site, chain)
     mean, estimate = posterior_mean(fit, site, chain), fit.chain(chain)
     draws = estimate.traces.get(site, estimate.draws.get(site))
     tails = [(1 - probability) / 2, (1 + probability) / 2]
@@ -48,3 +60,17 @@ def summary(fit: Record, site: str, chain: int | None = None, probability: float
     columns = {str(dim): mean[dim].values[place].tolist() for dim, place in zip(mean.dims, places)}
     frame = pl.DataFrame(columns | {"mean": mean.values.ravel(), "lower": bounds[0], "upper": bounds[1]})
     return with_names(fit, frame.fill_nan(None))
+
+
+def _entries_in_use(fit: Record, site: str, chain: int | None) -> pl.DataFrame:
+    """Those of a sparse table that some draw used, each row's largest first. It keeps no draws to give intervals."""
+    info, rows = fit.schema.sites[site], fit.sparse_rows(site, fit.chain(chain))
+    counts = rows.counts.tocoo()
+    mean = (counts.data + rows.prior[counts.col]) / rows.totals[counts.row]
+    order = np.lexsort((-mean, counts.row))
+    columns = {
+        dim: pl.Series(fit.coords(dim, size).tolist()).gather(place[order])
+        for dim, size, place in zip(info.dims, info.shape, counts.coords)
+    }
+    missing = pl.lit(None, pl.Float64)
+    return pl.DataFrame(columns | {"mean": mean[order]}).with_columns(lower=missing, upper=missing)

@@ -1,19 +1,36 @@
 """Looking at a declaration before fitting it: its plan, data drawn from it, and a test of its sampler."""
 
 import logging
+import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from ppl_inference import Check, Directives, Rule, check_sampler, explain_plan, plan, simulate_sites
+from ppl_inference import (
+    Check,
+    Directives,
+    Rule,
+    SparseRows,
+    Trace,
+    build,
+    check_sampler,
+    explain_plan,
+    plan,
+    row_prior,
+    simulate_sites,
+    sparse_candidates,
+)
 from ppl_models.corpus import Corpus
 from ppl_models.corpus.corpus import as_corpus
-from ppl_models.corpus.simulated import identify, rows_of_authors, with_authors
+from ppl_models.corpus.simulated import identify, rows_of_authors, sites_of_words, with_authors
 from ppl_models.examples import tiny_corpus
 from ppl_models.fitting.workers import working
 from ppl_models.models import resolve
 from ppl_models.prediction.peeking import trace_to_draw
+
+# The most entries of a table that `simulate` draws if it need not.
+_MAX_DRAWN = 2**24
 
 
 def explain(
@@ -27,8 +44,12 @@ def explain(
     **keywords: Any,
 ) -> str:
     """Each site's conditional and the kernel chosen for it. Without a corpus, on a tiny stand-in."""
-    trace = resolve(model, keywords).trace(tiny_corpus() if corpus is None else as_corpus(corpus))
-    return explain_plan(plan(trace, Directives(maximize, collapse, kernels or {}, rules)))
+    corpus = tiny_corpus() if corpus is None else as_corpus(corpus)
+    trace, directives = (
+        resolve(model, keywords).trace(corpus),
+        Directives(maximize, collapse, kernels or {}, rules),
+    )
+    return explain_plan(plan(trace, directives, sparse=sites_of_words(corpus, trace.observations)))
 
 
 def simulate(
@@ -36,12 +57,15 @@ def simulate(
 ) -> Corpus:
     """A corpus of the same shape whose words, authors and outcomes are drawn from the model.
 
-    Its `truth` holds every site's value. `given` fixes some of them. An observed array other than word ids,
+    Its `truth` holds every site's value, but for huge tables of threads' or authors' words, which are integrated
+    out. `given` fixes some of them. An observed array other than word ids,
     authors or a column has no place in a corpus, so its drawn value is in `truth` alone. The real values of what
     is drawn are never read: statistics of the words are those of random words, and any other use is refused.
     """
     corpus, trace = trace_to_draw(resolve(model, keywords), as_corpus(corpus))
-    values = simulate_sites(trace, np.random.default_rng(seed), given)
+    values = simulate_sites(
+        trace, np.random.default_rng(seed), {**_too_large(corpus, trace), **(given or {})}
+    )
     changes, authors, homeless = [], [], []
     for name, array in trace.observations.items():
         if identify(corpus, array):
@@ -58,6 +82,17 @@ def simulate(
     for rows, author in authors:
         drawn = Corpus(with_authors(drawn, rows, author))
     return drawn
+
+
+def _too_large(corpus: Corpus, trace: Trace) -> dict[str, SparseRows]:
+    large = [name for name in trace.sites if math.prod(trace.shape(name)) > _MAX_DRAWN]
+    if not large:
+        return {}
+    graph = build(trace)
+    names = [
+        name for name in sparse_candidates(graph, sites_of_words(corpus, trace.observations)) if name in large
+    ]
+    return {name: SparseRows.of_prior(row_prior(graph, name), trace.shape(name)[0]) for name in names}
 
 
 @working()

@@ -73,6 +73,10 @@ def identify(corpus: Views, original: Any) -> Observed | None:
     return next((key for key, array in twins if np.array_equal(array, original)), None)
 
 
+def sites_of_words(corpus: Views, observations: Mapping[str, Any]) -> list[str]:
+    return [name for name, array in observations.items() if isinstance(identify(corpus, array), WordIds)]
+
+
 def rows_of_authors(corpus: Views, array: np.ndarray) -> np.ndarray | None:
     """The messages whose authors the array holds, if it is `messages.author` or `threads.author`."""
     options = (np.arange(len(corpus.messages)), corpus.threads.post)

@@ -52,6 +52,8 @@ def conditioned_on(fit: Record) -> list[str]:
     for name in needed:
         if sites[name].local:
             raise NotExact(f"{name!r} belongs to single threads, and cannot be integrated out exactly")
+        if sites[name].sparse:
+            raise NotExact(f"{name!r} is too large for its draws to be kept")
         if name not in fit.chain().draws:
             raise NotExact(f"{name!r} is a point estimate, and cross-validation needs draws")
     if not needed:

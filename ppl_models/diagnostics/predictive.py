@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ppl_inference import simulate_sites
+from ppl_inference import SparseRows, simulate_sites
 from ppl_models.analysis import axes
 from ppl_models.corpus.observed import ReplyAuthors, WordIds
 from ppl_models.corpus.views import Words
@@ -50,12 +50,15 @@ def repeats_words(checked: pl.DataFrame) -> bool:
     return any(_REPEATED in check for check in checked.filter(status=Likeness.HIGHER.value)["check"])
 
 
-def _shared(fit: Record, number: int, learnt: set[str], rng: np.random.Generator) -> dict[str, np.ndarray]:
+def _shared(fit: Record, number: int, learnt: set[str], rng: np.random.Generator) -> dict[str, Any]:
     """One draw of all that threads share. What belongs to a thread is left to be drawn anew."""
-    chain, given = fit.chains[number], {}
+    chain, given = fit.chains[number], dict[str, Any]()
     draw = rng.integers(max(map(len, chain.draws.values()), default=1))
     for name, site in fit.schema.sites.items():
-        if site.kind in (Kind.TABLE, Kind.CONTINUOUS) and (not site.local or name in learnt):
+        if site.sparse:
+            rows = fit.sparse_rows(name, chain)
+            given[name] = SparseRows.of_prior(rows.prior, site.shape[0]) if site.local else rows
+        elif site.kind in (Kind.TABLE, Kind.CONTINUOUS) and (not site.local or name in learnt):
             given[name] = chain.draws[name][draw] if name in chain.draws else chain.means[name]
         elif not site.local and name in chain.beliefs:
             below = chain.beliefs[name][:, :-1].cumsum(axis=1) < rng.random((len(chain.beliefs[name]), 1))

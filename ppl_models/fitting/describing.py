@@ -136,12 +136,13 @@ def _dim(axis: Axis | None, label: str | None, plate: str | None) -> str:
 def _about(plan: Plan, name: str) -> dict[str, Any]:
     graph, site = plan.graph, plan.graph.trace.sites[name]
     kinds: dict[Kind, Any] = {
-        Kind.TABLE: graph.tables,
+        Kind.TABLE: graph.tables | graph.sparse_tables,
         Kind.LATENT: graph.latents,
         Kind.CONTINUOUS: graph.continuous,
     }
     return {
         "kind": next((kind for kind, names in kinds.items() if name in names), Kind.OBSERVED),
+        "sparse": name in graph.sparse_tables,
         "family": family_name(site),
         "prior": prior_of(graph.trace, name),
         "parents": tuple(site_parents(graph, name)),

@@ -26,7 +26,10 @@ def result_bytes(graph: Graph, num_draws: int) -> int:
     draws = min(num_draws * draw, max(_MAX_THINNED * draw, _DRAW_BYTES)) if num_draws else draw
     kept = [graph.latents[name] for name in recorded.latents]
     beliefs = 4 * sum(latent.size * (latent.num_values + 1) for latent in kept)
-    return draw + draws + num_draws * traced + beliefs + 4 * sum(z.size for z in graph.latents.values())
+    cells = 12 * sum(table.size for table in graph.sparse_tables.values())
+    return (
+        cells + draw + draws + num_draws * traced + beliefs + 4 * sum(z.size for z in graph.latents.values())
+    )
 
 
 def needed_bytes(graph: Graph, at_once: int, num_chains: int, num_draws: int) -> int:

@@ -23,6 +23,7 @@ from ppl_inference import (
     warmed_up,
 )
 from ppl_models.corpus.corpus import as_corpus
+from ppl_models.corpus.simulated import sites_of_words
 from ppl_models.errors import InputError
 from ppl_models.fitting import checkpoints, distributed, memory
 from ppl_models.fitting.describing import describe
@@ -71,7 +72,9 @@ def fit_alone(job: Job, data: Any, checkpoint: str | os.PathLike[str] | None, re
 @working()
 def fit_together(job: Job, data: Any, cluster: Cluster) -> Record:
     """One chain at a time, so that all processes exchange their counts in the same order."""
-    prepare = partial(_prepared, replace(job, directives=replace(job.directives, sequential=False)))
+    prepare = partial(
+        _prepared, replace(job, directives=replace(job.directives, sequential=False)), sparse=False
+    )
     whole = None if cluster.index else as_corpus(data)
     base, derived = distributed.divide(whole, prepare, cluster, (job.num_chains, job.num_draws))
     memory.check_memory(derived.graph, 1, job.num_chains, job.num_draws)
@@ -99,10 +102,11 @@ def extend(earlier: Record, num_draws: int, progress: bool | None) -> Record:
         )
 
 
-def _prepared(job: Job, data: Any) -> tuple[Record, Plan]:
-    """A record without chains, and its plan."""
+def _prepared(job: Job, data: Any, sparse: bool = True) -> tuple[Record, Plan]:
+    """A record without chains, and its plan. Processes cannot share a table that is `sparse`."""
     corpus = as_corpus(data)
-    derived = plan(job.model.trace(corpus), job.directives)
+    trace = job.model.trace(corpus)
+    derived = plan(trace, job.directives, sparse=sites_of_words(corpus, trace.observations) if sparse else ())
     schema = describe(job.model, corpus, derived)
     if job.settings.method is Method.EM:
         schema = _as_run_by_em(schema, derived.graph)

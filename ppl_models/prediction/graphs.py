@@ -63,9 +63,9 @@ def source_at_means(fit: Record, source: str, chain: int | None) -> np.ndarray:
     return np.exp(host_logs(computed, {**graph.data, **fit.chain(chain).means})).reshape(computed.shape)
 
 
-def fixed_sites(fit: Record, graph: Graph, estimate: Estimate, local: bool = False) -> dict[str, np.ndarray]:
+def fixed_sites(fit: Record, graph: Graph, estimate: Estimate, local: bool = False) -> dict[str, Any]:
     """Known authors and groups keep their posterior. New ones are NaN as rows, and get prior mass as values."""
-    fixed = {}
+    fixed: dict[str, Any] = {}
     for name, site in graph.trace.sites.items():
         info, shape = fit.schema.sites[name], site.value_shape
         if site.observed or (info.local and not local) or (site.discrete and name not in estimate.beliefs):
@@ -77,6 +77,9 @@ def fixed_sites(fit: Record, graph: Graph, estimate: Estimate, local: bool = Fal
                 f"site {name!r} has the shape {shape} here, and had {info.shape} in the fit. "
                 "Pass the same function and keywords, and take sizes from the corpus that it is given."
             )
+        if info.sparse:
+            fixed[name] = fit.sparse_rows(name, estimate, shape[0])
+            continue
         growth = [(0, new - old) for new, old in zip(shape, info.shape)]
         if site.discrete:
             beliefs = estimate.beliefs[name].reshape(*info.shape, -1)

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import xarray as xr
 
-from ppl_inference import Directives, Estimate, Plan, plan
+from ppl_inference import Directives, Estimate, Plan, SparseRows, plan
 from ppl_models.corpus import Corpus
 from ppl_models.errors import InputError, WordsWithheld
 from ppl_models.forks import check_not_forked
@@ -131,7 +131,18 @@ class Record:
                 "this fit used your own kernels or rules, which a saved fit does not hold. Fit it again."
             )
         directives = self.directives or Directives(self.settings.maximize, self.settings.collapse)
-        return plan(self.model.trace(self.corpus), directives)
+        sites = self.schema.sites
+        sparse = [
+            name for name, site in sites.items() if any(sites[parent].sparse for parent in site.parents)
+        ]
+        return plan(self.model.trace(self.corpus), directives, sparse=sparse)
+
+    def sparse_rows(self, site: str, estimate: Estimate, num_rows: int | None = None) -> SparseRows:
+        """A sparse table's posterior. Any rows beyond those of the fit have their prior."""
+        if site not in estimate.sparse_means:
+            raise WordsWithheld(f"{site!r} tells which words single threads or authors used, so reading it")
+        num_rows = num_rows or self.schema.sites[site].shape[0]
+        return SparseRows.with_mean(estimate.sparse_layouts[site], estimate.sparse_means[site], num_rows)
 
     def chain(self, chain: int | None = None) -> Estimate:
         """What one chain found; by default the best."""

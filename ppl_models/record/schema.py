@@ -47,6 +47,8 @@ class SiteInfo:
     prior: str = ""
     # Of a latent: whether its number of values is only an upper bound, so that some may be left empty.
     bounded: bool = False
+    # Of a table: whether only the cells that the data can read were held, and so no draws.
+    sparse: bool = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "kind", Kind(self.kind))

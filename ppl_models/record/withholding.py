@@ -52,7 +52,7 @@ def without_words(fit: Record, digest: Digest) -> Record:
     ]
     digest = replace(
         digest,
-        predicts=digest.predicts and not set(learnt) & fit.chain().means.keys(),
+        predicts=digest.predicts and not set(learnt) & {*fit.chain().means, *fit.chain().sparse_means},
         shares={unit: _rounded(shares, steps(unit, len(shares))) for unit, shares in digest.shares.items()},
     )
     schema = _without_prose(fit.schema, fit.corpus, corpus)

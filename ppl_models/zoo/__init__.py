@@ -2,6 +2,7 @@
 
 from ppl_models.zoo.basic import author_topic, lda, mixture_of_unigrams, plsa
 from ppl_models.zoo.blog import background_comment_lda, comment_lda, link_lda
+from ppl_models.zoo.bursty import special_words_lda
 from ppl_models.zoo.conversation import content_model, conversation_model
 from ppl_models.zoo.flow import group_topic_flow, topic_flow
 from ppl_models.zoo.flow_variants import background_topic_flow, mixed_topic_flow, stance_topic_flow
@@ -33,6 +34,7 @@ __all__ = [
     "mixture_of_unigrams",
     "plsa",
     "seeded_lda",
+    "special_words_lda",
     "stance_topic_flow",
     "structural_topics",
     "supervised_lda",

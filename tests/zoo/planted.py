@@ -39,6 +39,7 @@ def keywords(name):
         "stance_topic_flow": {"seeds": [["good"], ["bad"]]},
         "group_topic_flow": {"num_groups": 2},
         "conversation_model": {"num_acts": 2},
+        "special_words_lda": {"spread": 1.0},
         "dmr": {"covariates": "score"},
         "structural_topics": {"covariates": "score", "num_periods": 2},
     }
@@ -70,6 +71,7 @@ def values(name):
         },
         "asymmetric_lda": {"alpha": [0.6, 0.2, 0.1]},
         "hdp": {"weights": [0.5, 0.3, 0.2], "alpha": 0.5},
+        "special_words_lda": {"background": block(32, 42)},
         "dmr": {"effect": SPREAD},
         "structural_topics": {"effect": SPREAD, "sigma": 1.5, "step": 0.0},
         "correlated_topics": {"mu": 0.0, "sigma": 2.0, "correlation": CORRELATION},

@@ -2,7 +2,7 @@
 
 import jax
 
-from ppl_inference.graph.factor_graph import Factor, Graph, Outcome, Source, Summary, Table
+from ppl_inference.graph.factor_graph import Factor, Graph, Outcome, Source, SparseTable, Summary, Table
 from ppl_inference.graph.sites import Site
 from ppl_inference.sampling.plan import Plan
 from ppl_inference.updates.collapsed import CollapsedScan
@@ -37,6 +37,10 @@ def family_name(site: Site) -> str:
 def kernel_names(plan: Plan, name: str) -> list[str]:
     if name in plan.maximised and name in plan.graph.tables:
         return ["maximised: its normalised counts plus prior"]
+    if name in plan.graph.sparse_tables:
+        return [
+            "conjugate draw of the cells that the data can read, with the rest of each row lumped into one"
+        ]
     if name not in plan.graph.tables:
         return [update.description for update in plan.updates if name in update.sites] or ["given"]
     scans = [u.sites[0] for u in plan.updates if isinstance(u, CollapsedScan) and name in u.tables]
@@ -55,7 +59,7 @@ def site_parents(graph: Graph, name: str) -> list[str]:
 
 
 def _conditional(graph: Graph, name: str) -> str:
-    if name in graph.tables:
+    if name in graph.tables or name in graph.sparse_tables:
         readers = dict.fromkeys(factor.site for factor in graph.reading(name))
         conjugate = "Dirichlet" if graph.trace.sites[name].event_shape else "Beta"
         return f"{conjugate}(prior{''.join(f' + counts of {site}' for site in readers)})"
@@ -86,12 +90,13 @@ def _lookup(graph: Graph, factor: Factor) -> str:
     else:
         table = (
             source.name
-            if isinstance(source, Table)
+            if isinstance(source, Table | SparseTable)
             else f"f({', '.join(parents_of(graph, source)) or 'data'})"
         )
         if moving.count(factor.site) == 2:
             moving[moving.index(factor.site)] += "[parent]"
-        by_data = ["."] if (factor.offset // source.width != factor.offset[0] // source.width).any() else []
+        rows = factor.offset // source.width
+        by_data = ["."] if isinstance(source, SparseTable) or (rows != rows[0]).any() else []
         text = f"{table}[{', '.join([*by_data, *moving, *[factor.site] * (factor.value is not None)])}]"
     gates = [
         f"{t.latent} in {t.allowed.nonzero()[0].tolist()}" for t in factor.terms if t.allowed is not None

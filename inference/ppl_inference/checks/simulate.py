@@ -14,36 +14,45 @@ from ppl_inference.declare.proportions import proportions
 from ppl_inference.errors import refusal
 from ppl_inference.graph import sources
 from ppl_inference.graph.expression import evaluate
+from ppl_inference.graph.families.sparse_dirichlet import SparseRows
 from ppl_inference.graph.sites import COUNTING, Part, Site, Trace
+
+type Urns = Mapping[str, SparseRows]
 
 
 def simulate_sites(
     trace: Trace, rng: np.random.Generator, given: Mapping[str, Any] | None = None
 ) -> dict[str, np.ndarray]:
-    """A value for each site. Masked observations stay as they were; sites that observe one array share it."""
+    """A value for each site. Masked observations stay as they were; sites that observe one array share it.
+
+    A table that is given as `SparseRows` is integrated out, and has no value.
+    """
     values: dict[str, Any] = {}
+    urns = {name: rows for name, rows in (given or {}).items() if isinstance(rows, SparseRows)}
     data = trace.data()
     shared: dict[int, np.ndarray] = {}
     for name in (given or {}).keys() - trace.sites.keys():
         raise refusal(name, "is not in this model", f"Choose from {', '.join(trace.sites)}")
     for name, site in trace.sites.items():
         for node in site.input_nodes:
-            if node.value not in values:
+            if node.value not in values and node.value not in urns:
                 values[node.value] = np.asarray(proportions(*evaluate(node.args, values), *node.shape))
         shape = site.value_shape
+        if name in urns:
+            continue
         if given and name in given:
             values[name] = np.broadcast_to(np.asarray(given[name], site.dtype), shape)
         elif site.observed:
             earlier = shared.get(id(trace.observations[name]), data[name])
-            values[name] = shared[id(trace.observations[name])] = _draw(site, values, earlier, rng)
+            values[name] = shared[id(trace.observations[name])] = _draw(site, values, urns, earlier, rng)
         else:
-            values[name] = _draw(site, values, np.zeros(shape, site.dtype), rng)
+            values[name] = _draw(site, values, urns, np.zeros(shape, site.dtype), rng)
     values |= {name: shared.get(id(array), values[name]) for name, array in trace.observations.items()}
-    return {name: values[name] for name in trace.sites}
+    return {name: values[name] for name in trace.sites if name in values}
 
 
 def _draw(
-    site: Site, values: Mapping[str, Any], otherwise: np.ndarray, rng: np.random.Generator
+    site: Site, values: Mapping[str, Any], urns: Urns, otherwise: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     if Part.CONCENTRATION in site.parts:
         prior = np.asarray(evaluate([site.parts[Part.CONCENTRATION]], values)[0], float)
@@ -53,7 +62,7 @@ def _draw(
         return rows if site.event_shape else rows[..., 1]
     if site.family in COUNTING and Part.TOTAL not in site.parts:
         try:
-            return _from_rows(site, values, otherwise, rng)
+            return _from_rows(site, values, urns, otherwise, rng)
         except Opaque:
             pass
     key = jax.random.key(int(rng.integers(2**31)))
@@ -72,12 +81,18 @@ def _draw(
 
 
 def _from_rows(
-    site: Site, values: Mapping[str, Any], otherwise: np.ndarray, rng: np.random.Generator
+    site: Site, values: Mapping[str, Any], urns: Urns, otherwise: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     factoriser, drawn = Factoriser({}, values), np.array(otherwise).ravel()
     factors = factoriser.lookups(site)
+    for name, urn in urns.items():
+        if cases := [factor for factor in factors if name in factoriser.source_of(factor).inputs]:
+            position, offset = np.concatenate([(case.position, case.offset) for case in cases], axis=1)
+            drawn[position] = urn.draw(offset // len(urn.prior), rng)
     for factor in factors:
         source = factoriser.source_of(factor)
+        if source.inputs & urns.keys():
+            continue
         if not site.observed and factor is factors[0]:  # a masked latent is uniform
             drawn = rng.integers(source.width, size=site.size).astype(drawn.dtype)
         rows = np.exp(sources.host_logs(source, values), dtype=float).reshape(source.matrix)

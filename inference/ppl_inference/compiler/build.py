@@ -14,7 +14,7 @@ from ppl_inference.compiler.coordinates import Opaque
 from ppl_inference.compiler.factors import Factoriser
 from ppl_inference.declare.markov_tree import MarkovTree
 from ppl_inference.errors import refusal
-from ppl_inference.graph import sources
+from ppl_inference.graph import expression, sources
 from ppl_inference.graph.factor_graph import Computed, Factor, Graph, Latent, Source, Table, Tree
 from ppl_inference.graph.families.dirichlet import concentration
 from ppl_inference.graph.sites import COUNTING, ROW_FORMS, Form, Part, Site, Trace
@@ -226,8 +226,19 @@ def _support(site: Site) -> constraints.Constraint:
     return getattr(support, "base_constraint", support)
 
 
+def _on_host(node: expression.Node, data: Mapping[str, np.ndarray]) -> np.ndarray:
+    """What a plate spreads over its rows stays a view of one row."""
+    if node.op == "broadcast_in_dim":
+        return expression.apply(node, [_on_host(node.args[0], data)])
+    return np.asarray(expression.evaluate([node], data)[0])
+
+
 def _prior(table: Table, data: Mapping[str, np.ndarray]) -> np.ndarray:
-    prior = np.asarray(concentration(table, data))
+    prior = (
+        concentration(table, data)
+        if table.prior is None
+        else _on_host(table.prior, data).reshape(table.matrix)
+    )
     distinct = prior[tuple(slice(None) if stride else slice(1) for stride in prior.strides)]
     if not (np.isfinite(distinct).all() and distinct.min() >= 0 and distinct.max(axis=1).min() > 0):
         raise refusal(

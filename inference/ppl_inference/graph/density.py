@@ -17,7 +17,8 @@ from numpyro.distributions import biject_to
 from ppl_inference.declare.proportions import shares
 from ppl_inference.graph import sources
 from ppl_inference.graph.expression import evaluate
-from ppl_inference.graph.factor_graph import Outcome, Structure, Summary, Table
+from ppl_inference.graph.factor_graph import Outcome, SparseTable, Structure, Summary, Table
+from ppl_inference.graph.families import sparse_dirichlet
 from ppl_inference.graph.families.dirichlet import concentration
 from ppl_inference.graph.sites import Part, Site
 from ppl_inference.kernels import dirichlet
@@ -113,6 +114,9 @@ def terms(
         if isinstance(source, Outcome) and isinstance(chosen := counts[source.name], Chosen):
             log = sources.log_outcome(source, values, chosen.values)
             parts[source.name] = chosen.weight * jnp.where(chosen.weight > 0, log, 0)
+            continue
+        if isinstance(source, SparseTable) and source.name not in logs:
+            parts[source.name] = sparse_dirichlet.log_marginal(source, values, counts[source.name])
             continue
         tally = counts[source.name].reshape(source.matrix).astype(float)
         if isinstance(source, Table) and source.name not in logs:

@@ -103,6 +103,20 @@ class Table(Source):
 
 
 @dataclass(frozen=True)
+class SparseTable(Source):
+    """A Dirichlet site as one flat row of the cells that can be read: see `families.sparse_dirichlet`.
+
+    The graph's data hold each cell's row, column and prior under these names. A cell that nothing reads has the
+    column -1. The graph's priors hold the one prior of all rows.
+    """
+
+    num_rows: int
+    row: str
+    column: str
+    prior: str
+
+
+@dataclass(frozen=True)
 class Computed(Source):
     """Probabilities that the model computes from data or from continuous sites."""
 
@@ -174,6 +188,10 @@ class Graph:
     @cached_property
     def tables(self) -> dict[str, Table]:
         return {name: source for name, source in self.sources.items() if isinstance(source, Table)}
+
+    @cached_property
+    def sparse_tables(self) -> dict[str, SparseTable]:
+        return {name: source for name, source in self.sources.items() if isinstance(source, SparseTable)}
 
     @cached_property
     def structure(self) -> Structure:

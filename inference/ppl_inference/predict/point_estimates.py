@@ -1,14 +1,16 @@
 """Mean field on data with some sites fixed, for what has no posterior to sample or needs none."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
 from ppl_inference.graph.factor_graph import Graph
+from ppl_inference.graph.families.sparse_dirichlet import SparseRows, with_sparse_tables
 from ppl_inference.variational.mean_field import SETTLED, MeanField
 from ppl_inference.variational.posterior import Predictor
 
-type Arrays = Mapping[str, np.ndarray]
+type Arrays = Mapping[str, Any]
 
 # A fixed number, so that what is found for one thread does not depend on the threads beside it.
 _STEPS = 50
@@ -17,7 +19,10 @@ _CONTINUOUS_EVERY = 3
 
 def maximised(graph: Graph, fixed: Arrays) -> Predictor:
     """Point estimates of the tables and continuous sites that are not `fixed`, and the latents' beliefs given all."""
-    field = MeanField(graph, fixed)
+    sparse = {name: rows for name, rows in fixed.items() if isinstance(rows, SparseRows)}
+    graph = with_sparse_tables(graph, sparse)
+    means = {name: rows.mean_of_cells(graph.sparse_tables[name], graph.data) for name, rows in sparse.items()}
+    field = MeanField(graph, {**fixed, **means})
     for step in range(0 if field.alternate(_STEPS) else _STEPS):
         counts, scores = field.expect()
         field.set_counts(counts)

@@ -3,15 +3,16 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ppl_inference.graph.factor_graph import Factor, Graph, Summary
 from ppl_inference.graph.families.dirichlet import concentration
+from ppl_inference.graph.families.sparse_dirichlet import SparseRows
 from ppl_inference.graph.sources import host_logs
 
-type Arrays = Mapping[str, np.ndarray]
+type Arrays = Mapping[str, Any]
 
 # Stands for the log of 0, so that a weight of 0 cancels it, and so that one impossible observation leaves the others
 # their say.
@@ -52,12 +53,15 @@ class Piece:
 
 class Problem:
     """`fixed` holds probabilities (row, value) for a table, beliefs (element, value) for a latent, and the declared
-    value for a continuous site. Entries that are NaN are free, as are the sites that it lacks.
+    value for a continuous site. Entries that are NaN are free, as are the sites that it lacks. A table that is
+    given as `SparseRows` is free too, with their counts added to its prior.
 
     If the units of some observation cannot be told, all the data are one unit, and `is_divided` is false.
     """
 
     def __init__(self, graph: Graph, fixed: Arrays, units: Units, hidden: Arrays | None = None) -> None:
+        self.earlier = {name: rows.counts for name, rows in fixed.items() if isinstance(rows, SparseRows)}
+        fixed = {name: value for name, value in fixed.items() if name not in self.earlier}
         self.graph, self.fixed = graph, fixed
         settled = {name for name, value in fixed.items() if not np.isnan(value).any()}
         self.free_sites = [name for name in graph.continuous if name not in settled]

@@ -48,9 +48,17 @@ class FreeRows:
         mass = prior[:, self.row, self.cell % self.table.width].astype(float)
         mass[:, self.ends] = 0
         if len(self):
-            rest = prior[:, self.row[self.ends]].sum(axis=2, dtype=float) - self._sums(mass)
+            rows = (
+                self.row[self.ends] if prior.strides[1] else [0]
+            )  # rows that share one prior are summed once
+            rest = prior[:, rows].sum(axis=2, dtype=float) - self._sums(mass)
             is_whole = self.ends - self.starts == self.table.width
             mass[:, self.ends] = np.where(is_whole, 0, rest.clip(0))
+            if (earlier := self._problem.earlier.get(self.name)) is not None:
+                counts = earlier[self.row, self.cell % self.table.width][None]
+                counts[:, self.ends] = 0
+                counts[:, self.ends] = (earlier.sum(axis=1)[self.row[self.ends]] - self._sums(counts)).clip(0)
+                mass += counts
         return mass.astype(np.float32)
 
     def log_mean(self, mass: np.ndarray) -> np.ndarray:

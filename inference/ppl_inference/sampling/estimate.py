@@ -32,6 +32,9 @@ class Estimate:
     # By latent, for each of its values: how well the search's two independent finalists agree on it, as the cosine
     # between their tables once the observed frequencies are subtracted. Empty if there was no search.
     recurrence: Arrays = field(default_factory=dict)
+    # A sparse table has none of the above, but the mean of each cell's `excess`, and the `layouts` of those cells.
+    sparse_means: Arrays = field(default_factory=dict)
+    sparse_layouts: Arrays = field(default_factory=dict)
     thin: int = 1
     num_warmup: int = 0
     num_draws: int = 0

@@ -12,6 +12,7 @@ from jax import Array
 
 from ppl_inference.errors import refusal
 from ppl_inference.graph.factor_graph import Table
+from ppl_inference.graph.families import sparse_dirichlet
 from ppl_inference.graph.families.dirichlet import as_declared
 from ppl_inference.graph.recorded import Recorded
 from ppl_inference.kernels import dirichlet, streams
@@ -106,6 +107,7 @@ class Chain:
             self.progress("draws")
         running, state = jax.device_get((running, work.state))
         running["beliefs"] = {n: t.astype(np.float32) / max(done, 1) for n, t in running["beliefs"].items()}
+        running["sparse_layouts"] = sparse_dirichlet.layouts(self.plan.graph)
         return replace(estimate, **running, **series.stacked(), thin=series.thin, num_draws=done, state=state)
 
     def _observe(self, work: Sweep, running: Any, before: Any, number: int) -> tuple[Any, dict[str, Any]]:
@@ -113,7 +115,10 @@ class Chain:
         graph = self.plan.graph
         counts = work.counts(graph.sources)
         tables = {name: (work.prior(name), counts[name]) for name in graph.tables}
-        current = (tables, work.site_values(self._computed), before, work.latents, number)
+        sparse = {
+            n: sparse_dirichlet.excess(t, work.inputs, counts[n]) for n, t in graph.sparse_tables.items()
+        }
+        current = (tables, sparse, work.site_values(self._computed), before, work.latents, number)
         observe = partial(_observed, running, *current, tuple(graph.tables.values()), self._recorded.short)
         (running, statistics), log_joint = spread([observe, partial(checked_log_joint, work)], work.threaded)
         return running, {**statistics, "score": log_joint}
@@ -128,7 +133,7 @@ class Chain:
             tallies = {
                 n: np.rint(b * estimate.num_draws).astype(np.int32) for n, b in estimate.beliefs.items()
             }
-            parts = (estimate.means, estimate.usage, tallies, estimate.moves)
+            parts = (estimate.means, estimate.usage, tallies, estimate.moves, estimate.sparse_means)
         else:
             latents = [graph.latents[name] for name in self._recorded.latents]
             parts = (
@@ -136,14 +141,18 @@ class Chain:
                 {name: np.zeros(table.rows) for name, table in graph.tables.items()},
                 {latent.name: np.zeros((latent.size, latent.num_values), np.int32) for latent in latents},
                 {latent.name: np.zeros(latent.size, np.int32) for latent in latents},
+                {name: np.zeros(table.size) for name, table in graph.sparse_tables.items()},
             )
-        return jax.tree.map(jnp.array, dict(zip(("means", "usage", "beliefs", "moves"), parts)))
+        return jax.tree.map(
+            jnp.array, dict(zip(("means", "usage", "beliefs", "moves", "sparse_means"), parts))
+        )
 
 
 @compiled(static_argnames=("declared", "short"), donate_argnames="running")
 def _observed(
     running: Mapping[str, Any],
     tables: Mapping[str, tuple[Array, Array]],
+    sparse: Mapping[str, Array],
     computed: Mapping[str, Array],
     before: Mapping[str, Array],
     after: Mapping[str, Array],
@@ -161,6 +170,7 @@ def _observed(
     moved = {name: before[name] != value for name, value in after.items()}
     new = {
         "means": {name: old + (means[name] - old) / number for name, old in running["means"].items()},
+        "sparse_means": {n: old + (sparse[n] - old) / number for n, old in running["sparse_means"].items()},
         "usage": {name: old + (usage[name] - old) / number for name, old in running["usage"].items()},
         "beliefs": {n: add_at(t, (jnp.arange(len(t)), after[n]), 1) for n, t in running["beliefs"].items()},  # type: ignore[arg-type]
         "moves": {name: tally + moved[name] for name, tally in running["moves"].items()},

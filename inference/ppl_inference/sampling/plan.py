@@ -9,6 +9,7 @@ from typing import Any
 from ppl_inference.compiler.build import build
 from ppl_inference.errors import ModelError, refusal
 from ppl_inference.graph.factor_graph import Graph
+from ppl_inference.graph.families.sparse_dirichlet import sparse_candidates, with_sparse_tables
 from ppl_inference.graph.recorded import Recorded
 from ppl_inference.graph.sites import Trace
 from ppl_inference.runtime import hardware
@@ -142,12 +143,23 @@ class Plan:
             next((self.rough_scans[name] for name in update.sites if name in self.rough_scans), update)(sweep)
 
 
-def plan(trace: Trace, directives: Directives, given: Collection[str] = (), data: Any = None) -> Plan:
-    """`given` names the sites that something else updates, and `data` replaces the observations."""
+def plan(
+    trace: Trace,
+    directives: Directives,
+    given: Collection[str] = (),
+    data: Any = None,
+    sparse: Collection[str] = (),
+) -> Plan:
+    """`given` names the sites that something else updates, and `data` replaces the observations.
+
+    Large tables that the observed sites in `sparse` read may be held as sparse tables, which keep no draws.
+    """
     _check_names(trace, directives)
     continuous = [name for name in given if not trace.sites[name].discrete]
     graph = build(trace, data, by_gradient=directives.kernels, given=continuous)
     _check_directives(graph, directives)
+    directed = {*directives.maximize, *(directives.collapse or ())}
+    graph = with_sparse_tables(graph, [n for n in sparse_candidates(graph, sparse) if n not in directed])
     updates: list[Update] = []
     left = []
     for name in (*graph.continuous, *graph.latents):

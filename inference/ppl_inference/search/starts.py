@@ -19,7 +19,7 @@ from ppl_inference.runtime.compiling import is_nested
 from ppl_inference.sampling.estimate import Estimate
 from ppl_inference.sampling.gibbs import Chain
 from ppl_inference.sampling.plan import Plan
-from ppl_inference.search import switches
+from ppl_inference.search import repeats, switches
 from ppl_inference.search.leave_one_out import Progress
 from ppl_inference.search.modes import log_mass
 from ppl_inference.search.relaxed import Relaxed, relax
@@ -61,14 +61,18 @@ def start(
     at_random = State(jax.device_put(latents), first_positions(graph, rng), {})
     found = find_tables(plan, guidance, rng, progress)
     competes = guidance.search and not guidance.values.keys() & {*graph.latents, *graph.tables}
+    sparse = repeats.sparse_switches(graph)
 
     def states() -> Iterator[Sweep]:
         for counts in found.rivals:
             work = Sweep(plan.layout, at_random, stream, plan.maximised, given=given)
             _draw_latents(work, found.relaxed, counts, stream, rng)
             _follow(work, guidance)
+            repeats.open_cells(
+                plan, work, {n: case for n, case in sparse.items() if n not in guidance.values}, rng
+            )
             yield work
-            for name in switches.switches(graph) if competes else ():
+            for name in [n for n in switches.switches(graph) if competes and n not in sparse]:
                 for leading in range(graph.latents[name].num_values):
                     rival = Sweep(plan.layout, work.state, stream, plan.maximised, given=given)
                     rival.set_latent(name, switches.grown_from(rival, name, leading, rng))

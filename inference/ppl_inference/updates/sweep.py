@@ -10,7 +10,8 @@ from jax import Array
 
 from ppl_inference.graph import density, sources
 from ppl_inference.graph.expression import evaluate
-from ppl_inference.graph.factor_graph import Graph, Source, Summary, Table
+from ppl_inference.graph.factor_graph import Graph, Source, SparseTable, Summary, Table
+from ppl_inference.graph.families import sparse_dirichlet
 from ppl_inference.graph.families.dirichlet import as_declared, concentration, log_draw, log_mean
 from ppl_inference.kernels import streams
 from ppl_inference.runtime.cluster import Sharing
@@ -116,7 +117,7 @@ class Sweep:
         """The flat log-probabilities of sources."""
         names = list(dict.fromkeys(names))
         missing = [name for name in names if name not in self._logs]
-        counts = self.counts(name for name in missing if name in self.graph.tables)
+        counts = self.counts(n for n in missing if isinstance(self.graph.sources[n], Table | SparseTable))
         self._logs |= {name: self._log(self.graph.sources[name], counts.get(name)) for name in missing}
         return {name: self._logs[name] for name in names}
 
@@ -201,6 +202,8 @@ class Sweep:
     def _log(self, source: Source, counts: Any) -> Array:
         if source.name in self.layout.constants:
             return self.layout.constants[source.name]
+        if isinstance(source, SparseTable):
+            return sparse_dirichlet.log_draw(self.stream(), source, self.inputs, counts, self.threaded)
         if not isinstance(source, Table):
             return log_source(source, self.values)
         if source.name in self.maximised:

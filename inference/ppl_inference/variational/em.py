@@ -6,6 +6,7 @@ import numpy as np
 
 from ppl_inference.graph.expression import evaluate
 from ppl_inference.graph.factor_graph import Graph
+from ppl_inference.graph.families import sparse_dirichlet
 from ppl_inference.graph.recorded import kept_deterministic, kept_latents
 from ppl_inference.sampling.estimate import Estimate
 from ppl_inference.variational.mean_field import SETTLED, MeanField
@@ -66,7 +67,9 @@ def em_steps(graph: Graph) -> dict[str, str]:
         method = "sum-product over the trees" if tree else "each element's posterior"
         return f"E step, {'exact' if alone else 'mean-field'}: {method}"
 
-    steps = dict.fromkeys(graph.tables, "M step: its normalised expected counts plus prior")
+    steps = dict.fromkeys(
+        (*graph.tables, *graph.sparse_tables), "M step: its normalised expected counts plus prior"
+    )
     steps |= dict.fromkeys(graph.continuous, "M step: L-BFGS on the expected counts")
     steps |= {name: e_step(name) for name in graph.latents}
     return {name: steps[name] for name in graph.trace.sites if name in steps}
@@ -84,4 +87,9 @@ def _estimate(field: MeanField, objective: list[float]) -> Estimate:
         beliefs={name: predictor.beliefs(name) for name in kept_latents(graph)},
         usage={n: np.asarray(field.count(n)).reshape(t.matrix).sum(axis=1) for n, t in graph.tables.items()},
         scores=np.array(objective),
+        sparse_means={
+            name: np.asarray(sparse_dirichlet.excess(table, field.inputs, field.count(name)))
+            for name, table in graph.sparse_tables.items()
+        },
+        sparse_layouts=sparse_dirichlet.layouts(graph),
     )

@@ -16,7 +16,8 @@ from jax import Array
 from ppl_inference.declare.proportions import shares
 from ppl_inference.graph import density
 from ppl_inference.graph.density import total
-from ppl_inference.graph.factor_graph import Graph, Summary, Table
+from ppl_inference.graph.factor_graph import Graph, SparseTable, Summary, Table
+from ppl_inference.graph.families import sparse_dirichlet
 from ppl_inference.graph.families.dirichlet import log_mean
 from ppl_inference.kernels import categorical
 from ppl_inference.kernels.chunks import add_at, take
@@ -60,7 +61,7 @@ class MeanField:
         settled = {name for name, value in self.fixed.items() if not np.isnan(value).any()}
         self.free_sites = [name for name in graph.continuous if name not in settled]
         self.inputs = {**graph.inputs, **{n: v for n, v in self.fixed.items() if n in graph.continuous}}
-        self._constant = {name for name in graph.tables if name in settled}
+        self._constant = {name for name in (*graph.tables, *graph.sparse_tables) if name in settled}
         self._constant |= {name for name in graph.constants if not isinstance(graph.sources[name], Summary)}
         self._priors = jax.device_put(graph.priors)
 
@@ -104,7 +105,9 @@ class MeanField:
         """Whether counts change no table and no continuous site."""
         read = {factor.source for factor in self.graph.factors}
         changing = [s for n, s in self.graph.sources.items() if n in read and n not in self._constant]
-        return not self.free_sites and not any(isinstance(source, Table | Summary) for source in changing)
+        return not self.free_sites and not any(
+            isinstance(source, Table | SparseTable | Summary) for source in changing
+        )
 
     @property
     def known(self) -> dict[str, Any]:
@@ -135,6 +138,8 @@ class MeanField:
             source = self.graph.sources[name]
             if name in self._constant:
                 self._logs[name] = jax.device_put(self._fixed_logs(name))
+            elif isinstance(source, SparseTable):
+                self._logs[name] = sparse_dirichlet.log_mean(source, self.inputs, self.count(name))
             elif not isinstance(source, Table):
                 self._logs[name] = sweep.log_source(source, self.values)
             else:
@@ -181,6 +186,8 @@ class MeanField:
         counts = dict(self._stored_counts)
         for name, table in self.graph.tables.items():
             counts[name] = counts.get(name, 0) + np.broadcast_to(self.prior(name), table.matrix).ravel()
+        for name, sparse in self.graph.sparse_tables.items():
+            logs[name], counts[name] = self.logs(name), counts.get(name, 0) + self.inputs[sparse.prior]
         parts = density.log_joint_parts(self.graph.structure, self.positions, self.known, counts, logs)
         return scores.summed + self.graph.log_constant + total([*parts.values(), *self._local_terms.values()])
 
