@@ -92,8 +92,8 @@ def in_use(fit: Record, tokens: np.ndarray) -> np.ndarray:
     """Which of the topics of these sizes have more than next to nothing of an equal share among those in use."""
     larger = (tokens >= tokens[:, None]).sum(axis=1)
     least = _MIN_LEARNED_SIZE if fit.schema.learns_num_topics else _MIN_SIZE
-    too_small = (tokens * larger < least * tokens.sum()) | (tokens < 0.5)
-    return tokens > tokens[too_small].max(initial=-1)
+    large_enough = (tokens * larger >= least * tokens.sum()) & (tokens >= 0.5)
+    return tokens >= np.where(large_enough, tokens, np.inf).min(initial=np.inf)
 
 
 def num_in_use(fit: Record) -> int:

@@ -22,6 +22,8 @@ from ppl_inference.search.relaxed import Relaxed
 from ppl_inference.search.solutions import Solution, improved, random_solution, similarities, topic_words
 from ppl_inference.search.tournament import Outcome
 
+# A small topic may have none but rare words, so only words in fewer documents than this sit out the count.
+MIN_OWNERS = 2
 # One step merges at most this share of the topics away.
 _MERGED_AT_ONCE = 0.2
 # So many single merges must fail before a solution stands.

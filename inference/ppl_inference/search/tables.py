@@ -1,7 +1,7 @@
 """Counts for the tables of a relaxed model: from the search, from the caller, or from one quick start."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -101,6 +101,7 @@ def _searched(
     bounded = bounded_latents(plan.graph)
     for form in forms:
         if {*form.latents} <= bounded.keys() and counting.can_count(form.problem):
+            form = replace(form, min_owners=counting.MIN_OWNERS)
             outcome = counting.play(form.problem, rng, report)
             relaxed = counting.confined(relaxed, [bounded[name] for name in form.latents], outcome.winner)
         else:

@@ -57,6 +57,7 @@ class Tied:
     graph: Graph
     latents: list[str]
     vocabularies: Mapping[str, Vocabulary]
+    min_owners: int = _MIN_OWNERS
 
     @cached_property
     def problem(self) -> Problem:
@@ -165,7 +166,7 @@ class Tied:
             # Units that share no document with another share the topics' sizes instead.
             document_of, num_documents = np.zeros_like(document_of), 1
             priors = priors._replace(documents=priors.documents[:1])
-        kept = _common_words([tokens, units], field_of)
+        kept = _common_words([tokens, units], field_of, self.min_owners)
         number = np.cumsum(kept, dtype=np.int32) - 1
         tokens, units = (p._replace(word=number[p.word]).take(kept[p.word]) for p in (tokens, units))
         priors = priors._replace(words=priors.words[kept] if len(priors.words) > 1 else priors.words)
@@ -211,12 +212,12 @@ def _pairs(emissions: list[_Emission], owners: list[np.ndarray | None]) -> Pairs
     return Pairs.of(np.concatenate([none, *owners]), np.concatenate([none, *words]))
 
 
-def _common_words(parts: list[Pairs], field_of: np.ndarray) -> np.ndarray:
+def _common_words(parts: list[Pairs], field_of: np.ndarray, min_owners: int) -> np.ndarray:
     word, count = (np.concatenate([getattr(pairs, name) for pairs in parts]) for name in ("word", "count"))
     owners, totals = (np.bincount(word, weights, len(field_of)) for weights in (None, count))
     kept = np.zeros(len(field_of), bool)
     for field in range(field_of.max() + 1):
         inside = field_of == field
-        below = np.cumsum(np.bincount(owners[inside].clip(max=_MIN_OWNERS), totals[inside], _MIN_OWNERS + 1))
+        below = np.cumsum(np.bincount(owners[inside].clip(max=min_owners), totals[inside], min_owners + 1))
         kept |= inside & (owners >= max(np.searchsorted(below, _MAX_LEFT_OUT * below[-1], side="right"), 1))
     return kept

@@ -1,5 +1,7 @@
 """Learning the number of topics."""
 
+from types import SimpleNamespace
+
 import jax.numpy as jnp
 import numpy as np
 import numpyro
@@ -11,6 +13,7 @@ from ppl_inference import bounded_latents, build
 from ppl_inference.kernels.admixture import Counts
 from ppl_inference.search import counting
 from ppl_inference.search.bags import Pairs, Problem
+from ppl_models.analysis.words import in_use
 from ppl_models.examples import tiny_corpus
 from ppl_models.models import resolve
 from tests.zoo import planted
@@ -71,3 +74,13 @@ def test_a_fit_says_how_many_topics_it_uses(tmp_path):
     verdict = str(fit.diagnose())
     assert "uses 3 of the 8 topics" in verdict and "fewer topics" not in verdict
     assert "at most 8 topics" in fit.methods()
+
+
+@pytest.mark.parametrize("learns", [False, True])
+@pytest.mark.parametrize("size", [1, 25, 200])
+def test_many_small_topics_are_all_in_use(learns, size):
+    fit = SimpleNamespace(schema=SimpleNamespace(learns_num_topics=learns))
+    assert (
+        in_use(fit, np.append(np.linspace(900, 1100, size), [6, 1, 0])).tolist()
+        == [True] * size + [False] * 3
+    )
