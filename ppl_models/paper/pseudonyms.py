@@ -121,7 +121,7 @@ class _Mask:
         plain = {*options.stop_words} - {word.lower() for word in options.more_stop_words}
         plain |= {*self._ordinary_words()}
         forms = zip(_spaced(self._key["author"]), self._exact.values())
-        return {
+        return self._parts_of_names() | {
             form: pseudonym
             for form, pseudonym in reversed(list(forms))
             if len(word := form.strip()) >= _MIN_LETTERS and not word.isdecimal() and word not in plain
@@ -129,27 +129,55 @@ class _Mask:
 
     def _ordinary_words(self) -> list[str]:
         """Someone may be called "coffee". But people are addressed in their threads, and coffee comes up anywhere."""
-        corpus = self._fit.corpus
-        vocabulary = pl.DataFrame({"form": _spaced(pl.Series(corpus.encoder.vocabulary, dtype=pl.String))})
-        authors = corpus.table.select(
-            thread=corpus.messages.thread, form=_spaced(corpus.table["author"])
-        ).unique()
-        shared = vocabulary.with_row_index("word").join(authors, "form", "semi")
-        shared = shared.filter(
-            pl.Series([not _DISTINCTIVE.match(form.strip()) for form in shared["form"]], dtype=pl.Boolean)
-        )
+        visits = self._visits.select("thread", form=_spaced(self._visits["author"]))
+        forms = self._words.join(visits, "form", "semi")["form"]
         if self._fit.digest is None:
-            used = np.isin(np.arange(len(vocabulary)), shared["word"])[corpus.words.id]
-            uses = pl.DataFrame(
-                {"word": corpus.words.id[used].astype(np.uint32), "thread": corpus.words.thread[used]}
-            )
-            own = uses.join(shared, "word").join(authors.with_columns(own=True), ["thread", "form"], "left")
-            shared = (
-                own.group_by("form")
-                .agg(pl.col("own").is_not_null().mean())
-                .filter(pl.col("own") <= _MAX_OWN_USES)
-            )
-        return shared["form"].str.strip_chars().to_list()
+            forms = self._own_uses(visits).filter(pl.col("own") <= _MAX_OWN_USES)["form"]
+        return [word for word in forms.str.strip_chars() if not _DISTINCTIVE.match(word)]
+
+    def _parts_of_names(self) -> dict[str, str]:
+        """Words such as a surname, which are a part of a longer name and keep to its bearers' threads."""
+        if self._fit.digest is not None:
+            return {}
+        parts = pl.col("author").str.to_lowercase().str.extract_all(r"[^\W_]+")
+        visits = self._visits.with_columns(form=parts).filter(pl.col("form").list.len() > 1)
+        visits = visits.explode("form", empty_as_null=True).filter(
+            pl.col("form").str.len_chars() >= _MIN_LETTERS
+        )
+        visits = visits.with_columns(form=" " + pl.col("form") + " ")
+        # Whoever is in most threads has most uses of any word in them.
+        telling = self._own_uses(visits).filter(pl.col("own") > (1 + pl.col("usual")) / 2)
+        bearers = visits.join(telling, "form", "semi").group_by("form").agg(pl.col("author").unique())
+        return {
+            form: self._exact[names[0]] if len(names) == 1 else "someone" for form, names in bearers.rows()
+        }
+
+    @cached_property
+    def _visits(self) -> pl.DataFrame:
+        """thread, author: who wrote where."""
+        corpus = self._fit.corpus
+        return corpus.table.select("author", thread=corpus.messages.thread).drop_nulls().unique()
+
+    @cached_property
+    def _words(self) -> pl.DataFrame:
+        """word, form: the vocabulary's ids and `_spaced` forms."""
+        forms = _spaced(pl.Series(self._fit.corpus.encoder.vocabulary, dtype=pl.String))
+        return pl.DataFrame({"form": forms}).with_row_index("word")
+
+    def _own_uses(self, visits: pl.DataFrame) -> pl.DataFrame:
+        """form, own, usual: the share of a word's uses that lie in its threads, and the same share of all words."""
+        tokens, shared = self._fit.corpus.words, self._words.join(visits, "form", "semi")
+        visits = visits.select("thread", "form").unique()
+        used = np.isin(np.arange(len(self._words)), shared["word"])[tokens.id]
+        uses = pl.DataFrame({"word": tokens.id[used].astype(np.uint32), "thread": tokens.thread[used]})
+        own = uses.join(shared, "word").join(visits.with_columns(own=True), ["thread", "form"], "left")
+        sizes = np.bincount(tokens.thread, minlength=self._fit.corpus.num_threads) / len(tokens)
+        usual = (
+            visits.with_columns(usual=sizes[visits["thread"].to_numpy()])
+            .group_by("form")
+            .agg(pl.sum("usual"))
+        )
+        return own.group_by("form").agg(pl.col("own").is_not_null().mean()).join(usual, "form")
 
     def authors(self, names: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(self._exact.get(name, name) for name in names)
