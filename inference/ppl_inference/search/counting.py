@@ -30,7 +30,7 @@ _MERGED_AT_ONCE = 0.2
 _TRIALS = 2
 # A topic is worth pooling if it is less alike than this to all that a solution has.
 _NOVEL = 0.9
-_MAX_PASSES, _TOLERANCE, _MAX_TOURNAMENTS = 50, 1e-4, 3
+_MAX_PASSES, _TOLERANCE, _MAX_TOURNAMENTS = 50, 1e-4, 2
 # The search's priors smooth the topics. A few passes under this one, before each judgement, tighten the bound.
 _SHARP_PRIOR, _SHARP_PASSES = 0.03, 8
 _TOKENS_A_BATCH = 2**13
