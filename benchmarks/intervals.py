@@ -28,9 +28,8 @@ def planted_label(fit: ppl.Fit, size: int, rng: np.random.Generator) -> float:
     threads = fit.prevalence("thread_id")
     ids = threads.filter(topic=0)
     shares = threads["share"].to_numpy().reshape(-1, len(ids))
-    weights = ids["messages"].to_numpy() if "id" in fit.transform().columns else np.ones(len(ids))
     chance = 0.2 + 0.7 * shares[rng.integers(len(shares))] ** 0.25
-    truth = np.average(shares, 1, weights * chance) - np.average(shares, 1, weights * (1 - chance))
+    truth = np.average(shares, 1, chance) - np.average(shares, 1, 1 - chance)
     labels = ids.select("thread_id", label=rng.random(len(ids)) < chance)[
         rng.permutation(len(ids))[: 2 * size]
     ]

@@ -99,7 +99,7 @@ def test_the_rest_gets_a_message(loaded):
     ):
         with pytest.raises(WordsWithheld, match="saved whole"):
             attempt()
-    with pytest.raises(ppl.InputError, match="--resume|Use the whole fit"):
+    with pytest.raises(ppl.InputError, match=r"--resume|Use the whole fit"):
         loaded.sample_more(1)
 
 
