@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 
 from ppl_models.cli import main, parser
+from ppl_models.models import resolve
 from ppl_models.reading.sources import zstd
 from tests.zoo import planted
 
@@ -76,6 +77,9 @@ def test_commands_run(page, tmp_path, monkeypatch):
         arguments = ["m0" if word == "ID" else word for word in arguments]
         for option in {"--topics", "--preset"} & {*arguments}:  # each would need kernels of other shapes
             del arguments[(place := arguments.index(option)) : place + 2]
+        while arguments.count("--model") > 1:  # the first stands for all, which need only exist
+            del arguments[place := len(arguments) - 1 - arguments[::-1].index("--model")]
+            assert resolve(arguments.pop(place))
         assert main([*arguments, *brief * (arguments[0] in ("fit", "compare", "choose"))]) == 0, arguments
 
 

@@ -80,7 +80,7 @@ def test_a_topic_s_post_and_comment_words_are_about_one_thing():
 @pytest.mark.parametrize(("name", "method"), [("lda", "gibbs"), ("lda", "em"), ("topic_flow", "gibbs")])
 def test_init_keeps_the_numbers_and_names_of_topics(name, method):
     corpus = planted.corpus(name)
-    earlier = ppl.fit(name, corpus, num_topics=K, method=method, **QUICK).named({1: "Second"})
+    earlier = ppl.fit(name, corpus, num_topics=K, method=method, search=False, **QUICK).named({1: "Second"})
     # One word is new, and the others have other places in the vocabulary.
     later = ppl.Corpus.from_messages(
         corpus.table.with_columns(pl.col("text").str.replace_all("daa", "zaa")), stop_words=False

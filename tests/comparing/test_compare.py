@@ -35,7 +35,7 @@ def test_the_model_and_the_number_of_topics_that_drew_the_data_win(story):
     drawn = ppl.simulate(story, shape, num_topics=3, alpha=1.0, given={"beta": beta})
     models = [partial(ppl.zoo.lda, alpha=1.0), "mixture_of_unigrams:num_topics=3"]
     sweep = {"num_topics": [2, 3]} if story == "lda" else {"num_topics": 3}
-    table = ppl.compare(models, drawn, "heldout", test=0.25, method="em", **sweep)
+    table = ppl.compare(models, drawn, "heldout", test=0.25, method="em", search=False, **sweep)
     best, *others = table.sort("perplexity").rows(named=True)
     assert (best["model"].partition(":")[0], best["num_topics"]) == (story, 3)
     assert len(others) == (2 if story == "lda" else 1)
