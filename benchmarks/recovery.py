@@ -8,6 +8,7 @@ import polars as pl
 from ppl_models import zoo
 from ppl_models.api.recovering import recover
 from ppl_models.corpus import Corpus
+from ppl_models.errors import InputError
 from ppl_models.examples import skeleton
 from ppl_models.text import table_lines
 
@@ -37,7 +38,11 @@ def main(argv: list[str]) -> int:
     shape, flagged = made_up_forum(args.threads), []
     for name in args.models or zoo.__all__:
         keywords = _KEYWORDS.get(name, {}) | ({} if name == "labelled_lda" else {"num_topics": args.topics})
-        table = recover(name, shape, replicates=args.replicates, search=not args.no_search, **keywords)
+        try:
+            table = recover(name, shape, replicates=args.replicates, search=not args.no_search, **keywords)
+        except InputError as refusal:
+            print(refusal, flush=True)
+            continue
         print(name, *table_lines(table, _cell), sep="\n  ", flush=True)
         far = table.filter(pl.col("error") > _MAX_RATIO * pl.col("expected_error") + 0.01)
         flagged += [f"{name}.{site}" for site in far["site"]]

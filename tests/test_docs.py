@@ -77,8 +77,8 @@ def test_commands_run(page, tmp_path, monkeypatch):
         arguments = ["m0" if word == "ID" else word for word in arguments]
         for option in {"--topics", "--preset"} & {*arguments}:  # each would need kernels of other shapes
             del arguments[(place := arguments.index(option)) : place + 2]
-        while arguments.count("--model") > 1:  # the first stands for all, which need only exist
-            del arguments[place := len(arguments) - 1 - arguments[::-1].index("--model")]
+        while arguments.count("--model") > 1:  # the last stands for the others, which need only exist
+            del arguments[place := arguments.index("--model")]
             assert resolve(arguments.pop(place))
         assert main([*arguments, *brief * (arguments[0] in ("fit", "compare", "choose"))]) == 0, arguments
 
