@@ -39,6 +39,15 @@ def commands(page):
     return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("ppl-models ")]
 
 
+def taken(arguments, option):
+    """The values of an option, which is removed from the arguments."""
+    values = []
+    while option in arguments:
+        del arguments[place := arguments.index(option)]
+        values.append(arguments.pop(place))
+    return values
+
+
 def write_inputs(folder, page):
     """A small forum under every name that the pages use. It has the shapes of the zoo's tests, and so their kernels."""
     text = pl.col("text").str.replace_many(
@@ -75,11 +84,11 @@ def test_commands_run(page, tmp_path, monkeypatch):
     ]
     for arguments in [*earlier, *commands(page)]:
         arguments = ["m0" if word == "ID" else word for word in arguments]
-        for option in {"--topics", "--preset"} & {*arguments}:  # each would need kernels of other shapes
-            del arguments[(place := arguments.index(option)) : place + 2]
-        while arguments.count("--model") > 1:  # the last stands for the others, which need only exist
-            del arguments[place := arguments.index("--model")]
-            assert resolve(arguments.pop(place))
+        for option in ("--topics", "--preset", "--maximize"):  # each would need kernels of other shapes
+            taken(arguments, option)
+        if arguments[0] == "compare":  # so would each model on a split, and so a light one stands for all
+            assert all([resolve(model) for model in taken(arguments, "--model")])
+            arguments += ["--model", "author_topic" if "--task" in arguments else "link_lda"]
         assert main([*arguments, *brief * (arguments[0] in ("fit", "compare", "choose"))]) == 0, arguments
 
 

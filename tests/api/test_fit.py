@@ -117,7 +117,7 @@ def test_a_maximised_table_is_its_counts_plus_prior_and_has_no_draws(corpus):
 
 def test_tiny_priors_and_more_topics_than_messages():
     corpus = ppl.Corpus.from_tokens([["rain", "bread"], [], ["chess", "rain", "rain"]])
-    fit = ppl.fit("lda", corpus, num_topics=100, alpha=0.001, eta=0.001, num_draws=5)
+    fit = ppl.fit("lda", corpus, num_topics=100, alpha=0.001, eta=0.001, num_draws=5, search=False)
     for draws in fit.chain().draws.values():
         np.testing.assert_allclose(draws.sum(axis=-1), 1, atol=1e-4)
     unused = fit.chain().usage["beta"] == 0

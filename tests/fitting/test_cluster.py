@@ -19,8 +19,8 @@ from tests.zoo.test_zoo import matched
 PROGRAM = "import sys; from ppl_models.cli import main; sys.exit(main())"
 
 
-def launch(folder, *arguments, optimised=False):
-    """The processes cannot use the cache, so most of these tests spare them the time that optimising takes."""
+def launch(folder, *arguments):
+    """The processes cannot use the cache, so these tests spare them the time that optimising takes."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{probe.getsockname()[1]}"
@@ -28,7 +28,7 @@ def launch(folder, *arguments, optimised=False):
     command += ["--coordinator", address, "--processes", "2", "--process-index"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     pipes["env"] = os.environ | {"PPL_MODELS_CACHE": str(folder / "cache")}
-    pipes["env"] |= {} if optimised else {"XLA_FLAGS": "--xla_backend_optimization_level=0"}
+    pipes["env"] |= {"XLA_FLAGS": "--xla_backend_optimization_level=0"}
     (folder / "elsewhere").mkdir()  # the second process needs no data
     return [
         subprocess.Popen([*command, str(index)], cwd=place, **pipes)
@@ -58,7 +58,7 @@ def test_shares_are_whole_threads_that_add_up(count):
 @pytest.mark.parametrize(("model", "sites"), [("lda", ("beta", "theta")), ("topic_flow", ("beta", "A"))])
 def test_two_processes_agree_with_one(model, sites, tmp_path):
     planted.corpus(model).table.write_parquet(tmp_path / "forum.parquet")
-    processes = launch(tmp_path, "--model", model, "--draws", "150", optimised=model == "lda")
+    processes = launch(tmp_path, "--model", model, "--draws", "150")
     (out, errors), (other, _) = finish(processes)
     assert [process.returncode for process in processes] == [0, 0], errors
     assert not list((tmp_path / "cache").glob("*-cache"))  # so a second run is just like the first
