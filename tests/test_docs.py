@@ -87,7 +87,7 @@ def test_commands_run(page, tmp_path, monkeypatch):
         for option in ("--topics", "--preset", "--maximize"):  # each would need kernels of other shapes
             taken(arguments, option)
         if arguments[0] == "compare":  # so would each model on a split, and so a light one stands for all
-            assert all([resolve(model) for model in taken(arguments, "--model")])
+            assert all(resolve(model) for model in taken(arguments, "--model"))
             arguments += ["--model", "author_topic" if "--task" in arguments else "link_lda"]
         assert main([*arguments, *brief * (arguments[0] in ("fit", "compare", "choose"))]) == 0, arguments
 
