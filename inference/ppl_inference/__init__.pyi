@@ -33,6 +33,9 @@ from .graph.families.sparse_dirichlet import row_prior as row_prior
 from .graph.families.sparse_dirichlet import sparse_candidates as sparse_candidates
 from .graph.hierarchy import bounded_latents as bounded_latents
 from .graph.offsets import offset_axes as offset_axes
+from .graph.recorded import DRAW_BYTES as DRAW_BYTES
+from .graph.recorded import MAX_TRACED as MAX_TRACED
+from .graph.recorded import MAX_UNTHINNED as MAX_UNTHINNED
 from .graph.recorded import Recorded as Recorded
 from .graph.recorded import kept_deterministic as kept_deterministic
 from .graph.sites import Trace as Trace

@@ -5,10 +5,8 @@ from pathlib import Path
 
 import psutil
 
-from ppl_inference import Graph, Recorded
+from ppl_inference import DRAW_BYTES, MAX_TRACED, MAX_UNTHINNED, Graph, Recorded
 
-# As a chain keeps them: the draws of large sites are thinned, and small sites are also traced at every sweep.
-_DRAW_BYTES, _MAX_THINNED, _MAX_TRACED = 48 * 2**20, 8, 4096
 _COMPILER_BYTES = 200 * 2**20
 # A container's limit, its usage, and the entry of its statistics for the files that it merely caches.
 _CGROUPS = {
@@ -21,9 +19,9 @@ def result_bytes(graph: Graph, num_draws: int) -> int:
     """The most that one finished chain holds: its means, draws, beliefs and state. EM has no draws."""
     recorded = Recorded.of(graph)
     draw = 4 * sum(recorded.sizes.values())
-    traced = 4 * sum(size for size in recorded.sizes.values() if size <= _MAX_TRACED)
+    traced = 4 * sum(size for size in recorded.sizes.values() if size <= MAX_TRACED)
     traced += 4 * sum(graph.tables[name].rows for name in recorded.short)
-    draws = min(num_draws * draw, max(_MAX_THINNED * draw, _DRAW_BYTES)) if num_draws else draw
+    draws = min(num_draws * draw, max(MAX_UNTHINNED * draw, DRAW_BYTES)) if num_draws else draw
     kept = [graph.latents[name] for name in recorded.latents]
     beliefs = 4 * sum(latent.size * (latent.num_values + 1) for latent in kept)
     cells = 12 * sum(table.size for table in graph.sparse_tables.values())

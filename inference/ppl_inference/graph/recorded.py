@@ -12,6 +12,10 @@ _MAX_BELIEFS = 50_000_000
 _MAX_TOKEN_BELIEFS = 200_000
 _MAX_DETERMINISTIC = 20_000_000
 _MAX_USAGE_ROWS = 1024
+# A chain halves its draws when they pass this many bytes, unless there are no more than `MAX_UNTHINNED`.
+DRAW_BYTES, MAX_UNTHINNED = 48 * 2**20, 8
+# Sites of up to this many numbers are also kept at every sweep.
+MAX_TRACED = 4096
 
 
 class Recorded(NamedTuple):

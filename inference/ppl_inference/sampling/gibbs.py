@@ -14,7 +14,7 @@ from ppl_inference.errors import refusal
 from ppl_inference.graph.factor_graph import Table
 from ppl_inference.graph.families import sparse_dirichlet
 from ppl_inference.graph.families.dirichlet import as_declared
-from ppl_inference.graph.recorded import Recorded
+from ppl_inference.graph.recorded import DRAW_BYTES, MAX_TRACED, MAX_UNTHINNED, Recorded
 from ppl_inference.kernels import dirichlet, streams
 from ppl_inference.kernels.chunks import add_at
 from ppl_inference.runtime.compiling import compiled
@@ -24,8 +24,6 @@ from ppl_inference.sampling.plan import Plan
 from ppl_inference.updates.sweep import State, Sweep
 
 # Draws of large sites are thinned to fit these bytes, but at least so many are kept.
-_DRAW_BYTES, _MIN_KEPT = 48 * 2**20, 4
-_MAX_TRACED = 4096
 _WINDOW, _MAX_SETTLING = 10, 300
 # Rough sweeps are numbered apart from the exact ones, to have random numbers of their own.
 _ROUGH_SWEEPS = range(2**31, 2**31 + 30)
@@ -69,7 +67,7 @@ class Chain:
         self._sizes = {
             name: size for name, size in self._recorded.sizes.items() if name not in plan.maximised
         }
-        self._max_kept = max(2 * _MIN_KEPT, _DRAW_BYTES // (4 * sum(self._sizes.values()) + 1))
+        self._max_kept = max(MAX_UNTHINNED, DRAW_BYTES // (4 * sum(self._sizes.values()) + 1))
 
     def warm_up(self, start: State, num_sweeps: int | None = None) -> Estimate:
         """Sweeps that are thrown away: by default until the log joint levels off."""
@@ -95,7 +93,7 @@ class Chain:
         assert estimate.state is not None
         work, running = self._workspace(jax.device_put(estimate.state)), self._running(estimate)
         series, done = _Series(estimate, self._max_kept), estimate.num_draws
-        small = [name for name, size in self._sizes.items() if size <= _MAX_TRACED]
+        small = [name for name, size in self._sizes.items() if size <= MAX_TRACED]
         while done < num_draws:
             before = dict(work.latents)
             work.begin(estimate.num_warmup + done)
