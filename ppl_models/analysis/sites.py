@@ -1,10 +1,10 @@
 """Any site's posterior mean and intervals."""
 
 import math
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
-import xarray as xr
 
 from ppl_models.analysis.intervals import check_probability
 from ppl_models.analysis.naming import with_names
@@ -13,10 +13,13 @@ from ppl_models.prediction import folding
 from ppl_models.record.record import Record
 from ppl_models.record.schema import Kind
 
+if TYPE_CHECKING:
+    import xarray as xr
+
 _MAX_DENSE = 2**28
 
 
-def posterior_mean(fit: Record, site: str, chain: int | None = None) -> xr.DataArray:
+def posterior_mean(fit: Record, site: str, chain: int | None = None) -> "xr.DataArray":
     """One chain's mean of any latent site; for a discrete one, the probability of each value."""
     estimate, info = fit.chain(chain), fit.schema.sites.get(site)
     if info is not None and info.sparse:

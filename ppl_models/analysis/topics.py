@@ -1,21 +1,24 @@
 """The fitted topics as tables of words, before any is merged or set aside."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
-import xarray as xr
 
 from ppl_models.errors import InputError
 from ppl_models.prediction.graphs import source_at_means
 from ppl_models.record.record import Record, word_fields, word_tables
 from ppl_models.record.schema import VOCABULARY
 
+if TYPE_CHECKING:
+    import xarray as xr
+
 # The columns of a list of words, which no further axis may be called.
 COLUMNS = ("name", "field", "rank", "word", "score")
 _LOCAL_DIMS = ("thread", "message", "sentence", "reply")
 
 
-def topic_table(fit: Record, field: str | None = None, chain: int | None = None) -> xr.DataArray:
+def topic_table(fit: Record, field: str | None = None, chain: int | None = None) -> "xr.DataArray":
     """(..., topic, word), with every further axis that the model gives its topics, such as eras or sentiments.
 
     `field` is a word field, "authors", or a table over words. Only an axis over single threads is pooled.
@@ -24,13 +27,13 @@ def topic_table(fit: Record, field: str | None = None, chain: int | None = None)
     return _pooled(table, usage, [str(dim) for dim in table.dims if dim in _LOCAL_DIMS])
 
 
-def topic_word(fit: Record, field: str | None = None, chain: int | None = None) -> xr.DataArray:
+def topic_word(fit: Record, field: str | None = None, chain: int | None = None) -> "xr.DataArray":
     """(topic, word), for analyses that need one row a topic: further axes are pooled by how much each is used."""
     table, usage = _table(fit, field, chain)
     return _pooled(table, usage, [str(dim) for dim in table.dims[:-2]])
 
 
-def _table(fit: Record, field: str | None, chain: int | None) -> tuple[xr.DataArray, np.ndarray]:
+def _table(fit: Record, field: str | None, chain: int | None) -> tuple["xr.DataArray", np.ndarray]:
     """(..., topic, word), and the usage of its rows."""
     estimate = fit.chain(chain)
     name, axis, dims, last = _source(fit, field or word_fields(fit)[0])
@@ -44,7 +47,7 @@ def _table(fit: Record, field: str | None, chain: int | None) -> tuple[xr.DataAr
     return labelled if last == "author" else labelled.rename({last: "word"}), np.moveaxis(usage, axis, -2)
 
 
-def _pooled(table: xr.DataArray, usage: np.ndarray, dims: Sequence[str]) -> xr.DataArray:
+def _pooled(table: "xr.DataArray", usage: np.ndarray, dims: Sequence[str]) -> "xr.DataArray":
     rows = (table.values * usage).sum(axis=table.get_axis_num(dims), dtype=float)
     kept = table.isel(dict.fromkeys(dims, 0), drop=True)
     return kept.copy(data=rows / rows.sum(axis=-1, keepdims=True))

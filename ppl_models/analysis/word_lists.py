@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
-import xarray as xr
 from scipy import stats
 
 from ppl_models.analysis import words
@@ -15,6 +15,9 @@ from ppl_models.errors import InputError, check_counts
 from ppl_models.ranking import ranked, top
 from ppl_models.record.record import Record, word_fields
 from ppl_models.record.schema import VOCABULARY
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 
 def frex(table: np.ndarray, counts: np.ndarray) -> np.ndarray:
@@ -43,7 +46,7 @@ ORDERS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
 }
 
 
-def named_table(fit: Record, field: str | None = None, chain: int | None = None) -> xr.DataArray:
+def named_table(fit: Record, field: str | None = None, chain: int | None = None) -> "xr.DataArray":
     """`topic_table` of the topics that are shown, with the coordinate `name` along `topic`."""
     field = field or word_fields(fit)[0]
     table = topic_table(fit, field, chain)
@@ -98,7 +101,7 @@ def pooled_words(fit: Record, n: int, by: str) -> list[list[str]]:
     return vocabulary[top(ORDERS[by](table, counts[counts > 0]), n)].tolist()
 
 
-def _occurrences(fit: Record, field: str, table: xr.DataArray) -> np.ndarray:
+def _occurrences(fit: Record, field: str, table: "xr.DataArray") -> np.ndarray:
     """How often each entry of the table's last axis occurs in the corpus."""
     if field == "authors":
         return np.bincount(fit.corpus.messages.author, minlength=table.shape[-1])

@@ -1,4 +1,9 @@
-"""`Fit`: the user's handle on the record of a fit, with an analyst's verbs."""
+"""`Fit`: the user's handle on the record of a fit, with an analyst's verbs.
+
+Each verb imports what it needs when it is first used. Together they take a second, which a short fit would notice.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import fields
@@ -9,35 +14,20 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
-import xarray as xr
 
-from ppl_models.analysis import (
-    matching,
-    name_sheet,
-    naming,
-    notebook,
-    prevalence,
-    sites,
-    typical,
-    word_lists,
-    words,
-)
-from ppl_models.analysis.cells import By
-from ppl_models.analysis.flow import Flow
-from ppl_models.analysis.pyldavis import arrays
+from ppl_models import analysis, prediction
 from ppl_models.api import saving
 from ppl_models.corpus.options import Tokenizer
-from ppl_models.diagnostics import Diagnosis, diagnose
-from ppl_models.diagnostics.export import to_arviz
 from ppl_models.errors import InputError
-from ppl_models.fitting.running import extend
-from ppl_models.paper import pseudonyms
-from ppl_models.paper.methods import methods
-from ppl_models.prediction import commenters, outcomes, scoring
 from ppl_models.record import storage
 from ppl_models.record.record import Record
 
 if TYPE_CHECKING:
+    import xarray as xr
+
+    from ppl_models.analysis.cells import By
+    from ppl_models.analysis.flow import Flow
+    from ppl_models.diagnostics import Diagnosis
     from ppl_models.report.plots import Plots
 
 
@@ -49,13 +39,13 @@ class Fit(Record):
     """
 
     @classmethod
-    def of(cls, record: Record) -> "Fit":
+    def of(cls, record: Record) -> Fit:
         return cls(**{field.name: getattr(record, field.name) for field in fields(record)})
 
     @property
     def num_topics_in_use(self) -> int:
         """How many topics hold more than next to no words. For `hdp`, that is the number which it has found."""
-        return words.num_in_use(self)
+        return analysis.words.num_in_use(self)
 
     def facts(self) -> dict[str, Any]:
         found = {"num_topics_in_use": self.num_topics_in_use} if self.schema.learns_num_topics else {}
@@ -63,15 +53,15 @@ class Fit(Record):
 
     def posterior_mean(self, site: str, chain: int | None = None) -> xr.DataArray:
         """One chain's mean of any latent site; for a discrete one, the probability of each value."""
-        return sites.posterior_mean(self, site, chain)
+        return analysis.sites.posterior_mean(self, site, chain)
 
     def summary(self, site: str, chain: int | None = None, probability: float = 0.9) -> pl.DataFrame:
         """A row for each entry of a site: its coordinates, mean, and equal-tailed interval (lower, upper)."""
-        return sites.summary(self, site, chain, probability)
+        return analysis.sites.summary(self, site, chain, probability)
 
     def topic_word(self, field: str | None = None, chain: int | None = None) -> xr.DataArray:
         """(topic, word) rows that sum to 1, after any further axes such as era. By default, of the first word field."""
-        return word_lists.named_table(self, field, chain)
+        return analysis.word_lists.named_table(self, field, chain)
 
     def topics(
         self, n: int = 10, by: str = "probability", field: str | None = None, chain: int | None = None
@@ -82,24 +72,24 @@ class Fit(Record):
             by: "probability", or "frex", "lift" or "term_score", which favour words that set a topic apart.
             field: a word field, "authors", or the name of another table over words, such as a background.
         """
-        return word_lists.top_words(self, n, by, field, chain)
+        return analysis.word_lists.top_words(self, n, by, field, chain)
 
     def overview(self, n: int = 7) -> pl.DataFrame:
         """topic, name, share, low, high, probability, frex, lift: a row for each topic, with three lists of words."""
-        return name_sheet.overview(self, n)
+        return analysis.name_sheet.overview(self, n)
 
     def typical_messages(self, n: int = 3, topic: int | str | None = None) -> pl.DataFrame:
         """topic, name, rank, id, thread_id, author, score, text: each topic's best messages in full, or one topic's."""
-        return naming.only(self, typical.typical_messages(self, n), topic)
+        return analysis.naming.only(self, analysis.typical.typical_messages(self, n), topic)
 
-    def named(self, names: Any) -> "Fit":
+    def named(self, names: Any) -> Fit:
         """A new fit whose topics have these names, as in `{3: "Money", 7: "Money", 9: None}`.
 
         Topics of one name are merged, None sets one aside, and "" brings back its automatic name. Other topics keep
         their names. `names` may also be a list of all names, or a frame or CSV file with the columns topic and name.
         """
         is_table = isinstance(names, str | PathLike) or hasattr(names, "columns")
-        return naming.named(self, name_sheet.read_names(self, names) if is_table else names)
+        return analysis.naming.named(self, analysis.name_sheet.read_names(self, names) if is_table else names)
 
     def prevalence(
         self,
@@ -120,7 +110,7 @@ class Fit(Record):
             data: your own table or file of further columns, joined by its column id, thread_id or author.
             bins: cut columns of numbers into this many ranges. Those with many fractions are cut into 5 anyway.
         """
-        return prevalence.prevalence(self, by, probability, per=per, data=data, bins=bins)
+        return analysis.prevalence.prevalence(self, by, probability, per=per, data=data, bins=bins)
 
     def contrast(
         self,
@@ -137,7 +127,7 @@ class Fit(Record):
         The difference is a value's share less that of `reference`, by default the first value that is not thin. With
         several columns, the first is compared within each cell of the others. The rest is as in `prevalence`.
         """
-        return prevalence.contrast(self, by, reference, probability, per=per, data=data, bins=bins)
+        return analysis.prevalence.contrast(self, by, reference, probability, per=per, data=data, bins=bins)
 
     def transform(
         self, messages: Any = None, by: str | None = None, chain: int | None = None
@@ -146,15 +136,15 @@ class Fit(Record):
 
         By default, of the training data, and by message if the model gives each message a topic.
         """
-        return prevalence.named_shares(self, messages, by, chain)
+        return analysis.prevalence.named_shares(self, messages, by, chain)
 
     def score(self, messages: Any, seed: int = 0, fields: Sequence[str] | None = None) -> pl.DataFrame:
         """thread_id, log_likelihood, tokens: half of each message's words, predicted from all the rest."""
-        return scoring.score(self, messages, seed, fields)
+        return prediction.scoring.score(self, messages, seed, fields)
 
     def score_threads(self, messages: Any, seed: int = 0) -> pl.DataFrame:
         """thread_id, log_likelihood, error: each whole thread's marginal likelihood, and its Monte Carlo error."""
-        return scoring.score_threads(self, messages, seed)
+        return prediction.scoring.score_threads(self, messages, seed)
 
     def perplexity(self, messages: Any, seed: int = 0, fields: Sequence[str] | None = None) -> float:
         """Of the words that `score` hides."""
@@ -165,7 +155,7 @@ class Fit(Record):
 
     def predict_outcome(self, messages: Any, site: str | None = None) -> pl.DataFrame:
         """thread_id (and id), prediction: the mean of an observed column, given the words alone."""
-        return outcomes.predict(self, messages, site)
+        return prediction.outcomes.predict(self, messages, site)
 
     def predict_commenters(
         self, messages: Any, n: int = 10, activity: Any = None, candidates: str = "all"
@@ -175,36 +165,40 @@ class Fit(Record):
         `activity` holds later messages, of which a model that follows recent activity sees those dated before
         each post. `candidates="repliers"` names only those who replied in training.
         """
-        return commenters.predict(self, messages, n, activity, candidates)
+        return prediction.commenters.predict(self, messages, n, activity, candidates)
 
     @cached_property
     def flow(self) -> Flow:
         """The analyses of topic flow, for a model with a MarkovTree over messages."""
-        return Flow(self)
+        return analysis.flow.Flow(self)
 
     @cached_property
-    def plot(self) -> "Plots":
+    def plot(self) -> Plots:
         """Each plot of the report, as a Matplotlib figure."""
-        from ppl_models.report.plots import Plots  # Matplotlib takes half a second to import
+        from ppl_models.report.plots import Plots
 
         return Plots(self)
 
     def to_arviz(self) -> xr.DataTree:
         """Aligned chains with named dimensions, the log joint, and each thread's likelihood where that is exact."""
+        from ppl_models.diagnostics.export import to_arviz
+
         return to_arviz(self)
 
     def to_pyldavis(self, field: str | None = None) -> dict[str, Any]:
         """The five arrays that `pyLDAvis.prepare` takes, with the option that keeps the topics in order."""
-        return arrays(self, field)
+        return analysis.pyldavis.arrays(self, field)
 
     def diagnose(self) -> Diagnosis:
         """Did it run long enough, and would another run say the same?"""
+        from ppl_models.diagnostics import diagnose
+
         return diagnose(self)
 
     def report(
         self,
         path: str | PathLike[str] = "report.html",
-        others: Sequence["Fit"] = (),
+        others: Sequence[Fit] = (),
         comparison: pl.DataFrame | None = None,
         overwrite: bool = False,
         *,
@@ -224,17 +218,23 @@ class Fit(Record):
 
     def methods(self) -> str:
         """A paragraph for a paper: the data, preprocessing, model, priors, inference, diagnostics and versions."""
+        from ppl_models.paper.methods import methods
+
         return methods(self)
 
-    def pseudonymised(self) -> "Fit":
+    def pseudonymised(self) -> Fit:
         """A new fit in which authors are user_1, user_2, ...: as authors, in texts and columns, and among the words.
 
         Ids and the rest of each text stay, so someone who has the forum can still look a message up.
         """
+        from ppl_models.paper import pseudonyms
+
         return pseudonyms.pseudonymised(self)
 
     def pseudonym_key(self) -> pl.DataFrame:
         """author, pseudonym: who is who in `pseudonymised`. No export holds this table."""
+        from ppl_models.paper import pseudonyms
+
         return pseudonyms.key(self)
 
     def export(
@@ -269,12 +269,14 @@ class Fit(Record):
             **options,
         )
 
-    def sample_more(self, num_draws: int = 200, progress: bool | None = None) -> "Fit":
+    def sample_more(self, num_draws: int = 200, progress: bool | None = None) -> Fit:
         """A fit with this many more draws in each chain, equal to one that had run that long at once.
 
         Another chain may then be the best. Once you have named any topic, all keep their numbers even so.
         """
-        return Fit.of(matching.continued(extend(self, num_draws, progress), self))
+        from ppl_models.fitting.running import extend
+
+        return Fit.of(analysis.matching.continued(extend(self, num_draws, progress), self))
 
     def save(
         self, path: str | PathLike[str], text: bool = True, slim: bool = False, overwrite: bool = False
@@ -292,7 +294,7 @@ class Fit(Record):
         return f"Fit({self.name}, {', '.join(f'{name}={value!r}' for name, value in self.facts().items())})"
 
     def _repr_html_(self) -> str:
-        return notebook.as_html(self)
+        return analysis.notebook.as_html(self)
 
 
 def load(path: str | PathLike[str], model: Any = None, tokenizer: Tokenizer | None = None) -> Fit:

@@ -3,12 +3,8 @@
 from contextlib import suppress
 from typing import Any
 
-from ppl_models.analysis.fitted_tree import FittedTree, tree_sites
-from ppl_models.diagnostics import diagnose
 from ppl_models.errors import InputError
 from ppl_models.files import FIT, Location, check_replaceable
-from ppl_models.prediction.shares import transform
-from ppl_models.prediction.without_words import predicts_without_words
 from ppl_models.record import storage
 from ppl_models.record.digest import Digest
 from ppl_models.record.record import Record
@@ -22,6 +18,12 @@ def save(fit: Record, path: Location, text: bool = True, slim: bool = False, ove
 
 def _digest(fit: Record) -> Digest:
     """What needs the words is worked out now. What this fit could not tell even with them is left out."""
+    # These are slow to import, and a whole fit is saved without them.
+    from ppl_models.analysis.fitted_tree import FittedTree, tree_sites
+    from ppl_models.diagnostics import diagnose
+    from ppl_models.prediction.shares import transform
+    from ppl_models.prediction.without_words import predicts_without_words
+
     shares: dict[str, Any] = {}
     for unit in ("thread", "message"):
         with suppress(InputError):

@@ -30,7 +30,8 @@ COMMANDS = (
 )
 # Errors whose message is all that a user needs.
 EXPECTED = (ValueError, OSError, FloatingPointError, MemoryError)
-_OBJECTS_BETWEEN_COLLECTIONS = 20_000
+# The imports alone make half a million lasting objects.
+_OBJECTS_BETWEEN_COLLECTIONS = 1_000_000
 
 
 def parser() -> argparse.ArgumentParser:

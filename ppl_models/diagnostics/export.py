@@ -6,10 +6,10 @@ import xarray as xr
 from ppl_inference import NotExact
 from ppl_models.analysis.assignments import topic_shares
 from ppl_models.diagnostics.likelihood import left_out
+from ppl_models.record import posterior
 from ppl_models.record.record import Record
 from ppl_models.record.schema import variable_name
 from ppl_models.record.settings import Method
-from ppl_models.record.storage import posterior_groups
 
 
 def to_arviz(fit: Record) -> xr.DataTree:
@@ -17,7 +17,7 @@ def to_arviz(fit: Record) -> xr.DataTree:
 
     Without the last, the attribute `no_log_likelihood` says why. No group has an axis over tokens.
     """
-    groups, attributes = posterior_groups(fit), {"model": fit.name, "method": fit.method}
+    groups, attributes = _posterior_groups(fit), {"model": fit.name, "method": fit.method}
     if fit.method is Method.GIBBS:
         groups["sweeps"] = _sweeps(fit)
     try:
@@ -30,6 +30,14 @@ def to_arviz(fit: Record) -> xr.DataTree:
     for group in groups.values():
         group.attrs = {"inference_library": "ppl_models", "sample_dims": ["chain", "draw"]}
     return xr.DataTree.from_dict({"/": xr.Dataset(attrs=attributes), **groups})
+
+
+def _posterior_groups(fit: Record) -> dict[str, xr.Dataset]:
+    def dataset(group: dict[str, posterior.Variable]) -> xr.Dataset:
+        arrays = {n: fit.labelled(np.stack(v.chains), ("chain", "draw", *v.dims)) for n, v in group.items()}
+        return xr.Dataset(arrays).assign_coords(draw=posterior.draw_numbers(fit))
+
+    return {name: dataset(group) for name, group in posterior.variables(fit).items()}
 
 
 def _sweeps(fit: Record) -> xr.Dataset:

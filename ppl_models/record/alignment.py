@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from ppl_inference import Estimate, Labels
 from ppl_models.record.schema import Schema
@@ -15,7 +14,10 @@ type Orders = Mapping[str, np.ndarray]
 def orders(schema: Schema, estimates: Sequence[Estimate], reference: int) -> list[dict[str, np.ndarray]]:
     """For each chain and label dimension, the chain's own label for each of the reference's."""
     found = []
-    for estimate in estimates:
+    for number, estimate in enumerate(estimates):
+        if number == reference:
+            found.append({dim: np.arange(len(labels.classes)) for dim, labels in schema.labels.items()})
+            continue
         order_of: dict[str, np.ndarray] = {}
         for dim, labels in schema.labels.items():  # topics first, since groups differ in their topics
             current = relabelled(schema, replace(estimate, draws={}, traces={}), order_of)
@@ -25,6 +27,8 @@ def orders(schema: Schema, estimates: Sequence[Estimate], reference: int) -> lis
 
 
 def _best_order(labels: Labels, reference: Estimate, other: Estimate) -> np.ndarray:
+    from scipy.optimize import linear_sum_assignment  # slow to import, and one chain has no use for it
+
     size = len(labels.classes)
     names = [name for name, _ in labels.axes]
     cost = np.zeros((size, size))

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-import xarray as xr
 
 from ppl_models.record.record import Record
 from ppl_models.record.schema import variable_name
@@ -37,11 +36,3 @@ def variables(fit: Record) -> dict[str, dict[str, Variable]]:
     }
     log_joint = [chain.scores[-1:] if is_em else chain.scores[draw_numbers(fit)] for chain in fit.chains]
     return {"posterior": sites, "sample_stats": {"lp": Variable((), log_joint)}}
-
-
-def posterior_groups(fit: Record) -> dict[str, xr.Dataset]:
-    def dataset(group: dict[str, Variable]) -> xr.Dataset:
-        arrays = {n: fit.labelled(np.stack(v.chains), ("chain", "draw", *v.dims)) for n, v in group.items()}
-        return xr.Dataset(arrays).assign_coords(draw=draw_numbers(fit))
-
-    return {name: dataset(group) for name, group in variables(fit).items()}

@@ -3,10 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-import xarray as xr
 
 from ppl_inference import Directives, Estimate, Plan, SparseRows, plan
 from ppl_models.corpus import Corpus
@@ -17,6 +16,9 @@ from ppl_models.record import alignment
 from ppl_models.record.digest import Digest
 from ppl_models.record.schema import AUTHOR_DIMS, VOCABULARY, Schema
 from ppl_models.record.settings import Method, Settings
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -150,8 +152,10 @@ class Record:
             raise InputError(f"chain must be from 0 to {self.num_chains - 1}, not {chain}.")
         return self.chains[self.best_chain if chain is None else chain]
 
-    def labelled(self, array: np.ndarray, dims: Sequence[str], name: str | None = None) -> xr.DataArray:
+    def labelled(self, array: np.ndarray, dims: Sequence[str], name: str | None = None) -> "xr.DataArray":
         """With words, authors and ids as coordinates."""
+        import xarray as xr  # with pandas, a quarter of a second that a fit need not spend
+
         coords = {dim: self.coords(dim, size) for dim, size in zip(dims, array.shape)}
         return xr.DataArray(array, coords, tuple(dims), name)
 

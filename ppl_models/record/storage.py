@@ -12,6 +12,7 @@ A new field of `Settings`, `Estimate` or `Digest` is saved with no change here, 
 
 import io
 import json
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -33,13 +34,13 @@ from ppl_models.models import Model, resolve
 from ppl_models.record import format_1, posterior, sealing, withholding
 from ppl_models.record.digest import Digest
 from ppl_models.record.packing import Packer, unpack
-from ppl_models.record.posterior import posterior_groups as posterior_groups
 from ppl_models.record.record import Record
 from ppl_models.record.schema import Schema, variable_name
 from ppl_models.record.settings import Settings, restored
 
 FORMAT = 2
-_CHUNK_ENTRIES = 2**18
+_CHUNK_ENTRIES, _SAMPLED_ENTRIES = 2**18, 2**13
+_MAX_COMPRESSED_SHARE = 0.7
 
 
 def write(
@@ -84,7 +85,7 @@ def write(
 
 def _write_flat(group: Any, name: str, array: np.ndarray, quick: bool) -> None:
     group.dimensions[f"{name}_size"] = array.size
-    _variable(group, name, (f"{name}_size",), array.dtype, quick)[...] = array
+    _variable(group, name, (f"{name}_size",), array, quick)[...] = array
 
 
 def _write_draws(group: Any, fit: Record, variables: Mapping[str, posterior.Variable], quick: bool) -> None:
@@ -102,15 +103,15 @@ def _write_draws(group: Any, fit: Record, variables: Mapping[str, posterior.Vari
             group.create_variable(name, (name,), data=values)
     for name, (dims, chains) in variables.items():
         stored_dims = ("chain", "draw", *map(_storable, dims))
-        variable = _variable(group, _storable(name), stored_dims, chains[0].dtype, quick)
+        variable = _variable(group, _storable(name), stored_dims, chains[0], quick)
         for number, draws in enumerate(chains):
             variable[number] = draws
 
 
-def _variable(group: Any, name: str, dims: tuple[str, ...], dtype: np.dtype, quick: bool) -> Any:
+def _variable(group: Any, name: str, dims: tuple[str, ...], values: np.ndarray, quick: bool) -> Any:
     """Its checksums turn a damaged file into an error, rather than into other numbers."""
     shape = [group.dimensions[dim].size for dim in dims]
-    dtype = np.dtype(np.uint8) if dtype.kind == "b" else dtype
+    dtype = np.dtype(np.uint8) if values.dtype.kind == "b" else values.dtype
     if not all(shape):
         return group.create_variable(name, dims, dtype)
     chunks: list[int] = []
@@ -119,10 +120,16 @@ def _variable(group: Any, name: str, dims: tuple[str, ...], dtype: np.dtype, qui
         pieces = size if dim == "chain" else -(-size // room)
         chunks.insert(0, -(-size // pieces))
         room = max(room // chunks[0], 1)
-    packed = (
-        {} if quick and dtype.kind == "f" else {"compression": "gzip", "compression_opts": 1, "shuffle": True}
-    )
+    is_plain = dtype.kind == "f" and (quick or not _compresses(values))
+    packed = {} if is_plain else {"compression": "gzip", "compression_opts": 1, "shuffle": True}
     return group.create_variable(name, dims, dtype, chunks=tuple(chunks), fletcher32=True, **packed)
+
+
+def _compresses(values: np.ndarray) -> bool:
+    """Judged on a sample. Random draws would take longer to compress than to make, and shrink by a fifth."""
+    sample = values.flat[:: max(values.size // _SAMPLED_ENTRIES, 1) | 1]
+    shuffled = sample.view(np.uint8).reshape(len(sample), -1).T.tobytes()
+    return len(zlib.compress(shuffled, 1)) < _MAX_COMPRESSED_SHARE * len(shuffled)
 
 
 def _storable(name: str) -> str:

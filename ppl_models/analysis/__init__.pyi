@@ -1,0 +1,11 @@
+from . import flow as flow
+from . import matching as matching
+from . import name_sheet as name_sheet
+from . import naming as naming
+from . import notebook as notebook
+from . import prevalence as prevalence
+from . import pyldavis as pyldavis
+from . import sites as sites
+from . import typical as typical
+from . import word_lists as word_lists
+from . import words as words

@@ -1,0 +1,3 @@
+from . import commenters as commenters
+from . import outcomes as outcomes
+from . import scoring as scoring
