@@ -6,6 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from ppl_models.reading import spilling
 from ppl_models.reading.series import microseconds
 
 type Ints = NDArray[np.int32]
@@ -19,7 +20,10 @@ _MINUS_ONE = pl.Series([-1], dtype=pl.Int32).to_arrow()[0]
 
 def owners(lengths: np.ndarray) -> Ints:
     """The row of each element, given the number of elements in each row."""
-    return np.repeat(np.arange(len(lengths), dtype=np.int32), lengths)
+    return spilling.concatenated(
+        np.repeat(np.arange(rows.start, rows.stop, dtype=np.int32), lengths[rows])
+        for rows in spilling.runs(lengths, spilling.PIECE_ENTRIES)
+    )
 
 
 def run_starts(values: np.ndarray) -> Mask:
@@ -27,6 +31,16 @@ def run_starts(values: np.ndarray) -> Mask:
     starts = np.ones(len(values), bool)
     starts[1:] = values[1:] != values[:-1]
     return starts
+
+
+def sizes_of_runs(owner: Ints, count: int) -> np.ndarray:
+    """How often each number below `count` occurs in a sorted array."""
+    sizes = np.zeros(count, np.int64)
+    for piece in spilling.pieces(len(owner)):
+        if len(part := owner[piece]):
+            first, last = part[0], part[-1] + 1
+            sizes[first:last] += np.diff(np.searchsorted(part, np.arange(first, last + 1, dtype=part.dtype)))
+    return sizes
 
 
 def rank_in_run(starts: Mask) -> np.ndarray:

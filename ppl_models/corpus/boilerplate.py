@@ -9,13 +9,15 @@ import numpy as np
 import polars as pl
 
 from ppl_models.corpus import repeats
-from ppl_models.corpus.arrays import Ints, Mask, factorise, positions, spans
+from ppl_models.corpus.arrays import Ints, Mask, positions
 from ppl_models.corpus.options import Options
 from ppl_models.corpus.repeats import NEARLY_ALL, Shingles
+from ppl_models.corpus.team import Team
 from ppl_models.corpus.threads import is_post
-from ppl_models.corpus.tokens import LEFT_OUT, Lexer, Tokenised, Tokens, message_texts
+from ppl_models.corpus.tokens import LEFT_OUT, Lexer, Tokenised, message_texts
 from ppl_models.reading.records import DELETED, REMOVED
 from ppl_models.reading.series import matching
+from ppl_models.reading.spilling import text_pieces
 
 # Distinct content words. A reply with fewer, such as "thanks, good luck", is everybody's to repeat.
 MIN_WORDS = 5
@@ -77,7 +79,7 @@ def without_placeholders(table: pl.DataFrame, options: Options) -> tuple[pl.Data
         return table, {}
     texts = table["text"]
     rows = np.flatnonzero(texts.str.len_bytes().to_numpy() <= _MAX_PLACEHOLDER_BYTES)
-    rows = rows[matching(texts[rows], f"{_DELETION}|{_ATTACHMENT}")]
+    rows = rows[_matching_among(texts, rows, f"{_DELETION}|{_ATTACHMENT}")]
     if len(rows):
         rows = rows[~texts[rows].is_in([DELETED, REMOVED]).to_numpy()]
         marks = np.where(texts[rows].str.contains(_DELETION).to_numpy(), REMOVED, "").tolist()
@@ -85,13 +87,19 @@ def without_placeholders(table: pl.DataFrame, options: Options) -> tuple[pl.Data
     return table, {"placeholder_texts": len(rows)}
 
 
-def learn(table: pl.DataFrame, found: Tokenised, shingles: Shingles, options: Options) -> Boilerplate:
-    if options.keep_boilerplate or table.is_empty():
+def learn(
+    table: pl.DataFrame, found: Tokenised, shingles: Shingles, options: Options, team: Team
+) -> Boilerplate:
+    if options.keep_boilerplate or not team.total(len(table)):
         return Boilerplate()
-    author, names = factorise(table["author"])
-    among, min_words = _varied(shingles, is_post(table)), _min_words(options)
-    repeated = repeats.find(shingles, author, among, min_words)
-    written = _per_author(author, shingles.sizes > 0, len(names))
+    own_author, names = team.coded(table["author"])
+    # From here on, arrays run over the messages of the whole team.
+    author, sizes, bags, post, has_words = map(
+        team.joined, (own_author, shingles.sizes, shingles.bags, is_post(table), found.lengths >= 4)
+    )
+    among = _varied(sizes, bags, post)
+    repeated = repeats.find(shingles, author, among, _min_words(options), team)
+    written = _per_author(author, sizes > 0, len(names))
 
     def habitual(marked: Mask, share: float = NEARLY_ALL) -> Mask:
         return _per_author(author, marked, len(names)) >= np.maximum(share * written, repeats.MIN_COPIES)
@@ -99,8 +107,8 @@ def learn(table: pl.DataFrame, found: Tokenised, shingles: Shingles, options: Op
     is_bot = habitual(repeated.personal) | (habitual(repeated.signed) & habitual(repeated.personal, 0.5))
     suggestive = matching(names, _SUGGESTIVE_NAME)
     is_bot[suggestive] |= habitual(repeated.signed, 0.5)[suggestive]
-    is_bot[_one_note(shingles, author, among & (found.lengths >= 4), written)] = True
-    is_bot[_declared(table["text"], author, written)] = True
+    is_bot[_one_note(bags, author, among & has_words & (sizes >= 2), written)] = True
+    is_bot[_declared(table["text"], author, written, team)] = True
     is_bot[matching(names, _RESERVED_NAME)] = True
     return Boilerplate(tuple(names.filter(is_bot).sort()), tuple(repeated.passages.tolist()))
 
@@ -126,10 +134,7 @@ def leave_out(
         rows = np.flatnonzero(gone)
         titles = lexer.tokenise(message_texts(table[rows]))
         sizes = np.bincount(titles.tokens.message, minlength=len(rows))
-        first, last = np.searchsorted(tokens.message, np.array([rows, rows + 1], np.int32))
-        kept = np.ones(len(tokens), bool)
-        kept[spans(np.minimum(first + sizes, last), last)] = False
-        tokens, lengths = Tokens(tokens.id[kept], tokens.message[kept], tokens.strings), lengths.copy()
+        tokens, lengths = tokens.shortened(rows, sizes), lengths.copy()
         lengths[rows] = titles.lengths
     counts = {f"{rule}_messages": int(marked.sum()) for rule, marked in why.by_rule().items()}
     counts["left_out_tokens"] = int(found.lengths.sum() - lengths.sum())
@@ -140,6 +145,12 @@ def without_bots(table: pl.DataFrame, known: Boilerplate, options: Options) -> p
     """With unknown authors in the place of bots and of dropped authors."""
     rows = np.flatnonzero(np.logical_or(*_by_name(table["author"], known, options)))
     return table.with_columns(table["author"].clone().scatter(rows, None)) if len(rows) else table
+
+
+def _matching_among(texts: pl.Series, rows: np.ndarray, pattern: str) -> np.ndarray:
+    """As `matching(texts[rows], pattern)`, for sorted rows. Even a few of them may lie on every page of the texts."""
+    spans = (np.searchsorted(rows, [piece.start, piece.stop]) for piece in text_pieces(texts))
+    return np.concatenate([start + matching(texts[rows[start:stop]], pattern) for start, stop in spans])
 
 
 def _by_name(authors: pl.Series, known: Boilerplate, options: Options) -> tuple[Mask, Mask]:
@@ -162,33 +173,39 @@ def _per_author(author: Ints, marked: Mask, size: int) -> np.ndarray:
     return np.bincount(author[marked & (author >= 0)], minlength=size)
 
 
-def _varied(shingles: Shingles, post: Mask) -> Mask:
+def _varied(sizes: np.ndarray, bags: np.ndarray, post: Mask) -> Mask:
     """The posts and the replies, unless hardly any is unique: then repetition is the corpus, not a flaw in it."""
-    among = shingles.sizes > 0
+    among = sizes > 0
     for field in (among & post, among & ~post):
-        unique = np.count_nonzero(np.unique_counts(shingles.bags[field]).counts == 1)
+        unique = np.count_nonzero(np.unique_counts(bags[field]).counts == 1)
         if unique < min(field.sum() / 20, 20):
             among &= ~field
     return among
 
 
-def _one_note(shingles: Shingles, author: Ints, among: Mask, written: np.ndarray) -> np.ndarray:
+def _one_note(bags: np.ndarray, author: Ints, among: Mask, written: np.ndarray) -> np.ndarray:
     """The authors who nearly always post one text, which few others do, however short it is."""
-    rows = np.flatnonzero(among & (shingles.sizes >= 2) & (author >= 0))
+    rows = np.flatnonzero(among & (author >= 0))
     rows = rows[written[author[rows]] >= MIN_SHORT_POSTINGS]
-    pairs, counts = np.unique_counts(author[rows].astype(np.int64) << 32 | shingles.bags[rows])
+    pairs, counts = np.unique_counts(author[rows].astype(np.int64) << 32 | bags[rows])
     habits = counts >= np.maximum(0.9 * written[pairs >> 32], MIN_SHORT_POSTINGS)
-    everybody = [np.count_nonzero(shingles.bags == bag) for bag in (pairs[habits] & 0xFFFFFFFF).tolist()]
+    everybody = [np.count_nonzero(bags == bag) for bag in (pairs[habits] & 0xFFFFFFFF).tolist()]
     return (pairs[habits] >> 32)[counts[habits] >= NEARLY_ALL * np.array(everybody)]
 
 
-def _declared(texts: pl.Series, author: Ints, written: np.ndarray) -> np.ndarray:
+def _declared(texts: pl.Series, author: Ints, written: np.ndarray, team: Team) -> np.ndarray:
     """The authors who say in nearly every message that they are a bot. Their first and last tell whom to read."""
     if not (rows := np.flatnonzero(np.append(written >= MIN_DECLARATIONS, False)[author])).size:
         return rows
+    own = team.place(len(texts))
+
+    def declaring(rows: np.ndarray) -> np.ndarray:
+        rows = np.sort(rows[(rows >= own.start) & (rows < own.stop)])
+        return team.joined(author[rows[_matching_among(texts, rows - own.start, _DECLARATION)]])
+
     ends = np.full((2, len(written)), -1)
     ends[0, author[rows]], ends[1, author[rows[::-1]]] = rows, rows[::-1]
-    suspects = author[ends[ends >= 0][matching(texts[ends[ends >= 0]], _DECLARATION)]]
-    rows = rows[np.isin(author[rows], suspects)]
-    said = np.bincount(author[rows[matching(texts[rows], _DECLARATION)]], minlength=len(written))
+    said = np.bincount(
+        declaring(rows[np.isin(author[rows], declaring(ends.ravel()))]), minlength=len(written)
+    )
     return np.flatnonzero(said >= np.maximum(NEARLY_ALL * written, MIN_DECLARATIONS))

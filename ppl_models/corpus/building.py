@@ -1,7 +1,7 @@
 """From messages or token lists to the contents of a corpus, for training and for new data."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,12 +9,13 @@ import numpy as np
 import polars as pl
 
 from ppl_models.corpus import boilerplate, columns, derived, detection, history, phrases, threads, vocabulary
-from ppl_models.corpus.arrays import Ints, factorise, renumbering, run_starts
+from ppl_models.corpus.arrays import Ints, factorise, renumbering, run_starts, sizes_of_runs
 from ppl_models.corpus.boilerplate import Boilerplate, Reasons
 from ppl_models.corpus.contents import Contents
 from ppl_models.corpus.encoding import Encoding, Splitting
 from ppl_models.corpus.options import Choice, Options, Tokenizer
 from ppl_models.corpus.repeats import Shingles
+from ppl_models.corpus.team import ALONE, Team
 from ppl_models.corpus.tokens import (
     Lexer,
     Tokenised,
@@ -38,59 +39,65 @@ class Screened:
     found: Tokenised
     boilerplate: Boilerplate
     reasons: Reasons
+    team: Team
 
 
-def screen(table: pl.DataFrame, choice: Choice, tokenizer: Tokenizer | None) -> Screened:
+def screen(table: pl.DataFrame, choice: Choice, tokenizer: Tokenizer | None, team: Team = ALONE) -> Screened:
     """The first half of training, which the preview of a corpus shares."""
     if tokenizer is not None and not callable(tokenizer):
         raise InputError(f"tokenizer must be a function from text to a list of strings, not {tokenizer!r}.")
     options = choice.options("english", segment=False)
-    _check_authors(table, options)
+    table = team.without_copies(table)
+    _check_authors(table, options, team)
     table, counts = boilerplate.without_placeholders(table, options)
     counts["deleted_bodies"] = int(is_deleted(table).sum())
     kept = threads.without_deleted(table) if options.drop_deleted else table
     counts["deleted_replies_and_descendants"] = len(table) - len(kept)
     table, counts["posts_above_roots"] = _rooted(kept, options, keep_lone_posts=False)
+    table = team.divided(table)
 
     texts = message_texts(table)
-    lexer = Lexer(detection.settle(choice, texts, tokenizer is not None), tokenizer)
+    lexer = Lexer(detection.settle(choice, texts, tokenizer is not None, team), tokenizer)
     found = lexer.tokenise(texts)
     shingles = Shingles(found.tokens, table, lexer)
-    learnt = boilerplate.learn(table, found, shingles, lexer.options)
+    learnt = boilerplate.learn(table, found, shingles, lexer.options, team)
     reasons = boilerplate.reasons(table, shingles, learnt, lexer.options)
-    return Screened(table, lexer, found._replace(counts=counts | found.counts), learnt, reasons)
+    return Screened(table, lexer, found._replace(counts=counts | found.counts), learnt, reasons, team)
 
 
-def train_on_messages(table: pl.DataFrame, choice: Choice, tokenizer: Tokenizer | None) -> Contents:
+def train_on_messages(
+    table: pl.DataFrame, choice: Choice, tokenizer: Tokenizer | None, team: Team = ALONE
+) -> Contents:
     """Apply every rule. The result may be empty."""
-    return train_on_screened(screen(table, choice, tokenizer))
+    return train_on_screened(screen(table, choice, tokenizer, team))
 
 
 def train_on_screened(screened: Screened) -> Contents:
-    lexer, options = screened.lexer, screened.lexer.options
+    lexer, options, team = screened.lexer, screened.lexer.options, screened.team
     table, found = boilerplate.leave_out(screened.table, screened.found, screened.reasons, lexer)
     keep, dropped = threads.size_rules(table, found.lengths, options)
-    tokens, counts = found.tokens.of_messages(keep), found.counts | dropped
+    tokens, counts = found.tokens, found.counts | dropped
     if not keep.all():
-        table = table.filter(keep)
-        tokens = Tokens(tokens.id, renumbering(keep)[tokens.message], tokens.strings)
+        table, tokens = table.filter(keep), tokens.of_messages(keep)
     counts["stop_word_tokens"] = int(found.lengths[keep].sum()) - len(tokens)
     terms: tuple[str, ...] = ()
     if options.phrases:
         stream = lexer.stream(message_texts(table))
-        terms = phrases.chosen(options.phrases, stream, lexer, len(table))
+        terms = phrases.chosen(options.phrases, stream, lexer, int(team.total(len(table))), team)
         tokens, lengths, joins = phrases.with_phrases(stream, lexer, terms, len(table))
         counts |= {
             "stop_word_tokens": int(lengths.sum()) - len(tokens),
             phrases.JOINED: joins[phrases.JOINED],
         }
     splitting: Splitting = "built-in" if lexer.tokenizer is None else "own"
-    return _train(table, tokens, lexer, counts, splitting, phrases=terms, boilerplate=screened.boilerplate)
+    return _train(
+        table, tokens, lexer, counts, splitting, team, phrases=terms, boilerplate=screened.boilerplate
+    )
 
 
 def train_on_tokens(documents: Iterable[Iterable[str]]) -> Contents:
     table, tokens = _documents(documents)
-    contents = _train(table, tokens, Lexer(Options(min_count=1, keep_boilerplate=True)), {}, "spaces")
+    contents = _train(table, tokens, Lexer(Options(min_count=1, keep_boilerplate=True)), {}, "spaces", ALONE)
     return replace(contents, sentence_start=run_starts(contents.message))
 
 
@@ -140,9 +147,11 @@ def only_posts(source: Contents, among: np.ndarray | None = None) -> Contents:
     )
 
 
-def _check_authors(table: pl.DataFrame, options: Options) -> None:
+def _check_authors(table: pl.DataFrame, options: Options, team: Team) -> None:
     """Not an error, since the training part of a split may lack an author whom the whole has."""
-    if options.drop_authors and (absent := set(options.drop_authors) - set(table["author"].unique())):
+    if options.drop_authors and (
+        absent := set(options.drop_authors) - set(team.joined(table["author"].unique()))
+    ):
         logging.getLogger(__name__).warning(
             "drop_authors: no message is by %s.", ", ".join(map(repr, sorted(absent)))
         )
@@ -170,20 +179,20 @@ def _train(
     lexer: Lexer,
     counts: dict[str, int],
     splitting: Splitting,
+    team: Team,
     **learnt: Any,
 ) -> Contents:
     options = lexer.options
-    keys = tokens.strings if splitting == "spaces" else lexer.keys(tokens.strings)
-    tokens, pruned = vocabulary.prune(tokens, keys, len(table), options)
+    keys: Callable[[list[str]], list[str]] = list if splitting == "spaces" else lexer.keys
+    tokens, pruned = vocabulary.prune(tokens, keys, int(team.total(len(table))), options, team)
     post = threads.is_post(table)
-    in_post = post.take(tokens.message)
-    size = len(tokens.strings)
-    post_ids, pruned["rare_in_posts_tokens"] = vocabulary.field_vocabulary(tokens.id[in_post], size, options)
-    comment_ids, pruned["rare_in_comments_tokens"] = vocabulary.field_vocabulary(
-        tokens.id[~in_post], size, options
-    )
-    codes, names = factorise(table["author"])
-    wide = derived.with_all(table)
+    in_posts, in_comments = team.total(vocabulary.field_frequencies(tokens, post))
+    post_ids, pruned["rare_in_posts_tokens"] = vocabulary.field_vocabulary(in_posts, options)
+    comment_ids, pruned["rare_in_comments_tokens"] = vocabulary.field_vocabulary(in_comments, options)
+    # Every member has the ids, authors, dates and other columns of all messages, but none of the others' prose.
+    wide = derived.with_all(table, team.joined(table["thread_id"].filter(post)))
+    wide = team.joined(wide.with_columns(title=None, text=None))
+    codes, names = factorise(wide["author"])
     encoder = Encoding(
         options=options,
         splitting=splitting,
@@ -191,13 +200,21 @@ def _train(
         post_vocabulary_ids=tuple(post_ids.tolist()),
         comment_vocabulary_ids=tuple(comment_ids.tolist()),
         authors=tuple(names.to_list()),
-        num_author_slots=len(names) + table["author"].null_count(),
-        columns={"messages": columns.describe(wide), "threads": columns.describe(wide.filter(post))},
+        num_author_slots=len(names) + wide["author"].null_count(),
+        columns={
+            "messages": columns.describe(wide),
+            "threads": columns.describe(wide.filter(threads.is_post(wide))),
+        },
         tokenizer=lexer.tokenizer,
-        history=history.History(table.select(history.COLUMNS)),
+        history=history.History(wide.select(history.COLUMNS)),
         **learnt,
     )
-    return _contents(encoder, table, tokens, counts | pruned, _own_slots(codes, len(names)), ())
+    contents = _contents(
+        encoder, table, tokens, counts, _own_slots(codes, len(names))[team.place(len(table))], ()
+    )
+    return replace(
+        contents, counts=team.counted(counts) | pruned | team.counted(contents.counts), is_share=team.size > 1
+    )
 
 
 def _encode(encoder: Encoding, table: pl.DataFrame, tokens: Tokens, counts: dict[str, int]) -> Contents:
@@ -240,7 +257,8 @@ def _contents(
     return Contents(
         encoder=encoder,
         table=table,
-        counts=counts | {"messages_without_words": len(table) - int(run_starts(tokens.message).sum())},
+        counts=counts
+        | {"messages_without_words": int((sizes_of_runs(tokens.message, len(table)) == 0).sum())},
         author=author,
         known=~nulls(table["author"]),
         placeholder=np.zeros(len(table), bool),

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from ppl_models.corpus import threads
-from ppl_models.corpus.arrays import Ints, Mask, run_starts
+from ppl_models.corpus.arrays import Ints, Mask, run_starts, sizes_of_runs
 from ppl_models.corpus.encoding import Encoding
 from ppl_models.corpus.tokens import message_texts, split_sentences
 
@@ -48,6 +48,8 @@ class Contents:
     withheld: str | None = None
     # The names of the files that the messages were read from. A fit records them; a saved corpus does not.
     files: tuple[str, ...] = ()
+    # Whether these are one process's threads, of a corpus that several have made together.
+    is_share: bool = False
 
     @property
     def num_authors(self) -> int:
@@ -60,6 +62,11 @@ class Contents:
     @cached_property
     def thread(self) -> Ints:
         return threads.thread_of(self.is_post)
+
+    @cached_property
+    def lengths(self) -> np.ndarray:
+        """Of each message, in tokens."""
+        return sizes_of_runs(self.message, len(self.table))
 
     @cached_property
     def sentence(self) -> Ints:

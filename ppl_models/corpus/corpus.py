@@ -18,7 +18,7 @@ from ppl_models.corpus.options import Tokenizer, choose_options
 from ppl_models.corpus.plates import Views
 from ppl_models.errors import InputError, WordsWithheld
 from ppl_models.html_tables import html_table
-from ppl_models.reading import read, read_explained
+from ppl_models.reading import read, read_explained, spilling
 
 if TYPE_CHECKING:
     from ppl_models.corpus.recent import RecentAuthor
@@ -215,7 +215,11 @@ class Corpus(Views):
         if self.contents.withheld:
             return self.contents.withheld
         arrays = (self.contents.word, self.contents.message, self.contents.author, self.messages.parent)
-        return hashlib.sha256(b"".join(np.asarray(array, np.int32).tobytes() for array in arrays)).hexdigest()
+        digest = hashlib.sha256()
+        for array in arrays:
+            for piece in spilling.pieces(len(array)):
+                digest.update(np.asarray(array[piece], np.int32).tobytes())
+        return digest.hexdigest()
 
     def shares_a_post(self, other: "Corpus") -> bool:
         """Ids alone do not tell: tables without any are numbered from the same start."""

@@ -5,6 +5,7 @@ import polars as pl
 
 from ppl_inference import depths
 from ppl_models.corpus import threads
+from ppl_models.reading.spilling import text_pieces
 
 NAMES = ("year", "depth", "replies", "links")
 
@@ -25,17 +26,25 @@ def column(table: pl.DataFrame, name: str, cited: pl.Series | None = None) -> pl
     return pl.repeat(None, len(table), eager=True).alias(name)
 
 
-def with_all(table: pl.DataFrame) -> pl.DataFrame:
-    return table.with_columns(column(table, name) for name in NAMES)
+def with_all(table: pl.DataFrame, cited: pl.Series | None = None) -> pl.DataFrame:
+    return table.with_columns(column(table, name, cited) for name in NAMES)
 
 
 def _links(table: pl.DataFrame, cited: pl.Series) -> pl.Series:
     # Only the segment that names a thread on a forum: a bare number also occurs in dates and user pages.
     pattern = r"/(?:comments|questions|q|t(?:/[^/\s]+)?)/\w+|[?&](?:id|p|t)=\w+"
     ids = cited.unique().to_frame("link").with_columns(key=pl.col("link").str.strip_prefix("t3_"))
+
+    def addresses(rows: pl.DataFrame) -> pl.DataFrame:
+        text = pl.col("text")
+        return (
+            rows.select("thread_id", text)
+            .filter(text.str.contains("://", literal=True))
+            .select("thread_id", key=text.str.extract_all(pattern))
+        )
+
     found = (
-        table.filter(pl.col("text").str.contains("://", literal=True))
-        .select("thread_id", key=pl.col("text").str.extract_all(pattern))
+        pl.concat(addresses(table[rows]) for rows in text_pieces(table["text"]))
         .explode("key")
         .with_columns(pl.col("key").str.extract(r"(\w+)$"))
         .join(ids, on="key", maintain_order="left")

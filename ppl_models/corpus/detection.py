@@ -9,6 +9,7 @@ import polars as pl
 
 from ppl_models.corpus import languages
 from ppl_models.corpus.options import Choice, Options
+from ppl_models.corpus.team import Team
 from ppl_models.corpus.terms import HAN, HIRAGANA, KATAKANA, LAO_KHMER_BURMESE, THAI
 from ppl_models.corpus.tokens import Lexer
 from ppl_models.errors import InputError
@@ -26,9 +27,9 @@ _CLAUSE = f"[{HAN}{HIRAGANA}]{{5,}}|[{THAI}{LAO_KHMER_BURMESE}]{{14,}}"
 _LATIN = re.compile("[0-9a-z\u00c0-\u024f\u1e00-\u1eff]")
 
 
-def settle(choice: Choice, texts: pl.Series, own_tokenizer: bool) -> Options:
+def settle(choice: Choice, texts: pl.Series, own_tokenizer: bool, team: Team) -> Options:
     """The options for these texts. A stop list that would plainly miss their function words is refused."""
-    sample = _sample(texts)
+    sample = _sample(texts, team)
     segment = not own_tokenizer and _is_unspaced(sample)
     expected = choice.language or "english"
     if choice.language and not choice.takes_stop_list:
@@ -63,13 +64,14 @@ def settle(choice: Choice, texts: pl.Series, own_tokenizer: bool) -> Options:
     return choice.options(found, segment, others)
 
 
-def _sample(texts: pl.Series) -> pl.Series:
+def _sample(texts: pl.Series, team: Team) -> pl.Series:
     """Distinct texts, since a bot may write in another language than the people."""
-    rows = np.arange(len(texts))
+    rows, own = np.arange(team.total(len(texts))), team.place(len(texts))
     if len(rows) > SAMPLE_TEXTS:  # Evenly spaced rows could fall in step with the threads.
         rows = np.sort(np.random.default_rng(0).choice(len(rows), SAMPLE_TEXTS, replace=False))
     length = SAMPLE_CHARACTERS * min(SAMPLE_TEXTS // max(len(rows), 1), 20)
-    return texts[rows].str.slice(0, length).unique(maintain_order=True)
+    rows = rows[(rows >= own.start) & (rows < own.stop)] - own.start
+    return team.joined(texts[rows].str.slice(0, length)).unique(maintain_order=True)
 
 
 def _characters(sample: pl.Series, pattern: str) -> int:

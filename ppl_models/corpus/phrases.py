@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from ppl_models.corpus.arrays import spans
+from ppl_models.corpus.team import ALONE, Team
 from ppl_models.corpus.terms import Kind
 from ppl_models.corpus.tokens import Lexer, Stream, Tokenised, Tokens
 from ppl_models.errors import InputError
@@ -24,7 +25,7 @@ JOINED = "tokens_joined_into_phrases"
 _SCHEMA = pl.Schema({"phrase": pl.String, "uses": pl.Int64, "messages": pl.Int64, "score": pl.Float64})
 
 
-def frequent(stream: Stream, num_messages: int) -> pl.DataFrame:
+def frequent(stream: Stream, num_messages: int, team: Team = ALONE) -> pl.DataFrame:
     """phrase, uses, messages, score: pairs of words, also around one stop word as in "cost of living".
 
     The highest score comes first, and so wins where two phrases overlap.
@@ -32,12 +33,12 @@ def frequent(stream: Stream, num_messages: int) -> pl.DataFrame:
     ids, message, strings = stream.tokens.id, stream.tokens.message, stream.tokens.strings
     kind = stream.kinds.take(ids)
     # Spellings that differ only in their marks, as Ph.D. and PhD do, are one word here.
-    index: dict[str, int] = {}
-    ids = np.array([index.setdefault(word, len(index)) for word in strings], np.int32).take(ids)
-    names, frequency = pl.Series(list(index), dtype=pl.String), np.bincount(ids)
+    codes, names = team.coded(pl.Series(strings, dtype=pl.String))
+    ids = codes.take(ids)
+    frequency = team.total(np.bincount(ids, minlength=len(names)))
     needed = max(MIN_MESSAGES, num_messages // MESSAGES_A_PHRASE)
     word = (kind == Kind.WORD) & (frequency.take(ids) >= needed)
-    total = max(int((kind <= Kind.STOP_WORD).sum()), 2)
+    total = max(int(team.total((kind <= Kind.STOP_WORD).sum())), 2)
     found = [pl.DataFrame(schema=_SCHEMA)]
     for span in (1, 2):
         starts = np.flatnonzero(word[:-span] & word[span:] & (message[:-span] == message[span:]))
@@ -49,8 +50,10 @@ def frequent(stream: Stream, num_messages: int) -> pl.DataFrame:
             pl.DataFrame({**parts, "message": message[starts]})
             .group_by(*parts)
             .agg(uses=pl.len(), messages=pl.n_unique("message"))
-            .filter(pl.col("messages") >= needed)
         )
+        if team.size > 1:
+            pairs = team.joined(pairs).group_by(*parts).sum()
+        pairs = pairs.filter(pl.col("messages") >= needed)
         first, last = (frequency[pairs[name].to_numpy()] / total for name in ("word_0", f"word_{span}"))
         together = pairs["uses"].to_numpy() / total
         score = pl.Series(np.log(together / (first * last)) / -np.log(together), dtype=pl.Float64)
@@ -59,10 +62,12 @@ def frequent(stream: Stream, num_messages: int) -> pl.DataFrame:
     return pl.concat(found).filter(pl.col("score") >= MIN_SCORE).sort(-pl.col("score"), "phrase")
 
 
-def chosen(option: bool | Sequence[str], stream: Stream, lexer: Lexer, num_messages: int) -> tuple[str, ...]:
+def chosen(
+    option: bool | Sequence[str], stream: Stream, lexer: Lexer, num_messages: int, team: Team
+) -> tuple[str, ...]:
     """The frequent phrases, each in its commonest form, or those that the user listed."""
     if isinstance(option, bool):
-        found = frequent(stream, num_messages)
+        found = frequent(stream, num_messages, team)
         forms = found.group_by(
             pl.Series(lexer.keys(found["phrase"].to_list()), dtype=pl.String), maintain_order=True
         )

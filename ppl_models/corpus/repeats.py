@@ -7,12 +7,15 @@ Resemblance and Containment of Documents").
 import zlib
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from ppl_models.corpus.arrays import Ints, Mask, run_starts, spans
+from ppl_models.corpus.arrays import Ints, Mask, run_starts, sizes_of_runs, spans
+from ppl_models.corpus.team import Team
 from ppl_models.corpus.tokens import Lexer, Tokens, has_title
+from ppl_models.reading import spilling
 
 SHINGLE = 3
 MIN_COPIES = 5
@@ -28,7 +31,8 @@ NEARLY_ALL = 0.8
 FEW_AUTHORS = 3
 
 _MULTIPLIER = np.uint32(0x9E3779B1)
-_MAX_FILTER_BITS = 22
+_CACHED_FILTER_BITS, _MAX_FILTER_BITS = 22, 28
+_PIECES_A_SORT = 8
 _BLOCK = 2**16
 _LONG_TITLE = 30
 
@@ -49,23 +53,27 @@ class Shingles:
     def words(self) -> np.ndarray:
         """A hash of each token's word, which is the same in any corpus."""
         hashes = np.array([zlib.crc32(word.encode()) for word in self.tokens.strings], np.uint32)
-        return hashes.take(self.tokens.id)
+        return spilling.taken(hashes, self.tokens.id)
 
     @cached_property
     def hashes(self) -> np.ndarray:
-        hashes = self.words * _MULTIPLIER
-        for offset in range(1, SHINGLE):
-            hashes[:-offset] += self.words[offset:]
-            hashes *= _MULTIPLIER
-        return hashes
+        def part(piece: slice) -> np.ndarray:
+            words = self.words[piece.start : piece.stop + SHINGLE - 1]
+            hashes = words * _MULTIPLIER
+            for offset in range(1, SHINGLE):
+                hashes[:-offset] += words[offset:]
+                hashes *= _MULTIPLIER
+            return hashes[: piece.stop - piece.start]
+
+        return spilling.concatenated(map(part, spilling.pieces(len(self.tokens))))
 
     @cached_property
     def edges(self) -> np.ndarray:
-        return np.searchsorted(self.tokens.message, np.arange(self.num_messages + 1, dtype=np.int32))
+        return np.append(0, np.cumsum(self.sizes))
 
     @cached_property
     def sizes(self) -> np.ndarray:
-        return np.diff(self.edges)
+        return sizes_of_runs(self.tokens.message, self.num_messages)
 
     @cached_property
     def bags(self) -> np.ndarray:
@@ -74,21 +82,27 @@ class Shingles:
 
     def sums(self, values: np.ndarray, dtype: type) -> np.ndarray:
         """For each message, the sum of its tokens' values."""
-        sums, filled = np.zeros(self.num_messages, dtype), self.sizes > 0
-        sums[filled] = np.add.reduceat(values, self.edges[:-1][filled], dtype=dtype)
+        sums = np.zeros(self.num_messages, dtype)
+        for rows in spilling.runs(self.sizes, spilling.PIECE_ENTRIES):
+            filled, first, last = self.sizes[rows] > 0, self.edges[rows.start], self.edges[rows.stop]
+            sums[rows][filled] = np.add.reduceat(
+                values[first:last], self.edges[rows][filled] - first, dtype=dtype
+            )
         return sums
 
     def might_start(self, wanted: np.ndarray) -> Mask:
-        """The tokens at which one of these shingles starts, and about one in a hundred others.
+        """The tokens at which one of these shingles starts, and a few in a hundred others.
 
-        A table of the hashes' leading bits is small enough for the processor's cache.
+        A table of the hashes' leading bits is small enough for the processor's cache, unless very many are wanted.
         """
-        bits = min((100 * len(wanted)).bit_length() + 2, _MAX_FILTER_BITS)
+        bits = min((100 * len(wanted)).bit_length() + 2, _CACHED_FILTER_BITS)
+        bits = min(max(bits, (25 * len(wanted)).bit_length()), _MAX_FILTER_BITS)
         possible, found = np.zeros(2**bits, bool), np.empty(len(self.hashes), bool)
         possible[wanted >> 32 - bits] = True
-        for start in range(0, len(found), _BLOCK):
-            block = slice(start, start + _BLOCK)
-            possible.take(self.hashes[block] >> 32 - bits, out=found[block], mode="clip")
+        for piece in spilling.pieces(len(found)):
+            for start in range(piece.start, piece.stop, _BLOCK):
+                block = slice(start, min(start + _BLOCK, piece.stop))
+                possible.take(self.hashes[block] >> 32 - bits, out=found[block], mode="clip")
         return found
 
     def starts_of(self, wanted: np.ndarray) -> np.ndarray:
@@ -97,6 +111,7 @@ class Shingles:
             return np.zeros(0, np.intp)
         starts = np.flatnonzero(self.might_start(wanted))
         starts = starts[pl.Series(self.hashes[starts]).is_in(pl.Series(wanted).implode()).to_numpy()]
+        spilling.release()
         return starts[starts + SHINGLE <= self.edges[self.tokens.message[starts] + 1]]
 
     def covered(self, starts: np.ndarray) -> np.ndarray:
@@ -142,14 +157,18 @@ class Repeats:
     signed: Mask
 
 
-def find(shingles: Shingles, author: Ints, among: Mask, min_words: int) -> Repeats:
-    """What the messages in `among` repeat. A text counts if it has `min_words` distinct content words."""
-    ordered = np.sort(shingles.hashes)
-    like_others, like_own = _candidates(shingles, ordered, author, among, min_words)
+def find(shingles: Shingles, author: Ints, among: Mask, min_words: int, team: Team) -> Repeats:
+    """What the messages in `among` repeat. A text counts if it has `min_words` distinct content words.
+
+    Those two arrays run over the messages of the whole team, and so do the result's.
+    """
+    frequent = _frequent(shingles.hashes, team)
+    like_others, like_own = _candidates(shingles, frequent.shingles, author, among, min_words, team)
     personal, signed = np.zeros(len(among), bool), np.zeros(len(among), bool)
     if (like_others | like_own).sum() < MIN_COPIES:
-        return Repeats(ordered[:0], personal, signed)
-    rows = _rows(shingles, like_others | like_own, author, ordered)
+        return Repeats(frequent.shingles[:0], personal, signed)
+    place = team.place(shingles.num_messages)
+    rows = team.joined(_rows(shingles, (like_others | like_own)[place], author, frequent, place.start))
 
     shingle = pl.col("shingle")
     # Copies have the same frequent shingles or, if their names recur too, at least the same commonest one.
@@ -176,54 +195,94 @@ def find(shingles: Shingles, author: Ints, among: Mask, min_words: int) -> Repea
     return Repeats(passages["shingle"].to_numpy(), personal, signed)
 
 
+class _Frequent(NamedTuple):
+    """The shingles with enough uses to be of a repeated text, in order."""
+
+    shingles: np.ndarray
+    uses: np.ndarray
+
+
+def _frequent(hashes: np.ndarray, team: Team) -> _Frequent:
+    """Counted for one range of hashes at a time. The members of a team take the ranges in turn."""
+    turns = -(-int(team.total(len(hashes))) // (team.size * _PIECES_A_SORT * spilling.PIECE_ENTRIES))
+    count, found = max(turns, 1) * team.size, []
+    for number in range(count):
+        low, high = (2**32 * n // count for n in (number, number + 1))
+        parts = (hashes[piece] for piece in spilling.pieces(len(hashes)))
+        own = np.concatenate([p if count == 1 else p[(p >= low) & (p <= high - 1)] for p in parts])
+        received = [team.send(own, sender, number % team.size) for sender in range(team.size)]
+        if number % team.size == team.index:
+            ordered = np.concatenate(received) if team.size > 1 else own
+            ordered.sort()
+            fifths = ordered[MIN_COPIES - 1 :][ordered[MIN_COPIES - 1 :] == ordered[: 1 - MIN_COPIES]]
+            starts = np.flatnonzero(run_starts(fifths))
+            found.append((fifths[starts], np.diff(starts, append=len(fifths)) + MIN_COPIES - 1))
+    shingles, uses = (team.joined(np.concatenate(column)) for column in zip(*found))
+    order = np.argsort(shingles, kind="stable")
+    return _Frequent(shingles[order], uses[order])
+
+
 def _candidates(
-    shingles: Shingles, ordered: np.ndarray, author: Ints, among: Mask, min_words: int
+    shingles: Shingles, frequent: np.ndarray, author: Ints, among: Mask, min_words: int, team: Team
 ) -> tuple[Mask, Mask]:
     """A quick sieve: the messages that frequent shingles nearly cover, and those that they cover in good part,
     if half of their author's are like that."""
-    frequent = ordered[MIN_COPIES - 1 :][ordered[MIN_COPIES - 1 :] == ordered[: 1 - MIN_COPIES]]
-    starts = shingles.might_start(frequent[run_starts(frequent)])
+    starts = shingles.might_start(frequent)
     inside = starts.copy()
     for offset in range(1, SHINGLE):
         inside[offset:] |= starts[:-offset]
     covered = shingles.sums(inside, np.int32)
-    enough = among & (covered >= min_words)
+    enough = among[team.place(len(covered))] & (covered >= min_words)
     # A template's short stretches between two blanks are in no frequent shingle, and neither is a title.
     own = shingles.sizes - covered
     own -= shingles.title_sizes(enough & (own <= _LONG_TITLE))
     like_others = enough & (own <= np.maximum(np.minimum(2 * MAX_OWN_WORDS, covered), covered // 8))
-    partly = enough & (5 * covered >= 2 * shingles.sizes) & (author >= 0)
-    written, formulaic = (np.bincount(author + 1, marked) for marked in (shingles.sizes > 0, partly))
-    return like_others, partly & (formulaic >= np.maximum(written / 2, MIN_COPIES))[author + 1]
+    partly = team.joined(enough & (5 * covered >= 2 * shingles.sizes)) & (author >= 0)
+    written, formulaic = (
+        np.bincount(author + 1, marked) for marked in (team.joined(shingles.sizes > 0), partly)
+    )
+    return team.joined(like_others), partly & (formulaic >= np.maximum(written / 2, MIN_COPIES))[author + 1]
 
 
 def _is_little[T: (np.ndarray, pl.Expr)](own: T, covered: T) -> T:
     return ((own <= MAX_OWN_WORDS) & (2 * own <= covered)) | (9 * own <= covered)
 
 
-def _rows(shingles: Shingles, chosen: Mask, author: Ints, ordered: np.ndarray) -> pl.DataFrame:
-    """A row for each token of the chosen messages, with its shingle if that is frequent, and the shingle's uses."""
-    token = spans(shingles.edges[:-1][chosen], shingles.edges[1:][chosen])
-    message, hashes = shingles.tokens.message[token], shingles.hashes[token]
-    distinct, which = np.unique(hashes, return_inverse=True)
-    uses = (np.searchsorted(ordered, distinct, "right") - np.searchsorted(ordered, distinct))[which]
-    frequent = (uses >= MIN_COPIES) & (token + SHINGLE <= shingles.edges[message + 1])
-    in_title = token - shingles.edges[message] < shingles.title_sizes(chosen)[message]
-    columns = {
-        "in_title": in_title,
-        "message": message,
-        "author": author[message],
-        "word": shingles.words[token],
-    }
-    return pl.DataFrame(columns | {"shingle": hashes, "uses": uses * frequent}).with_columns(
-        shingle=pl.when(pl.col("uses") > 0).then("shingle")
-    )
+def _rows(shingles: Shingles, chosen: Mask, author: Ints, frequent: _Frequent, first: int) -> pl.DataFrame:
+    """A row for each token of the chosen messages, with its shingle if that is frequent, and the shingle's uses.
+
+    The messages are numbered from `first`.
+    """
+    titles, edges, uses_of = shingles.title_sizes(chosen), shingles.edges, np.append(frequent.uses, 0)
+
+    def part(rows: slice) -> pl.DataFrame:
+        token = spans(edges[:-1][rows][chosen[rows]], edges[1:][rows][chosen[rows]])
+        message, hashes = shingles.tokens.message[token], shingles.hashes[token]
+        distinct, which = np.unique(hashes, return_inverse=True)
+        low, high = (np.searchsorted(frequent.shingles, distinct, side) for side in ("left", "right"))
+        columns = {
+            "in_title": token - edges[message] < titles[message],
+            "message": message + first,
+            "author": author[message + first],
+            "word": shingles.words[token],
+            "shingle": hashes,
+            "uses": ((high > low) * uses_of[low])[which] * (token + SHINGLE <= edges[message + 1]),
+        }
+        return pl.DataFrame(columns).with_columns(shingle=pl.when(pl.col("uses") > 0).then("shingle"))
+
+    return pl.concat(map(part, spilling.runs(shingles.sizes, spilling.PIECE_ENTRIES)))
 
 
 def _against_template(rows: pl.DataFrame, groups: pl.DataFrame) -> pl.DataFrame:
     """For each message of a large enough group, how it stands to the shingles that nearly all of them hold."""
     groups = groups.with_columns(pl.col("group").cast(pl.Int64), size=pl.len().over("group"))
-    rows = rows.join(groups.filter(pl.col("size") >= MIN_COPIES), on="message", maintain_order="left")
+    groups, count = groups.filter(pl.col("size") >= MIN_COPIES), 4 * len(rows) // spilling.PIECE_ENTRIES + 1
+    parts = (groups.filter(pl.col("group") % count == number) for number in range(count))
+    return pl.concat(_compared(rows.join(part, on="message", maintain_order="left")) for part in parts)
+
+
+def _compared(rows: pl.DataFrame) -> pl.DataFrame:
+    """`_against_template`, for the rows of some whole groups."""
     enough = pl.len() >= pl.max_horizontal(NEARLY_ALL * pl.first("size"), MIN_COPIES)
 
     def held(name: str) -> pl.DataFrame:

@@ -15,7 +15,7 @@ _MAX_THREADS, _MAX_TOKENS, _MIN_THREADS = 128, 20_000, 3
 
 def thread_lengths(contents: Contents) -> np.ndarray:
     """In tokens."""
-    return np.bincount(contents.thread[contents.message], minlength=contents.is_post.sum())
+    return np.bincount(contents.thread, contents.lengths, contents.is_post.sum()).astype(np.int64)
 
 
 def spread(contents: Contents) -> np.ndarray:
@@ -67,6 +67,6 @@ def _take(contents: Contents, threads: np.ndarray) -> Contents:
 
 def _members(owner: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The places in the sorted `owner` of each of those chosen, and which of the chosen each belongs to."""
-    starts, ends = (np.searchsorted(owner, chosen, side) for side in ("left", "right"))
+    starts, ends = (np.searchsorted(owner, chosen.astype(owner.dtype), side) for side in ("left", "right"))
     new_owner = owners(ends - starts)
     return np.arange(len(new_owner)) + (ends - np.cumsum(ends - starts))[new_owner], new_owner

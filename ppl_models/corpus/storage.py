@@ -3,7 +3,7 @@
 import io
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import polars as pl
@@ -14,6 +14,8 @@ from ppl_models.corpus.encoding import Encoding
 from ppl_models.corpus.history import COLUMNS, History
 from ppl_models.corpus.options import Tokenizer
 from ppl_models.errors import InputError
+from ppl_models.reading import spilling
+from ppl_models.reading.formats.frames import parquet_batches
 
 _MASKS = ("known", "placeholder", "sentence_start")
 _INDICES = ("author", "word", "responder", "word_author")
@@ -27,7 +29,7 @@ def to_arrays(contents: Contents) -> dict[str, Any]:
         for name, part in parts.items()
         if part is not None
     }
-    arrays["lengths"] = _narrow(np.bincount(contents.message, minlength=len(table)))
+    arrays["lengths"] = _narrow(contents.lengths)
     arrays["table"] = frame_as_bytes(table)
     history = encoder.history
     if history is not None and not history.table.equals(table.select(COLUMNS)):
@@ -57,7 +59,9 @@ def _restore(arrays: Mapping[str, Any], tokenizer: Tokenizer | None) -> Contents
     meta = arrays["meta"]
     table = frame_from_bytes(arrays["table"])
     history = History(frame_from_bytes(arrays["history"]) if "history" in arrays else table.select(COLUMNS))
-    parts: dict[str, Any] = {name: np.asarray(arrays[name], np.int32) for name in _INDICES if name in arrays}
+    parts: dict[str, Any] = {
+        name: _as_type(np.asarray(arrays[name]), np.int32) for name in _INDICES if name in arrays
+    }
     for name in _MASKS:
         if name in arrays:
             size = len(parts["word"] if name == "sentence_start" else table)
@@ -80,14 +84,37 @@ def _restore(arrays: Mapping[str, Any], tokenizer: Tokenizer | None) -> Contents
 
 
 def frame_as_bytes(table: pl.DataFrame) -> np.ndarray:
+    if spilling.is_large(table):
+        return spilling.written(lambda file: _write_in_pieces(table, file))
     parquet = io.BytesIO()
     table.write_parquet(parquet, statistics=False)
     return np.frombuffer(parquet.getvalue(), np.uint8)
 
 
+def _write_in_pieces(table: pl.DataFrame, file: IO[bytes]) -> None:
+    """Polars' own writer reads ahead through the whole table."""
+    from pyarrow.parquet import ParquetWriter
+
+    with ParquetWriter(
+        file, table.clear().to_arrow().schema, compression="zstd", write_statistics=False
+    ) as writer:
+        for piece in spilling.frame_pieces(table):
+            writer.write_table(piece.to_arrow())
+
+
 def frame_from_bytes(array: np.ndarray) -> pl.DataFrame:
-    return pl.read_parquet(io.BytesIO(np.asarray(array, np.uint8).tobytes()))
+    parquet = np.asarray(array, np.uint8).tobytes()
+    if len(parquet) <= spilling.PIECE_BYTES:
+        return pl.read_parquet(parquet)
+    return pl.concat(spilling.shelved(parquet_batches(pl.scan_parquet(parquet))))
 
 
 def _narrow(indices: np.ndarray) -> np.ndarray:
-    return indices.astype(np.min_scalar_type(int(indices.max(initial=0))))
+    highest = max(int(indices[piece].max(initial=0)) for piece in spilling.pieces(len(indices)))
+    return _as_type(indices, np.min_scalar_type(highest))
+
+
+def _as_type(array: np.ndarray, dtype: Any) -> np.ndarray:
+    return spilling.concatenated(
+        array[piece].astype(dtype, copy=False) for piece in spilling.pieces(len(array))
+    )

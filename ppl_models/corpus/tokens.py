@@ -5,7 +5,8 @@ some thirty pieces for each distinct one, and that is where the speed comes from
 """
 
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -16,10 +17,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ppl_models.corpus import languages, terms
-from ppl_models.corpus.arrays import Ints, Mask, factorise, grouped, owners, renumbering, to_numpy
+from ppl_models.corpus.arrays import Ints, Mask, factorise, grouped, owners, renumbering, spans, to_numpy
 from ppl_models.corpus.options import Options, Tokenizer
 from ppl_models.corpus.terms import Edition, Kind
 from ppl_models.errors import InputError
+from ppl_models.reading import spilling
 from ppl_models.reading.records import DELETED, REMOVED
 from ppl_models.reading.series import nulls
 
@@ -41,18 +43,45 @@ class Tokens:
     def __len__(self) -> int:
         return len(self.id)
 
+    def pieces(self) -> Iterator[tuple[Ints, Ints]]:
+        """Their `id` and `message`, for a run of whole messages at a time."""
+        for piece in spilling.pieces(len(self)):
+            start, stop = (
+                np.searchsorted(self.message, self.message[edge]) if edge < len(self) else edge
+                for edge in (piece.start, piece.stop)
+            )
+            yield self.id[start:stop], self.message[start:stop]
+
     def recoded(self, codes: Ints, strings: list[str]) -> "Tokens":
         """Word w becomes `codes[w]`, and goes if that is -1."""
-        ids = codes.take(self.id)
-        kept = ids >= 0
-        return Tokens(ids[kept], self.message[kept], strings)
+
+        def part(ids: Ints, message: Ints) -> tuple[Ints, Ints]:
+            ids = codes.take(ids)
+            kept = ids >= 0
+            return ids[kept], message[kept]
+
+        return Tokens(*_concatenated(itertools.starmap(part, self.pieces())), strings)
 
     def of_messages(self, keep: Mask) -> "Tokens":
-        """Those of the marked messages, which keep their numbers."""
-        if keep.all():
-            return self
-        kept = keep.take(self.message)
-        return Tokens(self.id[kept], self.message[kept], self.strings)
+        """Those of the marked messages, which are numbered anew."""
+        numbers = renumbering(keep)
+
+        def part(ids: Ints, message: Ints) -> tuple[Ints, Ints]:
+            kept = keep.take(message)
+            return ids[kept], numbers.take(message[kept])
+
+        return Tokens(*_concatenated(itertools.starmap(part, self.pieces())), self.strings)
+
+    def shortened(self, rows: np.ndarray, sizes: np.ndarray) -> "Tokens":
+        """With only the first so many tokens of the messages in `rows`."""
+
+        def part(ids: Ints, message: Ints) -> tuple[Ints, Ints]:
+            first, last = np.searchsorted(message, np.array([rows, rows + 1], np.int32))
+            kept = np.ones(len(ids), bool)
+            kept[spans(np.minimum(first + sizes, last), last)] = False
+            return ids[kept], message[kept]
+
+        return Tokens(*_concatenated(itertools.starmap(part, self.pieces())), self.strings)
 
 
 class Tokenised(NamedTuple):
@@ -89,15 +118,17 @@ class Lexer:
     edition: Edition = Edition.TERMS
 
     def tokenise(self, texts: pl.Series) -> Tokenised:
-        if self.tokenizer is not None or texts.is_empty():
-            found = self.stream(texts).content(len(texts))
-        else:
-            found = self._built_in(texts, everything=False)[0]
+        found = in_pieces(texts, self._content)
         if self.edition is Edition.LETTERS and self.options.stem:
             index: dict[str, int] = {}
             codes = [index.setdefault(stem, len(index)) for stem in self._stems(found.tokens.strings)]
             found = found._replace(tokens=found.tokens.recoded(np.array(codes, np.int32), list(index)))
         return found
+
+    def _content(self, texts: pl.Series) -> Tokenised:
+        if self.tokenizer is not None or texts.is_empty():
+            return self.stream(texts).content(len(texts))
+        return self._built_in(texts, everything=False)[0]
 
     def stream(self, texts: pl.Series) -> Stream:
         if self.tokenizer is not None or texts.is_empty():
@@ -196,6 +227,33 @@ class Lexer:
         return Tokenised(tokens, np.concatenate(lengths), counts), kinds
 
 
+def in_pieces(texts: pl.Series, tokenise: Callable[[pl.Series], Tokenised]) -> Tokenised:
+    """What `tokenise` makes of the texts, of which it is given one piece at a time."""
+    if not spilling.is_large(texts):
+        return tokenise(texts)
+    index: dict[str, int] = {}
+    lengths, counts = list[np.ndarray](), Counter[str]()
+
+    def parts() -> Iterator[tuple[Ints, Ints]]:
+        for rows in spilling.text_pieces(texts):
+            found = tokenise(texts[rows])
+            codes = np.array([index.setdefault(word, len(index)) for word in found.tokens.strings], np.int32)
+            lengths.append(found.lengths)
+            counts.update(found.counts)
+            yield codes.take(found.tokens.id), found.tokens.message + rows.start
+
+    ids, message = _concatenated(parts())
+    return Tokenised(Tokens(ids, message, list(index)), np.concatenate(lengths), dict(counts))
+
+
+def _concatenated(parts: Iterable[tuple[Ints, Ints]]) -> tuple[Ints, Ints]:
+    with spilling.Tape() as ids, spilling.Tape() as messages:
+        for part_ids, part_messages in parts:
+            ids.add(part_ids)
+            messages.add(part_messages)
+        return ids.array(), messages.array()
+
+
 def is_deleted(table: pl.DataFrame) -> Mask:
     return ((table["text"] == DELETED) | (table["text"] == REMOVED)).to_numpy().astype(bool)
 
@@ -216,7 +274,9 @@ def message_texts(table: pl.DataFrame) -> pl.Series:
     if len(empty := np.flatnonzero(is_deleted(table) | is_left_out(table) | nulls(texts))):
         texts.scatter(empty, "")
     if len(titled := np.flatnonzero(has_title(table))):
-        texts.scatter(titled, table["title"][titled] + "\n\n" + texts[titled])
+        titles, bodies = table["title"][titled], texts[titled]
+        whole = ((titles[rows] + "\n\n" + bodies[rows]).to_frame() for rows in spilling.text_pieces(bodies))
+        texts.scatter(titled, pl.concat(spilling.shelved(whole)).to_series())
     return texts
 
 
@@ -269,9 +329,7 @@ def _running_total(sizes: Ints) -> Ints:
 
 
 def _batches(texts: pl.Series) -> list[pl.Series]:
-    batch = np.cumsum(texts.str.len_bytes().to_numpy(), dtype=np.int64) // _BATCH_BYTES
-    edges = [0, *(np.flatnonzero(np.diff(batch)) + 1).tolist(), len(texts)]
-    return [texts[start:stop] for start, stop in itertools.pairwise(edges)]
+    return [texts[rows] for rows in spilling.runs(texts.str.len_bytes().to_numpy(), _BATCH_BYTES)]
 
 
 def _split_at_spaces(texts: pl.Series) -> tuple[pa.DictionaryArray, np.ndarray]:

@@ -12,6 +12,7 @@ from ppl_models.corpus.arrays import Days, Ints, Mask, days, run_starts
 from ppl_models.corpus.contents import Contents
 from ppl_models.corpus.hiding import hidden_half
 from ppl_models.errors import InputError, WordsWithheld
+from ppl_models.reading.spilling import taken, tally
 
 COUNT_BY = ("verbosity", "response", "comment")
 
@@ -43,7 +44,7 @@ class Words:
     @cached_property
     def frequencies(self) -> np.ndarray:
         """How often each word occurs, which a corpus without its words still knows."""
-        return np.bincount(self._id, minlength=self.vocab_size)
+        return tally(self._id, self.vocab_size)
 
     @property
     def vocabulary(self) -> tuple[str, ...]:
@@ -51,7 +52,7 @@ class Words:
 
     @cached_property
     def thread(self) -> Ints:
-        return self._contents.thread[self.message]
+        return taken(self._contents.thread, self.message)
 
     @cached_property
     def sentence(self) -> Ints:

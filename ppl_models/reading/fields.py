@@ -23,6 +23,7 @@ from ppl_models.reading.numbers import Decimal
 from ppl_models.reading.records import DELETED, MISSING, REMOVED, SITE, SOURCE, Table, present
 from ppl_models.reading.series import constant, is_blank, matching, true_rows
 from ppl_models.reading.sources import NoMessages
+from ppl_models.reading.spilling import Shelf, is_large, text_pieces
 
 GONE = [DELETED, REMOVED, "[unknown]", "[gelöscht]", "u/[deleted]"]
 NO_DATE = [*MISSING, "-", "0000-00-00 00:00:00"]
@@ -78,6 +79,16 @@ def _texts(table: Table, texts: pl.Series, counts: Counter[str]) -> pl.Series:
     texts = texts.fill_null("") if texts.has_nulls() else texts
     if texts.estimated_size() > MAX_RECORD and len(long := true_rows(texts.str.len_bytes() > MAX_RECORD)):
         raise InputError(too_large(f"{table.name}, record {long[0] + 1}", "the text", MAX_RECORD))
+    if not is_large(texts):
+        return _plain(table, texts, counts)
+    shelf = Shelf()
+    for rows in text_pieces(texts):
+        plain = _plain(table, piece := texts[rows], counts)
+        shelf.add(plain.to_frame("text"), stays=plain is piece)
+    return pl.concat(shelf.frames).to_series()
+
+
+def _plain(table: Table, texts: pl.Series, counts: Counter[str]) -> pl.Series:
     if table.html:
         counts["html_cleaned"] += int(texts.str.contains("[<&]").sum())
         texts = pl.Series([html_to_text(text) for text in texts], dtype=pl.String)

@@ -1,7 +1,7 @@
 """From paths and frames to a table of messages for each table in them."""
 
 import os
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -28,6 +28,7 @@ from ppl_models.reading.sources import (
     distinct_names,
     find_files,
 )
+from ppl_models.reading.spilling import Shelf, is_large, shelved
 from ppl_models.reading.wide import split_posts
 
 type Loaded = tuple[Understood, pl.DataFrame]
@@ -36,7 +37,7 @@ type Loaded = tuple[Understood, pl.DataFrame]
 def load(paths: list[Path], frames: list[Any], options: Options, counts: Counter[str]) -> list[Loaded]:
     check_encoding(options.encoding)
     format = parse_format(options.format)
-    loaded, passed_over, seen = list[Loaded](), list[NoMessages](), set[str]()
+    understood, shelf, passed_over, seen = list[Understood](), Shelf(), list[NoMessages](), set[str]()
     with ExitStack() as opened:
         given = [(frame_table(frame, counts), None) for frame in frames]
         files = _files(paths, options, counts, opened)
@@ -47,11 +48,13 @@ def load(paths: list[Path], frames: list[Any], options: Options, counts: Counter
                 with _errors_in(table.name):
                     if not table.mapped:
                         table = as_described(table, source, format, options.columns, counts, options.private)
-                    frame = _rows(table, options, counts)
+                    frame = _rows(table, options, counts, in_memory=number <= len(given))
                     seen.update(key(c.name) for c in frame if c.count() or not table.mapped)
-                    loaded += _messages(
-                        table, frame, label if options.source_column else None, options, counts
-                    )
+                    parts = _messages(table, frame, label if options.source_column else None, options, counts)
+                    for account, messages in parts:
+                        understood.append(account)
+                        # A large table has been shelved as it was read, and a frame is the caller's to hold.
+                        shelf.add(messages, stays=number <= len(given) or is_large(frame))
             except OnlyPrivate as error:
                 passed_over.insert(0, error)
             except NoMessages as error:
@@ -59,7 +62,7 @@ def load(paths: list[Path], frames: list[Any], options: Options, counts: Counter
                     raise
                 passed_over.append(error)
                 counts["skipped_files"] += 1
-    if not loaded:
+    if not (loaded := list(zip(understood, shelf.frames))):
         raise passed_over[0] if passed_over else InputError(f"{paths[0]} holds no files. Check the path.")
     if not given and not any(messages.height for _, messages in loaded):
         raise _nothing_left(loaded[0][0].name, counts)
@@ -107,17 +110,13 @@ def _errors_in(name: str) -> Iterator[None]:
         raise InputError(f"{name}: {cause}. Check the types of its columns.") from error
 
 
-def _rows(table: Table, options: Options, counts: Counter[str]) -> pl.DataFrame:
+def _rows(table: Table, options: Options, counts: Counter[str], in_memory: bool) -> pl.DataFrame:
     batches = (
         options.select(table, batch, counts)
         for batch in _while_of_use(table, options)
         if batch.height or table.typed
     )
-    if not table.typed:
-        # Held compressed until the file is closed, for the window of a Reddit dump alone takes 2 GB.
-        held = deque(batch.write_ipc(None, compression="zstd") for batch in batches)
-        batches = (pl.read_ipc(held.popleft().getvalue()) for _ in range(len(held)))
-    if frames := list(batches):
+    if frames := list(batches) if in_memory else shelved(batches):
         return pl.concat(frames, how="diagonal_relaxed")
     if table.mapped:
         raise NoMessages(

@@ -190,6 +190,8 @@ def clean(texts: pl.Series, counts: Counter[str]) -> pl.Series:
                 touched[count].update(rows[marked][(new != old).to_numpy()].tolist())
                 after.scatter(marked, new)
         changed = after != before
+        if not changed.any():
+            break
         rows, after = rows[changed.to_numpy()], after.filter(changed)
         texts = texts.clone().scatter(rows, after)
         rows = rows[_with_signs(after)]

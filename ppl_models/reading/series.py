@@ -10,6 +10,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from ppl_models.reading.spilling import text_pieces
+
 
 def constant(value: str | bool | None, dtype: pl.DataType | type[pl.DataType], size: int) -> pl.Series:
     return _cell(value, dtype).new_from_index(0, size)
@@ -37,7 +39,11 @@ def true_rows(mask: pl.Series) -> NDArray[np.uint32]:
 
 def matching(texts: pl.Series, pattern: str) -> NDArray[np.uint32]:
     """The rows in which a regular expression is found."""
-    return np.zeros(0, np.uint32) if is_blank(texts) else true_rows(texts.str.contains(pattern))
+    if is_blank(texts):
+        return np.zeros(0, np.uint32)
+    return np.concatenate(
+        [true_rows(texts[rows].str.contains(pattern)) + rows.start for rows in text_pieces(texts)]
+    )
 
 
 def microseconds(times: pl.Series) -> pl.Series:

@@ -13,7 +13,7 @@ from ppl_models.reading.columns import Chosen
 from ppl_models.reading.records import Table, text_column
 from ppl_models.reading.sources import Source
 
-PARQUET_BATCH_ROWS = 500_000
+PARQUET_BATCH_ROWS = 200_000
 _LISTS = (list, tuple, np.ndarray)
 
 
@@ -52,13 +52,17 @@ def frame_table(frame: Any, counts: Counter[str]) -> Table:
     return Table("the frame", [_flat(frame)], "frame", typed=True)
 
 
-def _parquet_batches(source: Source) -> Iterator[pl.DataFrame]:
+def parquet_batches(rows: pl.LazyFrame) -> Iterator[pl.DataFrame]:
+    total = rows.select(pl.len()).collect().item()
+    for start in range(0, max(total, 1), PARQUET_BATCH_ROWS):
+        yield rows.slice(start, PARQUET_BATCH_ROWS).collect()
+
+
+def _file_batches(source: Source) -> Iterator[pl.DataFrame]:
     with source.binary() as stream:
         try:
             rows = pl.scan_parquet(stream if isinstance(stream, io.BufferedReader) else stream.read())
-            total = rows.select(pl.len()).collect().item()
-            for start in range(0, max(total, 1), PARQUET_BATCH_ROWS):
-                yield _flat(rows.slice(start, PARQUET_BATCH_ROWS).collect())
+            yield from map(_flat, parquet_batches(rows))
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
             cause = str(error).partition("\n")[0]
             raise InputError(
@@ -67,4 +71,4 @@ def _parquet_batches(source: Source) -> Iterator[pl.DataFrame]:
 
 
 def parquet_tables(source: Source, chosen: Chosen) -> list[Table]:
-    return [Table(str(source), _parquet_batches(source), "parquet", typed=True, named=source.named)]
+    return [Table(str(source), _file_batches(source), "parquet", typed=True, named=source.named)]

@@ -1,0 +1,189 @@
+"""Keeping the text and the tokens of a large corpus on disk.
+
+They are written to temporary files that have no name, and mapped back, so they stay ordinary columns and arrays. A
+mapped page takes memory from when it is read until `release`. A pass over a whole corpus therefore goes through
+`pieces`, and holds one piece at a time. Nothing here touches the disk for a corpus of one piece.
+"""
+
+import itertools
+import mmap
+import tempfile
+import threading
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, suppress
+from typing import IO, Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from ppl_models.errors import InputError
+
+PIECE_BYTES = 64 * 2**20
+PIECE_ENTRIES = 2**22
+
+_mapped: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
+_lock = threading.Lock()
+
+
+def release() -> None:
+    """Give back the memory of all mapped pages. They are read again when they are needed."""
+    with _lock:
+        files = list(_mapped) if hasattr(mmap, "MADV_DONTNEED") else []
+    for file in files:
+        with suppress(OSError):  # locked memory stays where it is
+            file.madvise(mmap.MADV_DONTNEED)
+
+
+def pieces(size: int) -> Iterator[slice]:
+    """Slices that cover an array. There is always at least one."""
+    return _slices([*range(0, max(size, 1), PIECE_ENTRIES), size])
+
+
+def runs(sizes: np.ndarray, limit: int) -> Iterator[slice]:
+    """Slices of rows whose `sizes` add up to about `limit`. There is always at least one."""
+    if sizes.sum() <= limit:
+        return _slices([0, len(sizes)])
+    cuts = np.flatnonzero(np.diff(np.cumsum(sizes, dtype=np.int64) // limit)) + 1
+    return _slices([0, *cuts.tolist(), len(sizes)])
+
+
+def is_large(values: pl.Series | pl.DataFrame) -> bool:
+    return values.estimated_size() > PIECE_BYTES
+
+
+def text_pieces(texts: pl.Series) -> Iterator[slice]:
+    if texts.dtype != pl.String or not is_large(texts):
+        return _slices([0, len(texts)])
+    return runs(texts.str.len_bytes().fill_null(0).to_numpy(), PIECE_BYTES)
+
+
+def frame_pieces(frame: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    count = int(frame.estimated_size() // PIECE_BYTES) + 1
+    return (frame[rows] for rows in _slices([len(frame) * number // count for number in range(count + 1)]))
+
+
+def _slices(edges: list[int]) -> Iterator[slice]:
+    for start, stop in itertools.pairwise(edges):
+        yield slice(start, stop)
+        if len(edges) > 2:
+            release()
+
+
+def written(write: Callable[[IO[bytes]], Any]) -> np.ndarray:
+    """The bytes that `write` puts in a file, mapped."""
+    with tempfile.TemporaryFile() as file:
+        _checked(write, file)
+        return _map(file)
+
+
+def _checked(write: Callable[[IO[bytes]], Any], file: IO[bytes]) -> None:
+    try:
+        write(file)
+        file.flush()
+    except OSError as error:
+        with suppress(OSError):
+            file.close()
+        raise InputError(
+            f"a corpus of this size is kept on disk, and {tempfile.gettempdir()} cannot take it ({error}). "
+            "Set TMPDIR to a folder with more room."
+        ) from error
+
+
+def _map(file: IO[bytes]) -> np.ndarray:
+    mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    with _lock:
+        _mapped.add(mapped)
+    return np.frombuffer(mapped, np.uint8)
+
+
+class Tape:
+    """An array that is written a part at a time, within a `with` block. It moves to disk when it passes one piece."""
+
+    def __init__(self) -> None:
+        self._parts: list[np.ndarray] = []
+        self._file: IO[bytes] | None = None
+        self._opened = ExitStack()
+
+    def __enter__(self) -> "Tape":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._opened.close()
+
+    def add(self, part: np.ndarray) -> None:
+        self._parts.append(part)
+        if self._file is None and len(self._parts) > 1 and sum(map(len, self._parts)) > PIECE_ENTRIES:
+            self._file = self._opened.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        if self._file is not None:
+            _checked(lambda file: [file.write(np.ascontiguousarray(p).data) for p in self._parts], self._file)
+            self._parts = [part[:0].copy()]
+
+    def array(self) -> np.ndarray:
+        if self._file is not None:
+            return _map(self._file).view(self._parts[0].dtype).reshape(-1, *self._parts[0].shape[1:])
+        return self._parts[0] if len(self._parts) == 1 else np.concatenate(self._parts)
+
+
+def concatenated(parts: Iterable[np.ndarray]) -> np.ndarray:
+    """As `np.concatenate`, of parts of one type. A long result lies on disk, and cannot be written to."""
+    with Tape() as tape:
+        for part in parts:
+            tape.add(part)
+        return tape.array()
+
+
+def taken(table: np.ndarray, index: np.ndarray) -> np.ndarray:
+    """`table[index]`, for a long index."""
+    return concatenated(table.take(index[piece]) for piece in pieces(len(index)))
+
+
+def tally(index: np.ndarray, size: int) -> np.ndarray:
+    """How often each number below `size` occurs. Over a whole array, NumPy would first copy it to twice its size."""
+    return np.sum([np.bincount(index[piece], minlength=size) for piece in pieces(len(index))], axis=0)
+
+
+class Shelf:
+    """Frames, whose columns of text move to disk whenever those in memory pass one piece."""
+
+    def __init__(self) -> None:
+        self.frames: list[pl.DataFrame] = []
+        self._waiting: dict[int, float] = {}
+
+    def add(self, frame: pl.DataFrame, stays: bool = False) -> None:
+        if not stays:
+            self._waiting[len(self.frames)] = frame.estimated_size()
+        self.frames.append(frame)
+        if sum(self._waiting.values()) > PIECE_BYTES:
+            for number, moved in zip(self._waiting, _on_disk([self.frames[n] for n in self._waiting])):
+                self.frames[number] = moved
+            self._waiting.clear()
+
+
+def shelved(frames: Iterable[pl.DataFrame]) -> list[pl.DataFrame]:
+    shelf = Shelf()
+    for frame in frames:
+        shelf.add(frame)
+    return shelf.frames
+
+
+def _on_disk(frames: list[pl.DataFrame]) -> list[pl.DataFrame]:
+    """One file holds them all, since each mapped file stays open."""
+    texts = [pl.DataFrame([column for column in frame if column.dtype == pl.String]) for frame in frames]
+    edges = [0]
+
+    def write(file: IO[bytes]) -> None:
+        for frame in texts:
+            frame.write_ipc_stream(file, compat_level=pl.CompatLevel.newest())
+            edges.append(file.tell())
+
+    content = written(write)
+    streams = (pa.py_buffer(content[start:stop]) for start, stop in itertools.pairwise(edges))
+    tables = [pa.ipc.open_stream(stream).read_all() for stream in streams]
+    moved = [
+        frame.with_columns(pl.Series(name, table[name]) for name in table.column_names)
+        for frame, table in zip(frames, tables)
+    ]
+    release()
+    return moved
