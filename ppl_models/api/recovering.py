@@ -5,7 +5,6 @@ from collections.abc import Collection, Mapping
 from numbers import Integral
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from ppl_inference import Trace, evaluate
@@ -14,7 +13,8 @@ from ppl_models.api.fit import fit
 from ppl_models.corpus.corpus import as_corpus
 from ppl_models.diagnostics.recovery import against_truth
 from ppl_models.errors import InputError
-from ppl_models.models import Model, resolve
+from ppl_models.fitting.substitution import observing
+from ppl_models.models import resolve
 
 _ABOUT = {"site": str, "kind": str, "entries": int}
 _MEASURES = ("coverage", "error", "expected_error", "truth", "estimate")
@@ -57,22 +57,11 @@ def recover(
     for number in range(seed, seed + replicates):
         drawn = simulate(declared, shape, seed=number, given=given)
         trace, truth = declared.trace(drawn), dict(drawn.truth or {})
-        _check_observed(declared, trace, truth)
-        refitted = fit(declared, drawn, seed=number, **of_fit)
+        refitted = fit(observing(declared, trace, truth), drawn, seed=number, **of_fit)
         truth |= _deterministic(trace, refitted.chain().means, truth)
         rows += against_truth(refitted, truth, probability)
     frame = pl.DataFrame(rows, schema=_ABOUT | dict.fromkeys(_MEASURES, float))
     return frame.group_by(*_ABOUT, maintain_order=True).mean()
-
-
-def _check_observed(model: Model, trace: Trace, truth: Mapping[str, Any]) -> None:
-    """Refuse a simulation whose observations the fit would not see."""
-    for name, seen in trace.data().items():
-        if seen.shape != np.shape(truth[name]) or not np.allclose(seen, truth[name], equal_nan=True):
-            raise InputError(
-                f"{model.name} cannot be refitted to its own simulation: the corpus has no place for the values "
-                f"of {name!r}. Observe word ids, reply authors or a column's values as the corpus gives them."
-            )
 
 
 def _deterministic(trace: Trace, names: Collection[str], truth: Mapping[str, Any]) -> dict[str, Any]:

@@ -75,6 +75,18 @@ class Rows:
         """A column with one label a row."""
         return self._view("categories", name, self._usable(name, self._statistics(name).levels))
 
+    def labels(self, name: str) -> columns.Categories:
+        """As `categories`, for a model that cannot do without: every row must have a label that training saw."""
+        column = self.categories(name)
+        if len(rows := self._rows[~(column.known | self._contents.placeholder[self._rows])]):
+            others = f", nor do {len(rows) - 1:,} more" if len(rows) > 1 else ""
+            raise InputError(
+                f"column {name!r} must hold one of its labels from training, such as {column.levels[0]!r}, but "
+                f"message {self._contents.table['id'][int(rows[0])]!r} does not{others}. "
+                f"Fill in those cells, or leave those {self.scope} out."
+            )
+        return column
+
     def lists(self, name: str) -> columns.Lists:
         """A column of lists, or of comma-separated text."""
         return self._view("lists", name, self._usable(name, self._statistics(name).items))
@@ -88,6 +100,16 @@ class Rows:
             raise InputError(f"a drift needs at least 2 periods, not {count}.")
         place = (self.numbers("created").standard.clip(-1.75, 1.75) + 1.75) / 3.5 * (count - 1)
         return np.maximum(1 - np.abs(place[:, None] - np.arange(count)), 0).astype(np.float32)
+
+    def date_range(self) -> tuple[float, float]:
+        """The first and the last date of these rows in training, on the scale of `numbers("created").standard`."""
+        history, statistics = self._contents.encoder.history, self._statistics("created")
+        table = self._contents.table if history is None else history.table
+        time = days(table["created"])[threads.is_post(table) | (self.scope == "messages")]
+        if not len(time := time[~np.isnan(time)]) or not np.ptp(time):
+            raise InputError(f"this model needs {self.scope} of several dates. Give it a column 'created'.")
+        first, last = (np.array([time.min(), time.max()]) - statistics.mean) / statistics.sd
+        return float(first), float(last)
 
     @property
     def designs(self) -> list[columns.Design]:

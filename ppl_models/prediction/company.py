@@ -16,7 +16,7 @@ from ppl_models.corpus.contents import Contents
 from ppl_models.corpus.meaning import Role
 from ppl_models.models import Model
 from ppl_models.prediction.layout import Layout, Traced, layout_of, quietly
-from ppl_models.prediction.statistics import REMEDY, Statistics, candidates
+from ppl_models.prediction.statistics import REMEDY, Statistics, candidates, takes_statistics
 
 _DRAWS = 3
 # So many threads with the highest values form a part, for the lengths and for each of so many columns.
@@ -91,7 +91,7 @@ class Settled:
 
 def settled(model: Model, training: Corpus) -> Settled:
     """Raises `ModelError` if a thread's terms would depend on its company even so."""
-    if model.in_zoo:  # the tests put these through the experiment
+    if _is_spared(model, training):
         return Settled(model)
     trace = model.trace(training)
     layout = layout_of(model, training, trace)
@@ -108,6 +108,11 @@ def settled(model: Model, training: Corpus) -> Settled:
         "so it cannot be used on other threads. Take every array over threads, messages or words from the corpus "
         "that it is given, with your own as columns of the messages."
     ) from failure
+
+
+def _is_spared(model: Model, training: Corpus) -> bool:
+    """The tests put the zoo through the experiment, so its models need one only to find their statistics."""
+    return model.in_zoo and not takes_statistics(model, Corpus(samples.runs(training.contents, np.arange(1))))
 
 
 def _trials(corpus: Corpus) -> Iterator[Contents]:
@@ -207,7 +212,7 @@ def _shared_out(
 @quietly()
 def training_statistics(model: Model, training: Corpus) -> list[np.ndarray]:
     """Every value that the model computes from all of the corpus, as far as they can be found."""
-    if model.in_zoo:
+    if _is_spared(model, training):
         return []
     model.trace(training)  # a fault of the corpus itself is the caller's to see
     whole = next(_trials(training))

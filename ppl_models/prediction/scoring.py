@@ -18,10 +18,12 @@ from ppl_models.record.record import Record
 
 
 def score(fit: Record, messages: Any, seed: int = 0, fields: Sequence[str] | None = None) -> pl.DataFrame:
+    """A model without words has none to hide, so all that it observes is scored, and counted as its tokens."""
     wanted = [fields] if isinstance(fields, str) else fields or fit.schema.fields
     if not wanted:
-        raise InputError(f"{fit.name} generates no words, so there are none to score. Use score_threads.")
-    return in_parts(fit, encoded(fit, messages), partial(_hidden_words, fit, seed, wanted))
+        return in_parts(fit, encoded(fit, messages), partial(_whole_threads, fit, seed)).drop("error")
+    checked = [_checked_field(fit, name) for name in wanted]
+    return in_parts(fit, encoded(fit, messages), partial(_hidden_words, fit, seed, checked))
 
 
 def _hidden_words(fit: Record, seed: int, wanted: Sequence[str], real: Corpus) -> pl.DataFrame:
@@ -32,7 +34,7 @@ def _hidden_words(fit: Record, seed: int, wanted: Sequence[str], real: Corpus) -
         words = getattr(corpus, field)
         mask = words.hidden(seed)
         hidden |= dict.fromkeys(fit.schema.observing(field), mask)
-        covered = np.any([corpus.contents.covered_by(_checked_field(fit, name)) for name in wanted], axis=0)
+        covered = np.any([corpus.contents.covered_by(name) for name in wanted], axis=0)
         scored[field] = np.flatnonzero(mask & (covered & ~corpus.placeholder)[words.message])
     graph = graph_on(fit, corpus, Target.WORDS)
     asked = [(fit.schema.observing(field), positions) for field, positions in scored.items()]
@@ -57,7 +59,7 @@ def _checked_field(fit: Record, name: str) -> str:
         name in modelled or "words" in modelled or len(modelled) == 2
     ):
         return name
-    raise InputError(f"{fit.name} does not model {name!r}; it models {', '.join(modelled)}.")
+    raise InputError(f"{fit.name} does not model {name!r}; it models {', '.join(modelled) or 'no words'}.")
 
 
 def score_threads(fit: Record, messages: Any, seed: int = 0) -> pl.DataFrame:
@@ -65,7 +67,7 @@ def score_threads(fit: Record, messages: Any, seed: int = 0) -> pl.DataFrame:
 
     If the model's observations belong to no one thread, as a network's pairs do, there is one row, with no id.
     """
-    return in_parts(fit, encoded(fit, messages), partial(_whole_threads, fit, seed))
+    return in_parts(fit, encoded(fit, messages), partial(_whole_threads, fit, seed)).drop("tokens")
 
 
 def _whole_threads(fit: Record, seed: int, real: Corpus) -> pl.DataFrame:
@@ -83,5 +85,6 @@ def _whole_threads(fit: Record, seed: int, real: Corpus) -> pl.DataFrame:
             "thread_id": pl.Series(real.thread_ids if is_divided else [None], dtype=pl.String),
             "log_likelihood": special.logsumexp(logs, axis=0) - np.log(len(chains)),
             "error": np.sqrt(np.square(shares * errors).sum(axis=0)),
+            "tokens": chains[0].num_observed,
         }
     ).filter(chains[0].has_data)

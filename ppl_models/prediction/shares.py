@@ -22,12 +22,16 @@ _TOKENS_A_BATCH = 200_000
 def transform(
     fit: Record, messages: Any = None, by: str | None = None, chain: int | None = None
 ) -> pl.DataFrame:
-    word_fields(fit)
     site_of = {unit: _shares_site(fit, unit) for unit in ("message", "thread")}
     by = by or ("message" if site_of["message"] else "thread")
     if by not in site_of:
         raise InputError(f"by must be 'thread' or 'message', not {by!r}.")
     site, estimate = site_of[by], fit.chain(chain)
+    if site is None and not fields_with_topics(fit):
+        if by == "thread" and site_of["message"]:  # without words to weigh them by, messages count alike
+            by_message = transform(fit, messages, "message", chain)
+            return by_message.drop("id").group_by("thread_id", maintain_order=True).mean()
+        word_fields(fit)
     if messages is not None:
         return in_parts(
             fit, encoded(fit, messages), lambda new: _frame(new, _of_new(fit, new, estimate, site, by), by)
@@ -51,8 +55,9 @@ def _frame(corpus: Corpus, shares: np.ndarray, by: str) -> pl.DataFrame:
 def _shares_site(fit: Record, unit: str) -> str | None:
     """A site that holds topic shares for each thread or message, and from which all words draw their topic."""
     sites, emitters = fit.schema.sites, {emission.latent for emission in fit.schema.topics.values()}
-    latents = [name for name in fit.schema.labels["topic"].latents if sites[name].dims == (unit,)]
-    if latents and latents[0] in emitters:
+    labels = fit.schema.labels.get("topic")
+    latents = [name for name in (labels.latents if labels else ()) if sites[name].dims == (unit,)]
+    if latents and (latents[0] in emitters or not fields_with_topics(fit)):
         return latents[0]
     tables = [
         n

@@ -102,6 +102,12 @@ class Statistics:
         return trace.with_constants({twins[node]: value for node, value in self.constants.items()}.get)
 
 
+def takes_statistics(model: Model, corpus: Corpus) -> bool:
+    """Whether the model has NumPy group, tally or average the corpus's arrays. This costs a single trace."""
+    Traced(model, corpus, log := _Log())
+    return any(n.kind in (_Kind.GROUPS, _Kind.TALLY) or n.shapes == ((),) for n in log.noted.values())
+
+
 def candidates(model: Model, training: Corpus, part: Corpus, whole: Corpus) -> Iterator[Statistics]:
     """Ways to hold the statistics, the likeliest first. `part` and `whole` are samples of the training threads."""
     corpora = (Corpus(samples.with_more_authors(part.contents, 1)), whole, training)

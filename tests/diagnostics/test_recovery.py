@@ -44,13 +44,13 @@ def test_a_wrong_fit_is_exposed(flow):
     assert row["coverage"] == 0 and row["error"] > 5 * row["expected_error"]
 
 
-def test_a_simulation_that_the_fit_would_not_see_is_refused(planted):
+def test_the_fit_sees_simulated_values_that_the_corpus_has_no_place_for(planted):
     def lengths(corpus):
         rate = numpyro.sample("rate", dist.LogNormal(0, 1))
         numpyro.sample("length", dist.Poisson(rate), obs=np.bincount(corpus.words.message) + 1)
 
-    with pytest.raises(ValueError, match="length"):
-        recover(lengths, planted)
+    (row,) = recover(lengths, planted, given={"rate": 40.0}, method="em").to_dicts()
+    assert row["estimate"] == pytest.approx(40, abs=1)  # the real lengths are about 6
     with pytest.raises(ppl.InputError, match="replicates must be"):
         recover("lda", planted, replicates=0)
 

@@ -202,11 +202,14 @@ def test_other_ways_to_keep_to_one_thread_are_accepted(model):
 
 
 @pytest.mark.parametrize("name", ppl.zoo.__all__)
-def test_the_zoo_needs_no_statistics_and_reads_nothing_hidden(name):
+def test_the_zoo_finds_its_statistics_and_reads_nothing_hidden(name):
     """Which is why a zoo model is spared the experiments."""
     train, new = forum()
-    model = settled(resolve(declared.as_own(name)).with_defaults(num_topics=K), train)
-    assert not model.statistics
+    model, spared = (
+        settled(resolve(function).with_defaults(num_topics=K, sites="tags"), train)
+        for function in (declared.as_own(name), name)
+    )
+    assert bool(spared.statistics) == bool(model.statistics)
     for target in Target:
         check_hidden(model, train.encoder.encode(new).padded(), target)
 

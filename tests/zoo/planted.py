@@ -40,6 +40,8 @@ def keywords(name):
         "group_topic_flow": {"num_groups": 2},
         "conversation_model": {"num_acts": 2},
         "special_words_lda": {"spread": 1.0},
+        "pachinko": {"num_super_topics": 2},
+        "cross_site_comment_lda": {"sites": "year"},
         "dmr": {"covariates": "score"},
         "structural_topics": {"covariates": "score", "num_periods": 2},
     }
@@ -52,7 +54,18 @@ def values(name):
     flow, background = {"A": CYCLE, "pi": EVEN}, {"topical": 0.7, "background": block(32, 42)}
     stances = np.stack([(block(32, 37) + block(0, 1)) / 2, (block(37, 42) + block(1, 2)) / 2])
     sticky = {"A_stance": [[0.85, 0.15], [0.15, 0.85]], "pi_stance": [0.5, 0.5]}
+    if name == "blockmodel":  # each block mostly answers the next, and has a third of the users
+        users = np.arange(shape().num_authors)
+        members = (users % K == np.arange(K)[:, None]) & (users < len(shape().encoder.authors))
+        return {"B": np.roll(CYCLE, 1, axis=1), "pi": EVEN, "gamma": members / members.sum(1, keepdims=True)}
     own = {
+        "topics_over_time": {"a": [2.0, 6.0, 9.0], "b": [8.0, 6.0, 1.5]},
+        "pachinko": {"affinity": [[1.0, 1.0, 0.02], [0.02, 0.02, 1.0]]},
+        "cross_site_comment_lda": {
+            "topical": [0.9, 0.7, 0.8],
+            "topical_comment": 0.7,
+            "own": [block(32, 36), block(36, 39), block(39, 42)],
+        },
         "mixture_of_unigrams": {"pi": [0.5, 0.3, 0.2]},
         "link_plsa_lda": {"pi": EVEN},
         "topic_flow": flow,

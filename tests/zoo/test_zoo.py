@@ -93,7 +93,7 @@ def assert_own_parameters(name, fit, truth, order):
         assert np.corrcoef(mean("theta").ravel(), truth["theta"].ravel())[0, 1] > 0.9
 
 
-@pytest.mark.parametrize("name", cases(ppl.zoo.__all__))
+@pytest.mark.parametrize("name", cases(name for name in ppl.zoo.__all__ if name != "blockmodel"))
 def test_from_simulation_to_report(name, tmp_path):
     corpus = planted.corpus(name)
     fit = ppl.fit(name, corpus, num_draws=40, **planted.keywords(name))

@@ -32,7 +32,11 @@ class Evidence(NamedTuple):
 
     log_likelihood: np.ndarray
     error: np.ndarray  # the Monte Carlo standard error, which is 0 where the sum is exact
-    has_data: np.ndarray
+    num_observed: np.ndarray
+
+    @property
+    def has_data(self) -> np.ndarray:
+        return self.num_observed > 0
 
 
 def check_has_evidence(sites: Sequence[Site], free: Sequence[str]) -> None:
@@ -69,10 +73,18 @@ def evidence(graph: Graph, fixed: Arrays, units: Units) -> Evidence:
             ]
     error = np.where(np.ptp(estimates, axis=0) > 0, estimates.std(axis=0, ddof=1) / np.sqrt(_RUNS), 0)
     logs = _log_mean(estimates) + _log_coefficients(problem)
-    has_data = np.zeros(problem.num_units, bool)
-    for piece in problem.evidence:
-        has_data[piece.unit] |= piece.factor.site in graph.data
-    return Evidence(np.where(logs < IMPOSSIBLE / 10, -np.inf, logs), error, has_data)
+    return Evidence(np.where(logs < IMPOSSIBLE / 10, -np.inf, logs), error, _num_observed(problem))
+
+
+def _num_observed(problem: Problem) -> np.ndarray:
+    """An element counts once, however many cases of its site read it."""
+    total = np.zeros(problem.num_units + 1, int)
+    for name in problem.graph.trace.observations:
+        unit = np.full(problem.graph.trace.sites[name].size, -1)
+        for piece in (piece for piece in problem.evidence if piece.factor.site == name):
+            unit[piece.factor.position] = piece.unit
+        total += np.bincount(unit + 1, minlength=len(total))
+    return total[1:]
 
 
 def _log_mean(estimates: np.ndarray) -> np.ndarray:

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 import numpyro
+from numpyro.distributions import TransformedDistribution
+from numpyro.distributions.transforms import AffineTransform, ComposeTransform
 from scipy import sparse
 
 from ppl_inference.compiler import factors
@@ -135,8 +137,22 @@ def _means(site: Site, sizes: Mapping[str, int], values: Arrays) -> Any:
     means = []
     for choice in np.ndindex(*sizes.values()):
         given = {name: np.full(shapes[name], value, np.int32) for name, value in zip(sizes, choice)}
-        means.append(jnp.broadcast_to(site.distribution({**values, **given}).mean, site.shape).ravel())
+        means.append(
+            jnp.broadcast_to(_mean(site, site.distribution({**values, **given})), site.shape).ravel()
+        )
     return jnp.stack(means, axis=1)
+
+
+def _mean(site: Site, distribution: Any) -> Any:
+    """NumPyro gives no mean for a distribution that is merely shifted and scaled."""
+    steps = distribution.transforms if type(distribution) is TransformedDistribution else ()
+    if steps and all(isinstance(step, AffineTransform) for step in steps):
+        return ComposeTransform(steps)(_mean(site, distribution.base_dist))
+    try:
+        return distribution.mean
+    except NotImplementedError:
+        reason = f"is a {site.family.__name__}, for which NumPyro has no mean to predict"
+        raise refusal(site.name, reason, "Declare it with a family that has one") from None
 
 
 class _Case(NamedTuple):
