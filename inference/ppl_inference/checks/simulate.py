@@ -73,11 +73,25 @@ def _draw(
             site.name, "is a factor, which tells no story to draw from", "Observe a distribution instead"
         )
     with numpyro.validation_enabled(False):
-        drawn = np.asarray(site.distribution(values).expand(site.shape).sample(key))
+        drawn = _inside_support(site, values, key)
     if Part.MASK not in site.parts:
         return drawn
     mask = np.asarray(evaluate([site.parts[Part.MASK]], values)[0])
     return np.where(mask.reshape(mask.shape + (1,) * len(site.event_shape)), drawn, otherwise)
+
+
+def _inside_support(site: Site, values: Mapping[str, Any], key: Any) -> np.ndarray:
+    """Shifting or scaling can round a draw onto the edge of its support, where it has no density. It is drawn again."""
+    distribution = site.distribution(values).expand(site.shape)
+    drawn = np.asarray(distribution.sample(key))
+    for attempt in range(8 if site.family is numpyro.distributions.TransformedDistribution else 0):
+        is_inside = np.isfinite(site.log_prob(values, drawn)).reshape(
+            site.shape + (1,) * len(site.event_shape)
+        )
+        if is_inside.all():
+            break
+        drawn = np.where(is_inside, drawn, distribution.sample(jax.random.fold_in(key, attempt)))
+    return drawn
 
 
 def _from_rows(
