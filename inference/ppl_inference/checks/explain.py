@@ -1,11 +1,17 @@
 """A plan in words."""
 
 import jax
+import numpyro.distributions as dist
 
+from ppl_inference.compiler.conjugacy import Conjugacy
+from ppl_inference.graph.evidence import SplitCounts
 from ppl_inference.graph.factor_graph import Factor, Graph, Outcome, Source, SparseTable, Summary, Table
+from ppl_inference.graph.families.dirichlet import Dirichlet
+from ppl_inference.graph.families.normal import Normal
 from ppl_inference.graph.sites import Site
 from ppl_inference.sampling.plan import Plan
 from ppl_inference.updates.collapsed import CollapsedScan
+from ppl_inference.updates.conjugate import OnStatistics
 
 
 def explain_plan(plan: Plan) -> str:
@@ -17,7 +23,9 @@ def explain_plan(plan: Plan) -> str:
             f"{name}{f' [{shape}]' if shape else ''} ~ {family_name(site)}{', observed' if site.observed else ''}"
         )
         if not site.observed:
-            lines.append(f"    conditional: {_conditional(graph, name)}")
+            found = _conjugacy(plan, name)
+            conditional = _conjugate(found) if found and found.family else _conditional(graph, name)
+            lines.append(f"    conditional: {conditional}")
             lines += [f"    kernel: {kernel}" for kernel in kernel_names(plan, name)]
     order = ", ".join("+".join(update.sites) for update in plan.updates) or "the tables alone"
     lines += ["", f"Each sweep updates {order}; a table is drawn when it is first needed."]
@@ -41,11 +49,49 @@ def kernel_names(plan: Plan, name: str) -> list[str]:
         return [
             "conjugate draw of the cells that the data can read, with the rest of each row lumped into one"
         ]
+    if found := _conjugacy(plan, name):
+        return [_on_statistics(plan, found)]
     if name not in plan.graph.tables:
         return [update.description for update in plan.updates if name in update.sites] or ["given"]
     scans = [u.sites[0] for u in plan.updates if isinstance(u, CollapsedScan) and name in u.tables]
     scans += sorted(plan.graph.tables[name].inputs & plan.graph.continuous.keys())
     return ["conjugate draw" + (f"; integrated out while updating {', '.join(scans)}" if scans else "")]
+
+
+def _conjugacy(plan: Plan, name: str) -> Conjugacy | None:
+    steps = (update for update in plan.updates if isinstance(update, OnStatistics))
+    return next((one for step in steps for one in step.conjugacies if one.site.name == name), None)
+
+
+def _on_statistics(plan: Plan, found: Conjugacy) -> str:
+    if found.site.name in plan.maximised:
+        text = "maximised on the sufficient statistics"
+    else:
+        text = f"{'conjugate draw from' if found.family else 'slice sampling on'} the sufficient statistics"
+    for evidence in (link.evidence for link in found.links if isinstance(link.evidence, SplitCounts)):
+        if evidence.shares:
+            draws = " and ".join(dict.fromkeys(f.site for f in plan.graph.reading(evidence.shares.name)))
+            text += f"; {draws} splits the counts of {evidence.site.name} among the terms of their rate"
+        else:
+            text += f", after a multinomial split of each non-zero {evidence.site.name} among the terms of its rate"
+    return text
+
+
+def _conjugate(found: Conjugacy) -> str:
+    """The posterior's parameters."""
+    assert found.family is not None
+    sites = [link.evidence.site.name for link in found.links]
+    if found.family is Normal:
+        logs = ["log " * (link.evidence.site.family is dist.LogNormal) for link in found.links]
+        observed = " and ".join(map(str.__add__, logs, sites))
+        return f"Normal(precision-weighted mean of prior and {observed}, prior precision + precisions of {observed})"
+    shape, rate = (
+        "".join(f" + {link.evidence.in_words[part].format(site)}" for link, site in zip(found.links, sites))
+        for part in range(2)
+    )
+    if found.family is Dirichlet:
+        return f"Dirichlet(prior{shape})"
+    return f"{found.family.__name__}(prior shape{shape}, prior rate{rate})"
 
 
 def site_parents(graph: Graph, name: str) -> list[str]:

@@ -1,6 +1,7 @@
 """From a trace to a factor graph: which sites are tables, which are latents, and which need gradients."""
 
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -33,8 +34,14 @@ def build(
     factors: list[Factor] = []
     trees: dict[str, Tree] = {}
     direct = []
+    positive = frozenset(name for name, site in trace.sites.items() if _is_nonnegative(site))
     for site in trace.sites.values():
         _check(site, sizes)
+        with suppress(Opaque):
+            site_factors, lists = factoriser.rate_sum(site, positive)
+            factors += site_factors
+            data |= lists
+            continue
         if site.family is MarkovTree and not site.observed:
             trees[site.name], site_factors = _tree(factoriser, site)
         elif (found := _factors(factoriser, site)) is None:
@@ -44,7 +51,8 @@ def build(
             site_factors = found
         factors += site_factors
         if site.observed and site in factoriser.sources:
-            data[factoriser.sources[site].name] = _without_masked(site, data[site.name], site_factors)
+            source = factoriser.sources[site]
+            data[source.name] = _without_masked(source, data[site.name], site_factors)
     factors += _summaries(factoriser, trace)
 
     read = {name for tree in trees.values() for name in tree.sources} | {f.source for f in factors}
@@ -77,6 +85,12 @@ def build(
 
 def _size(site: Site) -> int:
     return int(np.prod(site.value_shape))
+
+
+def _is_nonnegative(site: Site) -> bool:
+    support = _support(site) if site.is_param else getattr(site.family, "support", None)
+    supports = ("positive", "nonnegative", "nonnegative_integer", "unit_interval", "simplex")
+    return any(support is getattr(constraints, name) for name in supports)
 
 
 def _num_values(site: Site) -> int:
@@ -154,14 +168,14 @@ def _factors(factoriser: Factoriser, site: Site) -> list[Factor] | None:
         ) from None
 
 
-def _without_masked(site: Site, value: np.ndarray, factors: list[Factor]) -> np.ndarray:
+def _without_masked(source: Source, value: np.ndarray, factors: list[Factor]) -> np.ndarray:
     """Masked values may be anything, and a NaN among them would spoil every gradient."""
-    used = np.zeros(site.size, bool)
+    used = np.zeros(source.shape[0], bool)
     for factor in factors:
-        used[factor.position] = True
+        used[factor.offset // (source.size // len(used))] = True
     if used.all() or not used.any():
         return value
-    flat = value.reshape(site.size, -1)
+    flat = value.reshape(len(used), -1)
     return np.where(used[:, None], flat, flat[used.argmax()]).reshape(value.shape)
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
@@ -10,7 +11,8 @@ import numpy as np
 import numpyro.distributions as dist
 from scipy.special import gammaln
 
-from ppl_inference.compiler import dependence, recording
+from ppl_inference.compiler import dependence, rate_sums, recording
+from ppl_inference.compiler.cells import cells_of
 from ppl_inference.compiler.coordinates import (
     VALUE,
     Coordinates,
@@ -25,7 +27,19 @@ from ppl_inference.compiler.indexing import Case, Reader, by_cases
 from ppl_inference.errors import refusal
 from ppl_inference.graph import expression
 from ppl_inference.graph.expression import Node
-from ppl_inference.graph.factor_graph import Computed, Factor, Outcome, Source, Summary, Term, Tree
+from ppl_inference.graph.factor_graph import (
+    Computed,
+    Factor,
+    Measured,
+    Outcome,
+    RateSum,
+    Source,
+    Summary,
+    Term,
+    Tree,
+)
+from ppl_inference.graph.families.likelihoods import LIKELIHOODS
+from ppl_inference.graph.rate_sums import listed
 from ppl_inference.graph.sites import COUNTING, ROW_FORMS, Form, Part, Site
 from ppl_inference.kernels.tree import forest
 
@@ -73,18 +87,54 @@ class Factoriser:
         """Any other distribution: its log density is tabulated for each value of the latents that it reads."""
         names = tuple(name for name in self.latents if name in site.inputs or name == site.name)
         sizes = tuple(self.latents[name] for name in names)
+        name = f"{site.name} density"
+        inputs = site.inputs - set(names) | ({site.name} if site.name not in names else set())
+        has_vectors = bool(names) and len(site.shape) > 1 and site.shape[-1] > 1
+        for by_vector in (
+            [True] * has_vectors + [False] if site.observed and site.family in LIKELIHOODS else ()
+        ):
+            rows = site.size // site.shape[-1] if by_vector else site.size
+            is_small = not names or rows * math.prod(sizes) <= MAX_ENTRIES
+            if is_small and (cells := cells_of(site, tuple(zip(names, sizes)), by_vector)):
+                with suppress(Opaque):  # its mask or its scale varies within a vector
+                    return self._rows(
+                        Measured(name, (rows, *sizes, 1), inputs, site, names, cells), cells.elements
+                    )
         if math.prod(sizes) * max(site.size, expression.largest(site.nodes)) > MAX_ENTRIES:
             raise refusal(
                 site.name,
                 "computes its distribution anew for each element, and that is too large to tabulate",
                 "Index tables by the latents, as in table[z], and write a mixture as a latent switch",
             )
-        inputs = site.inputs - set(names) | ({site.name} if site.name not in names else set())
-        source = Outcome(f"{site.name} density", (site.size, *sizes, 1), inputs, site, names)
-        self.sources[site] = source
-        elements = elements_read(site, names)
+        return self._rows(
+            Outcome(name, (site.size, *sizes, 1), inputs, site, names), elements_read(site, names)
+        )
+
+    def rate_sum(self, site: Site, positive: frozenset[str]) -> tuple[list[Factor], dict[str, np.ndarray]]:
+        """The factor of Poisson counts whose rate is a sum, and the data of its source. Raises `Opaque`."""
+        is_plain = site.family is dist.Poisson and site.observed and Part.SCALE not in site.parts
+        is_learned = site.inputs - self.known.keys() and not site.inputs & self.latents.keys()
+        if not (is_plain and is_learned and (terms := rate_sums.summands(site, positive))):
+            raise Opaque
+        name, rows = f"{site.name} density", terms[0].shape[0]
+        counts, seen = self.known[site.name].reshape(rows, -1), rate_sums.seen_cells(site, self.known)
+        seen = np.ones((rows, 1), bool) if seen is None else seen.reshape(rows, -1)
+        counts = counts if seen.all() else np.where(seen, counts, 0)
+        _check_counts(site, counts, 2**31 - 1)
+        keys = [f"{name} {part}" for part in ("cells", "units", "large", "seen")]
+        keys[-1] *= bool((seen != seen[:, :1]).any())
+        source = RateSum(name, (rows, 1), site.inputs | {*filter(None, keys)}, site, (), *terms, *keys)
+        self.sources[site], row = source, np.flatnonzero(seen.any(axis=1))
+        data = listed(source, counts) | ({source.seen: seen.astype(np.float32)} if source.seen else {})
+        return [Factor(site.name, name, row * counts.shape[1], row.astype(np.int32), ())], data
+
+    def _rows(self, source: Outcome, elements: Mapping[str, np.ndarray]) -> list[Factor]:
+        """Where a row is a vector, its position is that of its first coordinate."""
+        site, names, sizes = source.site, source.latents, source.shape[1:-1]
+        width = 1 if site.size == source.shape[0] else site.shape[-1]
 
         def read(reader: Reader, at: Coordinates) -> Any:
+            at = (*at, varying(VALUE, width)) if width > 1 else at
             if not _is_unmasked(site, reader, at):
                 return None
             for name in names:
@@ -92,9 +142,11 @@ class Factoriser:
             row = Index(reader.case.positions)
             return ravel([row, *map(varying, names, sizes)], source.shape[:-1]), _weight(site, reader, at)
 
-        cases = by_cases(site.name, site.shape, self.latents, self.known, read)
+        cases = by_cases(site.name, site.shape[: -1 if width > 1 else None], self.latents, self.known, read)
         axes = {name: 1 + axis for axis, name in enumerate(names)}
-        return [_factor(site.name, source, case, cell, axes, weight) for case, (cell, weight) in cases]
+        factors = [_factor(site.name, source, case, cell, axes, weight) for case, (cell, weight) in cases]
+        self.sources[site] = source
+        return [replace(f, position=f.position * np.int64(width)) for f in factors] if width > 1 else factors
 
     def summary(self, node: Node, site: str) -> Factor:
         """Counts for `proportions`."""
@@ -259,7 +311,9 @@ def _weight(site: Site, reader: Reader, at: Coordinates) -> np.ndarray | None:
         return None
     if not site.parts[Part.SCALE].inputs <= reader.known.keys():
         raise refusal(site.name, "has a scale that depends on latent sites", "Use data as weights")
-    weight = np.broadcast_to(reader.number(site.parts[Part.SCALE], at).offset, reader.case.positions.shape)
+    if (scale := reader.number(site.parts[Part.SCALE], at)).steps:
+        raise Opaque
+    weight = np.broadcast_to(scale.offset, reader.case.positions.shape)
     if not (np.isfinite(weight) & (weight >= 0)).all():
         raise refusal(site.name, "has a negative or missing scale", "Use weights of 0 or more")
     return weight.astype(np.float32)

@@ -26,6 +26,8 @@ from ppl_inference.runtime.compiling import compiled
 
 type Arrays = Mapping[str, Any]
 
+_MIN_LOG = -69.0
+
 
 class Chosen(NamedTuple):
     """In place of the counts of an outcome: the values of its latents, and the weight of each element.
@@ -69,7 +71,7 @@ def constrain(
     for site in structure.continuous:
         name = site.name
         if name in positions:
-            value, terms[name] = _constrained(site, positions[name], values, site in structure.direct)
+            value, terms[name] = constrained(site, positions[name], values, site in structure.direct)
             values[name] = (
                 jnp.where(jnp.isnan(inputs[name]), value, inputs[name]) if name in inputs else value
             )
@@ -78,13 +80,19 @@ def constrain(
     return values, terms
 
 
-def _constrained(site: Site, position: Array, values: Arrays, with_prior: bool) -> tuple[Array, Array]:
+def constrained(site: Site, position: Array, values: Arrays, with_prior: bool) -> tuple[Array, Array]:
+    """One site's value, and the log density of its position by element."""
     position = jnp.asarray(position, float)  # under `enable_x64`, NumPyro's transforms take nothing less
     if site.family is dist.Dirichlet:  # stick-breaking underflows for small concentrations
         shape = evaluate([site.parts[Part.CONCENTRATION]], values)[0]
         least = jnp.finfo(position.dtype).tiny  # 0 has infinite density
         value = jnp.maximum(jax.nn.softmax(position), least)
         return value, (shape * position - jnp.exp(position) - gammaln(shape)).sum(axis=-1)
+    if site.family is dist.Gamma and with_prior:  # under a small shape, the value may underflow
+        prior: Any = site.distribution(values)
+        logs = position + jnp.log(prior.rate)
+        log_prior = prior.concentration * logs - jnp.exp(logs) - gammaln(prior.concentration)
+        return jnp.exp(jnp.maximum(position, _MIN_LOG)), log_prior
     transform = _transform(site, values)
     value = transform(position)
     if site.is_param:
@@ -125,6 +133,11 @@ def terms(
         log = logs[source.name] if source.name in logs else sources.log_source(source, values)
         parts[source.name] = (tally * jnp.where(tally > 0, log.reshape(tally.shape), 0)).sum(axis=1)
     return parts
+
+
+def all_values(structure: Structure, positions: Arrays, known: Arrays) -> dict[str, Any]:
+    """What is `known`, and the continuous sites at these positions."""
+    return {**known, **(values_at(structure, positions, known) if positions else {})}
 
 
 @compiled(static_argnames="structure")

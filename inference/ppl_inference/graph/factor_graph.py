@@ -136,6 +136,47 @@ class Outcome(Source):
     latents: tuple[str, ...]
 
 
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """The distinct means and rates of a site's rows, as (group, joint value of the latents, coordinate).
+
+    The arrays have length 1 along any axis of `shape` on which they do not depend. A Normal's rate is its precision.
+    A row reads the cells of its `group`, and has their rate times its `exposure`; None stands for 0 and for 1.
+    `elements` gives the element of each latent that it reads.
+    """
+
+    shape: tuple[int, int, int]
+    rate: Node
+    location: Node | None
+    group: np.ndarray | None
+    exposure: np.ndarray | None
+    elements: Mapping[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Measured(Outcome):
+    """An outcome with sufficient statistics. A row is one element, or the whole of the site's last axis."""
+
+    cells: Cells
+
+
+@dataclass(frozen=True)
+class RateSum(Outcome):
+    """Poisson counts with the rates `left @ right`, by row. Without `right`, a row is one count, of a sum of terms.
+
+    The graph's data hold lists of row, column and count, in the place of the site's values: of all `cells` that are
+    not 0, and of the same again as single `units` of the small counts and as the `large` counts. If rows are masked
+    in part, they hold the mask too, under `seen`.
+    """
+
+    left: Node
+    right: Node | None
+    cells: str
+    units: str
+    large: str
+    seen: str
+
+
 @dataclass(frozen=True)
 class Summary(Source):
     """The counts of a latent's values by group, behind `proportions`. It adds nothing to the density."""
@@ -204,7 +245,7 @@ class Graph:
         sites = [
             *self.direct,
             *self.continuous.values(),
-            *(s.site for s in changing if isinstance(s, Outcome)),
+            *(s.site for s in changing if isinstance(s, Outcome) and not isinstance(s, RateSum)),
         ]
         names = {name for source in changing for name in source.inputs}
         names |= {source.name for source in changing}

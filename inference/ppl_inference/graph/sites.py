@@ -1,6 +1,6 @@
 """A traced model: each site's distribution, as expressions of the other sites."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum, auto
 from functools import cache
@@ -107,7 +107,11 @@ class Site:
         return [node for node in ancestors(self.nodes) if node.op == "input"]
 
     def distribution(self, values: Mapping[str, Any]) -> dist.Distribution:
-        computed = iter(evaluate(self.nodes, values))
+        return self.with_leaves(evaluate(self.nodes, values))
+
+    def with_leaves(self, arrays: Iterable[Any]) -> dist.Distribution:
+        """The distribution, from the values of its `nodes`."""
+        computed = iter(arrays)
         leaves = [next(computed) if isinstance(leaf, Node) else leaf for leaf in self.leaves]
         return jax.tree.unflatten(self.structure, leaves)
 

@@ -9,8 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from ppl_inference.graph import measured, rate_sums
 from ppl_inference.graph.expression import evaluate
-from ppl_inference.graph.factor_graph import Computed, Outcome, Source, Summary
+from ppl_inference.graph.factor_graph import Computed, Measured, Outcome, RateSum, Source, Summary
 from ppl_inference.graph.sites import Form
 from ppl_inference.kernels.categorical import safe_log
 
@@ -19,6 +20,10 @@ def log_source(source: Source, values: Mapping[str, Any]) -> Array:
     """The flat log-probabilities of any source but a table."""
     if isinstance(source, Summary):
         return jnp.zeros(source.size)
+    if isinstance(source, RateSum):
+        return rate_sums.row_logs(source, values)
+    if isinstance(source, Measured) and measured.is_wide(source.cells):
+        return measured.wide_logs(source, values).ravel()
     if isinstance(source, Outcome):
         return _outcome(source, values).ravel()
     assert isinstance(source, Computed)
@@ -35,11 +40,12 @@ def host_logs(source: Source, values: Mapping[str, Any]) -> np.ndarray:
 
 
 def log_outcome(source: Outcome, values: Mapping[str, Any], choice: Sequence[Any]) -> Array:
-    """By element, with each of the source's latents at a flat array of values, or all at one value."""
+    """By row, with each of the source's latents at a flat array of values, or all at one value."""
     site = source.site
     shapes = {node.value: node.shape for node in site.input_nodes} | {site.name: site.shape}
     given = {**values, **{n: _shaped(k, shapes[n]) for n, k in zip(source.latents, choice)}}
-    return site.log_prob(given, given.get(source.name, given[site.name])).ravel()
+    logs = site.log_prob(given, given.get(source.name, given[site.name]))
+    return logs.ravel() if logs.size == source.shape[0] else logs.reshape(source.shape[0], -1).sum(axis=1)
 
 
 def _shaped(value: Array, shape: tuple[int, ...]) -> Array:

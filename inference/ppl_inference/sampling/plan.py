@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from ppl_inference.compiler.build import build
+from ppl_inference.compiler.conjugacy import conjugacies
 from ppl_inference.errors import ModelError, refusal
 from ppl_inference.graph.factor_graph import Graph
 from ppl_inference.graph.families.sparse_dirichlet import sparse_candidates, with_sparse_tables
@@ -16,6 +17,7 @@ from ppl_inference.runtime import hardware
 from ppl_inference.runtime.cluster import Sharing
 from ppl_inference.updates import Update, blocks
 from ppl_inference.updates.collapsed import CollapsedScan, RoughScan
+from ppl_inference.updates.conjugate import OnStatistics
 from ppl_inference.updates.continuous import Maximise, UserContinuous, exact_updates
 from ppl_inference.updates.elements import Elements, UserElements
 from ppl_inference.updates.grouped import Grouped
@@ -168,11 +170,14 @@ def plan(
             chosen_updates = next((found for found in chosen if found is not None), None)
             updates += chosen_updates or []
             left += [name] if chosen_updates is None else []
+    conjugate = [one for name, one in conjugacies(graph).items() if name in left]
+    left = [name for name in left if name not in {one.site.name for one in conjugate}]
     maximised = [name for name in left if name in directives.maximised(graph)]
     sampled = blocks.continuous_blocks(graph, [name for name in left if name not in maximised])
     for block in sampled:
         _check_size(graph, block)
     first = exact_updates(graph, sampled)
+    first += [OnStatistics(conjugate, directives.maximised(graph))] if conjugate else []
     first += [Maximise(blocks.whole(graph, maximised))] if maximised else []
     # A swap integrates the tables out, and counts all the data.
     exact = directives.sequential and not directives.maximised(graph)

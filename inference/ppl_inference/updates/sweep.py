@@ -1,6 +1,6 @@
 """The state of a chain, and the workspace in which updates change it."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ from jax import Array
 
 from ppl_inference.graph import density, sources
 from ppl_inference.graph.expression import evaluate
-from ppl_inference.graph.factor_graph import Graph, Source, SparseTable, Summary, Table
+from ppl_inference.graph.factor_graph import Graph, Measured, Source, SparseTable, Summary, Table
 from ppl_inference.graph.families import sparse_dirichlet
 from ppl_inference.graph.families.dirichlet import as_declared, concentration, log_draw, log_mean
 from ppl_inference.kernels import streams
@@ -42,9 +42,10 @@ class Layout:
             )
             for name in graph.sources
         }
-        self.priors, self.constants, self.inputs = jax.device_put(
-            (graph.priors, graph.constants, graph.inputs)
-        )
+        self.priors, self.constants = jax.device_put((graph.priors, graph.constants))
+        # An outcome's values go by two names, and may be large.
+        distinct = jax.device_put({id(array): array for array in graph.inputs.values()})
+        self.inputs = {name: distinct[id(array)] for name, array in graph.inputs.items()}
         self.is_large = sum(map(len, graph.factors)) > _MIN_THREADED
 
 
@@ -63,6 +64,14 @@ def _declared(logs: Any, values: Any, tables: Any, shapes: Any, nodes: Any) -> d
 log_source = compiled(sources.log_source, static_argnames="source")
 table_prior = compiled(concentration, static_argnames="table")
 _summaries = compiled(density.with_summaries, static_argnames="structure")
+
+
+def with_summaries(
+    graph: Graph, inputs: dict[str, Any], counts: Callable[[Iterable[str]], Mapping[str, Any]]
+) -> dict[str, Any]:
+    """The inputs, and each latent's proportions. `counts` gives those of the named sources."""
+    names = [name for name, source in graph.sources.items() if isinstance(source, Summary)]
+    return inputs | _summaries(graph.structure, {}, counts(names)) if names else inputs
 
 
 class Sweep:
@@ -129,18 +138,12 @@ class Sweep:
     @property
     def known(self) -> dict[str, Array]:
         """Observed values, given ones, and the latents' summaries."""
-        names = [name for name, source in self.graph.sources.items() if isinstance(source, Summary)]
-        return _summaries(self.graph.structure, self.inputs, self.counts(names)) if names else self.inputs
+        return with_summaries(self.graph, self.inputs, self.counts)
 
     @cached_property
     def values(self) -> dict[str, Array]:
         """`known`, and the continuous sites."""
-        known = self.known
-        return (
-            known | density.values_at(self.graph.structure, self.positions, known)
-            if self.positions
-            else known
-        )
+        return density.all_values(self.graph.structure, self.positions, self.known)
 
     def site_values(self, names: Iterable[str]) -> dict[str, Array]:
         """Sites in their declared shapes, deterministic ones included."""
@@ -181,9 +184,12 @@ class Sweep:
 
     def log_joint_parts(self) -> dict[str, float]:
         counts = self.counts(self.graph.sources)
-        parts = density.log_joint_parts(
-            self.graph.structure, self.positions, self.inputs, counts, self.layout.constants
+        # The latents' updates have computed these already.
+        tabulated = (
+            n for n, source in self.graph.sources.items() if isinstance(source, Measured) and source.latents
         )
+        logs = {**self.layout.constants, **self.logs(tabulated)}
+        parts = density.log_joint_parts(self.graph.structure, self.positions, self.inputs, counts, logs)
         sums = {name: density.total([part]) for name, part in parts.items()}
         return self.layout.sharing.numbers(sums)
 

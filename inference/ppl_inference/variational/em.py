@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ppl_inference.compiler.conjugacy import conjugacies
 from ppl_inference.graph.expression import evaluate
 from ppl_inference.graph.factor_graph import Graph
 from ppl_inference.graph.families import sparse_dirichlet
@@ -71,6 +72,9 @@ def em_steps(graph: Graph) -> dict[str, str]:
         (*graph.tables, *graph.sparse_tables), "M step: its normalised expected counts plus prior"
     )
     steps |= dict.fromkeys(graph.continuous, "M step: L-BFGS on the expected counts")
+    for name, conjugacy in conjugacies(graph).items():
+        method = "its conditional mean, from" if conjugacy.family else "a line search on"
+        steps[name] = f"M step: {method} the expected sufficient statistics"
     steps |= {name: e_step(name) for name in graph.latents}
     return {name: steps[name] for name in graph.trace.sites if name in steps}
 

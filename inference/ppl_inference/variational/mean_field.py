@@ -5,7 +5,7 @@ expected logs under the others, so that every update raises one lower bound.
 """
 
 from collections.abc import Iterable, Mapping
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import jax
@@ -13,7 +13,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ppl_inference.declare.proportions import shares
 from ppl_inference.graph import density
 from ppl_inference.graph.density import total
 from ppl_inference.graph.factor_graph import Graph, SparseTable, Summary, Table
@@ -23,7 +22,8 @@ from ppl_inference.kernels import categorical
 from ppl_inference.kernels.chunks import add_at, take
 from ppl_inference.kernels.tree import passes
 from ppl_inference.runtime.compiling import compiled
-from ppl_inference.updates import blocks, continuous, sweep
+from ppl_inference.updates import sweep
+from ppl_inference.updates.maximising import Maximiser
 from ppl_inference.updates.tree import Forest, on_device
 from ppl_inference.variational import summed_out
 from ppl_inference.variational.expectations import Expectation
@@ -111,17 +111,11 @@ class MeanField:
 
     @property
     def known(self) -> dict[str, Any]:
-        summaries = [source for source in self.graph.sources.values() if isinstance(source, Summary)]
-        return self.inputs | {s.name: shares(self.count(s.name).reshape(s.shape)) for s in summaries}
+        return sweep.with_summaries(self.graph, self.inputs, self._counts_of)
 
     @property
     def values(self) -> dict[str, Any]:
-        known = self.known
-        return (
-            known | density.values_at(self.graph.structure, self.positions, known)
-            if self.positions
-            else known
-        )
+        return density.all_values(self.graph.structure, self.positions, self.known)
 
     def count(self, name: str) -> Any:
         return (
@@ -154,9 +148,7 @@ class MeanField:
 
     def maximise(self, steps: int = 15) -> None:
         """The M step for the continuous sites."""
-        for block in blocks.continuous_blocks(self.graph, self.free_sites):
-            counts = {name: self.count(name) for name in block.sources}
-            self.positions |= continuous.maximise(block, self.positions, self.known, counts, steps)
+        self.positions = self._maximiser(self.positions, self.known, self._counts_of, steps)
         self.set_counts(self.counts)
 
     def expect(self, leave_out: bool = False, update_without: bool = True) -> tuple[dict[str, Any], Scores]:
@@ -202,6 +194,13 @@ class MeanField:
             shapes = tuple((name, self.graph.tables[name].matrix) for name in sorted(names))
             self.set_counts(_alternate(list(self.summed.values()), priors, fixed, steps, shapes))
         return possible
+
+    @cached_property
+    def _maximiser(self) -> Maximiser:
+        return Maximiser(self.graph, self.free_sites, partly_fixed=self.fixed)
+
+    def _counts_of(self, names: Iterable[str]) -> dict[str, Any]:
+        return {name: self.count(name) for name in names}
 
     def _fixed_logs(self, name: str) -> np.ndarray:
         if name in self.graph.constants:

@@ -1,1 +1,1 @@
-"""The conjugate families that a table can have, one in each file."""
+"""The conjugate families, one in each file, and the likelihoods whose sufficient statistics they take."""

@@ -1,14 +1,15 @@
 """Dirichlet and Beta tables: their priors, and their log-probabilities given counts, drawn or at the mean."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.scipy.special import gammaln
 
 from ppl_inference.graph.expression import evaluate
 from ppl_inference.graph.factor_graph import Table
@@ -44,7 +45,47 @@ def as_rows(table: Table, value: np.ndarray) -> np.ndarray:
     return rows.reshape(table.matrix)
 
 
+class Dirichlet(NamedTuple):
+    """As a `Family`, for a site whose rows spread Poisson rates, and which is therefore no table.
+
+    Its position is the logs of gamma draws, whose sum keeps its `prior` whatever the data say.
+    """
+
+    concentration: Array
+    prior: Array
+
+    @classmethod
+    def of_prior(cls, prior: Any, value: Array) -> Self:
+        return cls(*[jnp.broadcast_to(prior.concentration, value.shape)] * 2)
+
+    @classmethod
+    def through(cls, likelihood: Any, parameter: Callable[[Array], Array], value: Array) -> Self:
+        return cls(likelihood.shape, jnp.zeros_like(value))
+
+    def draw(self, stream: Any, position: Array, threaded: bool) -> Array:
+        totals = log_gammas(streams.apart(stream, _SHARD_STREAMS // 2), self.prior.sum(axis=-1), threaded)
+        return jax.nn.log_softmax(log_gammas(stream, self.concentration, threaded)) + totals[..., None]
+
+    def mean(self, position: Array) -> Array:
+        shares = self.concentration / self.concentration.sum(axis=-1, keepdims=True)
+        return jnp.log(shares * self.prior.sum(axis=-1, keepdims=True))
+
+    def log_normaliser(self) -> Array:
+        return gammaln(self.concentration).sum(axis=-1) - gammaln(self.concentration.sum(axis=-1))
+
+
 def log_draw(stream: Any, prior: Array, counts: Array, shape: tuple[int, int], threaded: bool) -> Array:
+    return _normalised(*_log_gamma_pieces(stream, prior, counts, shape, threaded), shape)
+
+
+def log_gammas(stream: Any, shapes: Array, threaded: bool) -> Array:
+    """The log of a gamma draw of rate 1 for each shape."""
+    return _joined(*_log_gamma_pieces(stream, np.float32(0), shapes, shapes.shape, threaded), shapes.shape)
+
+
+def _log_gamma_pieces(
+    stream: Any, prior: Any, counts: Array, shape: tuple[int, ...], threaded: bool
+) -> tuple[list[Array], int]:
     shards = num_shards(math.prod(shape))
     size = -(-math.prod(shape) // shards)
     length = size if is_nested() else min((n for n in _LENGTHS if n >= size), default=size)
@@ -52,7 +93,7 @@ def log_draw(stream: Any, prior: Array, counts: Array, shape: tuple[int, int], t
         partial(_log_gamma, streams.apart(stream, number * _SHARD_STREAMS), piece, size)
         for number, piece in enumerate(_pieces(prior, counts, shape, shards, size, length))
     ]
-    return _normalised(spread(calls, threaded), shape, size)
+    return spread(calls, threaded), size
 
 
 @compiled(static_argnames="shape")
@@ -73,6 +114,11 @@ def _pieces(prior: Array, counts: Array, shape: Any, shards: int, size: int, len
 
 
 @compiled(static_argnames=("shape", "size"))
-def _normalised(pieces: list[Array], shape: tuple[int, int], size: int) -> Array:
+def _joined(pieces: list[Array], size: int, shape: tuple[int, ...]) -> Array:
     logs = jnp.concatenate([piece[:size] for piece in pieces])[: math.prod(shape)]
-    return jax.nn.log_softmax(jax.lax.optimization_barrier(logs).reshape(shape)).ravel()
+    return jax.lax.optimization_barrier(logs).reshape(shape)
+
+
+@compiled(static_argnames=("shape", "size"))
+def _normalised(pieces: list[Array], size: int, shape: tuple[int, int]) -> Array:
+    return jax.nn.log_softmax(_joined(pieces, size, shape)).ravel()
