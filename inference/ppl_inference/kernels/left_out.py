@@ -1,0 +1,31 @@
+"""The arithmetic of passes that leave each element's own count out of the tables that it reads."""
+
+from collections.abc import Sequence
+from functools import reduce
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from ppl_inference.kernels.admixture import MOMENTUM, OVERSHOOT
+
+
+def product_and_total(factors: Sequence[Array]) -> tuple[Array, Array]:
+    """Of arrays of (element, lane). The total is never 0."""
+    product = lax.optimization_barrier(reduce(jnp.multiply, factors))
+    # As a matrix product, the sum takes a seventh to a third off the whole pass.
+    total = jnp.matmul(product, jnp.ones(product.shape[1]), precision="highest")
+    return product, lax.optimization_barrier(jnp.maximum(total, jnp.finfo(product.dtype).tiny))
+
+
+def without_own_count(probability: Array, share: Array, unit: Array, prior: Array) -> Array:
+    """`unit` is what one count adds to the probability, which never falls below what the prior gives."""
+    return jnp.maximum(probability - share * unit, jnp.minimum(prior * unit, probability))
+
+
+def extrapolated(old: Array, last: Array, new: Array) -> Array:
+    """Over-relaxation and momentum, applied to the logs of counts plus prior.
+
+    A pass has led from `old` to `new`, and the one before it had given `last`.
+    """
+    step = OVERSHOOT * jnp.log(new / old) + MOMENTUM * jnp.log(new / last)
+    return jnp.where(new > 0, new * jnp.exp(step), 0)
