@@ -22,7 +22,7 @@ from ppl_inference.sampling.plan import Directives, Plan, Rule, plan
 from ppl_inference.search import leave_one_out, starts
 from ppl_inference.search.relaxed import relax
 from ppl_inference.search.tables import Guidance
-from ppl_inference.updates.continuous import Hamiltonian
+from ppl_inference.updates import Tuned
 from ppl_inference.updates.sweep import State, Sweep
 
 # The keyword under which NumPyro's `Gibbs` passes the values of the other blocks' sites.
@@ -149,7 +149,7 @@ class AutoGibbs(MCMCKernel):
         work.begin(-1 % 2**32)
         with jax.core.eval_context():
             for update in self._plan.updates:
-                if isinstance(update, Hamiltonian):
+                if isinstance(update, Tuned):
                     update.prepare(work)
         with nested():
             z = work.site_values(self._reported)

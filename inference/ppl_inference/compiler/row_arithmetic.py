@@ -3,9 +3,10 @@
 The model's spelling has a row for each element. The table has one for each combination of the indices.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -35,6 +36,15 @@ def unnormalised(node: Node, form: Form) -> tuple[Node, Form] | None:
     return None
 
 
+def logits_of(node: Node, form: Form) -> Node | None:
+    """The array whose softmax these probabilities are, if the model normalises their rows."""
+    while simpler := unnormalised(node, form):
+        node, form = simpler
+    if form is Form.WEIGHTS:
+        return recording.applied(jnp.log, [node])
+    return node if form is Form.LOGITS else None
+
+
 def _is_same_along_rows(node: Node) -> bool:
     if node.shape[-1:] in ((), (1,)):
         return True
@@ -43,16 +53,29 @@ def _is_same_along_rows(node: Node) -> bool:
     )
 
 
-@dataclass(frozen=True, eq=False)
-class _Operand:
+class _Operand(NamedTuple):
+    """For each axis of the node, `places` has the one entry that is read, or the table's axis that it is.
+
+    The table's axes are numbered as they are found, so its last one, that of the row, is 0.
+    """
+
     node: Node
-    at: Coordinates
+    places: tuple["_Entry | _Axis", ...]
 
 
-@dataclass(frozen=True, eq=False)
-class _Operation:
+@dataclass(frozen=True)
+class _Entry:
+    index: int
+
+
+@dataclass(frozen=True)
+class _Axis:
+    number: int
+
+
+class _Operation(NamedTuple):
     node: Node
-    args: Sequence["_Operation | _Operand"]
+    args: tuple["_Operation | _Operand", ...]
 
 
 def as_table(
@@ -62,23 +85,27 @@ def as_table(
     if node.op not in POINTWISE or not at[-1].is_value_of(VALUE, node.shape[-1]):
         raise Opaque
     operands: list[_Operand] = []
+    axes = [(at[-1], node.shape[-1])]
 
     def parse(part: Node, at: Coordinates) -> _Operation | _Operand:
         has_latents = bool(part.inputs.intersection(latents))
         if part.op in INDEX_RULES:
             return parse(*INDEX_RULES[part.op](reader, part, at))
         if part.op in POINTWISE and (has_latents or (part.shape and part.shape[0] == node.shape[0])):
-            return _Operation(part, [parse(arg, broadcast(arg, at)) for arg in part.args])
+            return _Operation(part, tuple(parse(arg, broadcast(arg, at)) for arg in part.args))
         if has_latents:
             raise Opaque
-        operands.append(_Operand(part, at))
+        operands.append(_Operand(part, _places(part, at, axes)))
         return operands[-1]
 
-    tree, axes = parse(node, at), [(at[-1], node.shape[-1])]
-    places = {operand: _places(operand, axes) for operand in operands}
-    # The axes were found with the row's first; in the table it comes last.
-    order = [*range(1, len(axes)), 0]
-    shape = [axes[axis][1] for axis in order]
+    tree = parse(node, at)
+    coordinates, shape = zip(*axes[1:], axes[0])
+    return _table(tree, tuple(operands), shape), coordinates
+
+
+@lru_cache(maxsize=16)
+def _table(tree: _Operation | _Operand, operands: tuple[_Operand, ...], shape: tuple[int, ...]) -> Node:
+    """Compiled kernels are found by their nodes, so every graph of one trace must get the same."""
 
     def compute(*arrays: Any) -> Any:
         values = dict(zip(operands, arrays))
@@ -86,31 +113,31 @@ def as_table(
         def of(part: _Operation | _Operand) -> Any:
             if isinstance(part, _Operation):
                 return expression.apply(part.node, [of(arg) for arg in part.args])
-            picks = (int(c.offset) if p is None else slice(None) for c, p in zip(part.at, places[part]))
-            kept = [order.index(place) for place in places[part] if place is not None]
+            picks = (place.index if isinstance(place, _Entry) else slice(None) for place in part.places)
+            kept = [(place.number - 1) % len(shape) for place in part.places if isinstance(place, _Axis)]
             ordered = jnp.transpose(values[part][tuple(picks)], np.argsort(kept).tolist())
             return jnp.broadcast_to(jnp.expand_dims(ordered, sorted({*range(len(shape))} - {*kept})), shape)
 
         return of(tree)
 
-    return recording.applied(compute, [o.node for o in operands]), tuple(axes[axis][0] for axis in order)
+    return recording.applied(compute, [operand.node for operand in operands])
 
 
-def _places(operand: _Operand, axes: list[tuple[Index, int]]) -> list[int | None]:
-    """For each axis of the operand, which of `axes` it is, adding those that are new; None for a fixed place."""
-    places: list[int | None] = []
-    for index, size in zip(operand.at, operand.node.shape):
+def _places(node: Node, at: Coordinates, axes: list[tuple[Index, int]]) -> tuple[_Entry | _Axis, ...]:
+    """Those of an operand. The axes that are new are added to `axes`."""
+    places: list[_Entry | _Axis] = []
+    for index, size in zip(at, node.shape):
         if not index.steps and not index.offset.ndim:
-            places.append(None)
+            places.append(_Entry(int(index.offset)))
             continue
-        place = next(
+        number = next(
             (n for n, axis in enumerate(axes) if axis[1] == size and _is_equal(axis[0], index)), len(axes)
         )
-        if place in places or (place and VALUE in index.steps):
+        if _Axis(number) in places or (number and VALUE in index.steps):
             raise Opaque
-        axes += [(index, size)] * (place == len(axes))
-        places.append(place)
-    return places
+        axes += [(index, size)] * (number == len(axes))
+        places.append(_Axis(number))
+    return tuple(places)
 
 
 def _is_equal(first: Index, second: Index) -> bool:

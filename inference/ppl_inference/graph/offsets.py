@@ -52,11 +52,11 @@ def candidates(graph: Graph) -> list[Site]:
         if name not in graph.given
         and site in graph.direct
         and np.prod(site.value_shape) > 1
-        and _is_real(site)
+        and is_real(site)
     ]
 
 
-def _is_real(site: Site) -> bool:
+def is_real(site: Site) -> bool:
     support = site.family.support  # type: ignore[attr-defined]
     return getattr(support, "base_constraint", support) is constraints.real
 

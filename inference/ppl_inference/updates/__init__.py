@@ -1,6 +1,6 @@
 """The steps that a plan is made of."""
 
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from ppl_inference.updates.sweep import Sweep
 
@@ -15,3 +15,10 @@ class Update(Protocol):
     def description(self) -> str: ...
 
     def __call__(self, sweep: Sweep) -> None: ...
+
+
+@runtime_checkable
+class Tuned(Protocol):
+    """An update that keeps step sizes in the chain's state. `prepare` puts their first values there."""
+
+    def prepare(self, sweep: Sweep) -> None: ...

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,9 +16,12 @@ from ppl_inference.graph import density, expression
 from ppl_inference.graph.factor_graph import Graph, Structure, Summary
 from ppl_inference.kernels.chunks import add_at
 from ppl_inference.updates.centring import Held, HeldNoise, HeldSum
+from ppl_inference.updates.columns import Columns, SoftmaxTable, best_carrier, column_sets, softmax_tables
 
 # With fewer rows, a site joins the others under NUTS.
 _MIN_ROWS = 32
+# A larger site is not carried with the columns of a table that it enters.
+_MAX_SHARED = 10_000
 
 
 @jax.tree_util.register_dataclass
@@ -52,16 +55,77 @@ class Block:
             total = add_at(total, self.owners[name], terms[name].ravel())
         return total[:-1]
 
+    def gain(
+        self,
+        old: Mapping[str, Any],
+        new: Mapping[str, Any],
+        inputs: Mapping[str, Any],
+        counts: Mapping[str, Any],
+    ) -> Array:
+        """The rise in the log density between two positions, taken entry by entry to keep it precise."""
+        before, after = (density.terms(self.structure, side, inputs, counts, {}) for side in (old, new))
+        return jnp.stack([(after[name] - before[name]).sum() for name in self.parts]).sum()
+
+
+class Carrier(NamedTuple):
+    """Shared `sites` that move with `columns` giving way. `others` has the other terms that they enter."""
+
+    columns: Columns
+    sites: tuple[str, ...]
+    others: Block
+
+
+@dataclass(frozen=True)
+class ColumnBlock(Block):
+    """The sites behind a softmax table: those that fall apart by its columns, and those that all columns share.
+
+    There is a carrier for each set of columns. Shared `vectors` need a Hamiltonian step besides.
+    """
+
+    carriers: tuple[Carrier, ...] = ()
+    vectors: Block | None = None
+
 
 def continuous_blocks(graph: Graph, names: Sequence[str]) -> list[Block]:
-    """A block for each site whose many rows are independent given the rest, and one for all the others."""
-    blocks, rest = [], []
+    """A block for each softmax table and for each site with many independent rows, and one for all the others."""
+    blocks: list[Block] = []
+    tables, rest = [], []
+    for table in softmax_tables(graph):
+        found = _column_sets(graph.structure, _input_shapes(graph), graph.given, table, tuple(names))
+        tables += [found] if found else []
+        names = [name for name in names if not any(name in columns.names for columns in found)]
     for name in names:
         shape = graph.continuous[name].shape
         alone = by_rows(graph, name) if shape and shape[0] >= _MIN_ROWS else None
         blocks += [alone] if alone else []
         rest += [] if alone else [name]
+    for found in tables:
+        blocks.append(_column_block(graph, found, rest))
+        rest = [name for name in rest if name not in blocks[-1].sites]
     return [*blocks, whole(graph, rest)] if rest else blocks
+
+
+def _column_block(graph: Graph, sets: Sequence[Columns], free: Sequence[str]) -> ColumnBlock:
+    terms, shapes = _terms(graph)
+    small = [name for name in free if math.prod(shapes[name]) <= _MAX_SHARED]
+    carriers, carrier_of = [], {name: best_carrier(sets, terms, name) for name in small}
+    for columns in sets:
+        shared = tuple(name for name in small if carrier_of[name] is columns)
+        others = whole(graph, shared)
+        parts = tuple(part for part in others.parts if part not in columns.parts)
+        carriers.append(Carrier(columns, shared, replace(others, parts=parts)))
+    shared = tuple(name for name in small if carrier_of[name])
+    vectors = [name for name in shared if math.prod(shapes[name]) > 1]
+    block = whole(graph, [*dict.fromkeys(name for columns in sets for name in columns.names), *shared])
+    return ColumnBlock(
+        block.structure,
+        block.sites,
+        block.parts,
+        rows=math.prod(sets[0].shape[::2]),
+        owners={},  # each set of columns works out its own
+        carriers=tuple(carriers),
+        vectors=whole(graph, vectors) if vectors else None,
+    )
 
 
 def whole(graph: Graph, names: Sequence[str]) -> Block:
@@ -100,6 +164,17 @@ def _input_shapes(graph: Graph) -> tuple[Any, ...]:
 
 def _terms(graph: Graph) -> tuple[dict[str, expression.Node], dict[str, tuple[int, ...]]]:
     return _recorded(graph.structure, _input_shapes(graph), graph.given)
+
+
+@lru_cache(maxsize=8)
+def _column_sets(
+    structure: Structure,
+    inputs: tuple[Any, ...],
+    given: frozenset[str],
+    table: SoftmaxTable,
+    names: tuple[str, ...],
+) -> list[Columns]:
+    return column_sets(structure, table, _recorded(structure, inputs, given)[0], names)
 
 
 @lru_cache(maxsize=8)

@@ -16,8 +16,8 @@ from ppl_inference.graph import density
 from ppl_inference.graph.factor_graph import Graph, Outcome
 from ppl_inference.kernels import hamiltonian, streams
 from ppl_inference.runtime.compiling import compiled
-from ppl_inference.updates import Update
-from ppl_inference.updates.blocks import Block, other_form
+from ppl_inference.updates import Update, softmax_tables
+from ppl_inference.updates.blocks import Block, ColumnBlock, other_form
 from ppl_inference.updates.centring import HeldNoise
 from ppl_inference.updates.offsets import offset_moves
 from ppl_inference.updates.sweep import Sweep
@@ -114,10 +114,13 @@ class Hamiltonian:
 
 def exact_updates(graph: Graph, blocks: Sequence[Block]) -> list[Update]:
     """Hamiltonian steps on each block, and the moves along the directions in which those alone would be slow."""
-    return [
-        *(Hamiltonian(block, other_form(graph, block, blocks)) for block in blocks),
-        *offset_moves(graph, blocks),
-    ]
+    plain = [block for block in blocks if not isinstance(block, ColumnBlock)]
+    updates: list[Update] = [Hamiltonian(block, other_form(graph, block, plain)) for block in plain]
+    for block in (block for block in blocks if isinstance(block, ColumnBlock)):
+        updates += map(softmax_tables.ByColumns, block.carriers)
+        updates += [softmax_tables.Carrying(carrier) for carrier in block.carriers if carrier.sites]
+        updates += [Hamiltonian(block.vectors)] if block.vectors else []
+    return [*updates, *offset_moves(graph, plain)]
 
 
 class UserContinuous(_OnCounts):
@@ -167,7 +170,10 @@ def _flat(block: Block, positions: Arrays) -> np.ndarray:
 def maximise(
     block: Block, positions: Arrays, inputs: Arrays, counts: Arrays, steps: int = 15
 ) -> dict[str, Any]:
-    """Positions whose density is no lower."""
+    """Positions whose density is no lower. Of a softmax table, that is with its columns integrated out."""
+    if isinstance(block, ColumnBlock):
+        shared = partial(maximise, inputs=inputs, counts=counts, steps=3)
+        return softmax_tables.climb(block, positions, inputs, counts, max(steps - 3, 1), shared)
     moved_positions, start = {name: positions[name] for name in sorted(block.sites)}, _flat(block, positions)
 
     def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
