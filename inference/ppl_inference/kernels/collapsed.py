@@ -1,16 +1,11 @@
-"""An exact scan over latents whose tables are integrated out, a window of elements at a time.
+"""Scans over a latent whose tables are integrated out.
 
-One element at a time, a collapsed sampler spends its time on loop overhead. Here a window's elements leave
-the counts together, each draws from its collapsed conditional given everything outside the window, and a
-Metropolis test on the exact joint accepts or rejects them all. Windows are sized so that their elements
-seldom share a cell, and most pass. A window of one element is a plain Gibbs step.
-
-A Dirichlet-multinomial is a product of rising factorials over cells, divided by one over row totals. Both
-are *tallies* here, and differ only in sign.
+A Dirichlet-multinomial is a product of rising factorials over cells, divided by one over row totals. Both are
+*tallies* here, differ only in sign, and lie side by side in one array of counts.
 """
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any, NamedTuple
 
 import jax
@@ -18,200 +13,218 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from ppl_inference.kernels import categorical, streams
-from ppl_inference.kernels.chunks import add_at, flatwise, take, take_lanes, to_lanes
+from ppl_inference.kernels.chunks import add_at, flatwise, take
 from ppl_inference.kernels.dirichlet import log_rising, posterior
+from ppl_inference.kernels.native import at, bump, fused, put, redraw, run_at
 from ppl_inference.kernels.sparse import finite, sum_rows
 
 
-class Tally(NamedTuple):
-    """The counts of a table's cells, or of its row totals."""
+class Kind(NamedTuple):
+    """The entries that one factor has in one tally."""
 
-    table: str
-    of_totals: bool
+    sign: int
+    contiguous: bool  # its step for the value `k` is `k`
+    gated: bool  # some values are not allowed
+    # For weights of 0 or 1, so many entries are multiplied before a log is taken. For other weights it is 0.
+    group: int
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Entries:
-    """What the elements add to one tally, in scan order and padded by the widest window.
+    """What the elements add to the counts, in scan order, and within an element by kind. The arrays are padded.
 
-    While its element has the value `k`, entry `e` adds `weight[e] * allowed[k]` to `cell[e] + step[k]`.
+    While its element has the value `k`, an entry adds `weight * allowed[kind, k]` to `cell + steps[kind, k]`.
     """
 
-    tally: Tally = field(metadata={"static": True})
-    sign: int = field(metadata={"static": True})
-    contiguous: bool = field(metadata={"static": True})  # step[k] == k, and each cell starts a row of lanes
-    starts: Array  # of each element's entries
-    owner: Array
-    cell: Array
-    weight: Array
-    # For weights of 0 or 1: how many earlier entries of the element are in the same cell.
-    repeat: Array | None
-    step: Array
-    allowed: Array | None
+    kinds: tuple[Kind, ...] = field(metadata={"static": True})
+    starts: Any  # by element and kind
+    kind: Any
+    cell: Any
+    weight: Any
+    repeat: Any  # how many earlier entries of its element and kind are in the same cell
+    steps: Any  # (kind, lanes)
+    allowed: Any
+
+    def placed(self, kind: Array, cell: Array, weight: Array, value: Array) -> tuple[Array, Array]:
+        """Where entries count, and by how much, while their elements have these values."""
+        index = kind.astype(jnp.int32) * self.steps.shape[1] + value
+        read = take if index.ndim else at
+        contiguous = all(one.contiguous for one in self.kinds)
+        cell += value if contiguous else read(self.steps.ravel(), index)
+        gated = any(one.gated for one in self.kinds)
+        return cell, weight * read(self.allowed.ravel(), index) if gated else weight
 
 
-class _Window(NamedTuple):
-    entries: Entries
-    starts: Array
-    owner: Array
-    cell: Array
-    weight: Array
-    repeat: Array | None
-
-    def at(self, values: Array) -> tuple[Array, Array, Array]:
-        """Each entry's value, cell and weight."""
-        value, entries = take(values, self.owner), self.entries
-        weight = self.weight if entries.allowed is None else self.weight * take(entries.allowed, value)
-        return value, self.cell + (value if entries.contiguous else take(entries.step, value)), weight
+class Priors(NamedTuple):
+    by_cell: Array
+    by_kind: list[Array | None]  # where all cells of the kind's tally have the same
 
 
-def scan(
+def exact_scan(
     stream: Array,
-    counts: Mapping[Tally, Array],
-    priors: Mapping[Tally, Array],
-    entries: Sequence[Entries],
+    counts: Array,
+    priors: Priors,
+    entries: Entries,
     base: Array,
+    order: Array,
     values: Array,
-    following: Array,
-    span: tuple[Array, Array],
-    sizes: tuple[int, Sequence[int]],
-    corrected: bool,
-) -> tuple[Mapping[Tally, Array], Array]:
-    """Update the elements in `span`, and give the new counts and values.
+    span: Array,
+    tested: bool,
+) -> tuple[Array, Array]:
+    """Draw the elements in `span` one by one, each given all others, and give the new counts and values.
 
-    `base` (element, lanes) is the log weight from all other factors. A window that begins at element `i` ends
-    at `following[i]`, and holds at most `sizes`: so many elements, and so many of each set of entries.
-    Unless it is `corrected`, every window is accepted.
+    `base[order]` (element, lanes) is the log weight from all other factors. An element's entries of two kinds may
+    share a cell, which the draw does not see. If that can happen, it has to be `tested` as a Metropolis proposal.
     """
-    (first, stop), (width, capacities) = span, sizes
-    *uniforms, tests, cuts = streams.uniform(stream, (4, len(values)), base.dtype)
-    thresholds = jnp.log(1 - tests)
-    # A random first cut moves all later ones, so that no two elements always share a window.
-    first_end = first + 1 + (cuts[0] * (following[first] - first)).astype(jnp.int32)
+    uniforms, tests = streams.uniform(stream, (2, len(values)), base.dtype)
+    num_kinds = len(entries.kinds)
 
-    def visit(state: Any) -> Any:
-        start, end, counts, values = state
+    @fused
+    def bounds(element: Array, values: Array) -> tuple[Array, Array, Array]:
+        first = element * num_kinds
+        return at(entries.starts, first), at(entries.starts, first + num_kinds), at(values, element)
 
-        def part(array: Array) -> Array:
-            return lax.dynamic_slice_in_dim(array, start, width, allow_negative_indices=False)
+    @fused
+    def propose(counts: Array, element: Array, old: Array) -> tuple[Array, Array]:
+        gains = sum(_gains(counts, priors, entries, element, number) for number in range(num_kinds))
+        own = at(base, at(order, element))
+        logs = jnp.where(own == -jnp.inf, own, own + gains)
+        peak = jnp.clip(logs, -1e9, 1e9).astype(jnp.int32).max()  # a maximum of floats is not vectorised
+        new = redraw(jnp.exp(logs - peak), old, at(uniforms, element))
+        return new, at(gains, new) - at(gains, old) + jnp.log(1 - at(tests, element)) if tested else None
 
-        windows = [_window(e, start, end, width, capacity) for e, capacity in zip(entries, capacities)]
-        old = part(values)
-        with_old, counts = _read(counts, windows, old)
-        counts = _add(counts, windows, old, -1)
-        gains, counts = _ordered([_gains(w, priors, counts, base.shape[1]) for w in windows], counts)
-        logs = part(base) + sum(_by_element(w, gain) for w, gain in zip(windows, gains))
-        drawn, total = categorical.pick(categorical.weights_from_logs(logs), list(map(part, uniforms)))
-        new = lax.optimization_barrier(jnp.where((jnp.arange(width) < end - start) & (total > 0), drawn, old))
-        (without_old, _), (without_new, _) = (_read(counts, windows, state) for state in (old, new))
-        (without_old, without_new), counts = _ordered((without_old, without_new), counts)
-        counts = _add(counts, windows, new, 1)
-        with_new, counts = _read(counts, windows, new)
-        states = ((old, without_old, with_old), (new, without_new, with_new))
+    def visit(element: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+        counts, values = state
+        first, stop, old = bounds(element, values)
+        counts = _moved(counts, entries, first, stop, old, -1)
+        new, threshold = propose(counts, element, old)
+        if tested:
+            counts, new = _tested(counts, priors, entries, (first, stop), (old, new), threshold)
+        return _moved(counts, entries, first, stop, new, 1), put(values, element, new)
 
-        # A start that is impossible must be free to move, so a NaN accepts.
-        rejected = (
-            _log_ratio(windows, priors, gains, states) < thresholds[start] if corrected else jnp.array(False)
-        )
-        # A loop of at most one round updates the counts in place, where `cond` would copy them.
-        _, counts = lax.while_loop(
-            lambda undo: undo[0],
-            lambda undo: (~undo[0], _add(_add(undo[1], windows, new, -1), windows, old, 1)),
-            (rejected, counts),
-        )
-        values = lax.dynamic_update_slice_in_dim(values, jnp.where(rejected, old, new), start, 0)
-        return end, jnp.minimum(following[end], stop), counts, values
-
-    state = (first, jnp.minimum(jnp.minimum(first_end, following[first]), stop), dict(counts), values)
-    return lax.while_loop(lambda state: state[0] < stop, visit, state)[2:]
+    return fused(lambda *state: lax.fori_loop(span[0], span[1], visit, state))(counts, values)
 
 
-def _window(entries: Entries, start: Array, end: Array, width: int, capacity: int) -> _Window:
-    first, size = entries.starts[start], entries.starts[end] - entries.starts[start]
-
-    def part(array: Array) -> Array:
-        return lax.dynamic_slice_in_dim(array, first, capacity, allow_negative_indices=False)
-
-    starts = jnp.minimum(lax.dynamic_slice_in_dim(entries.starts, start, width + 1) - first, size)
-    owner = jnp.clip(part(entries.owner) - start, 0, width - 1)
-    weight = jnp.where(jnp.arange(capacity) < size, part(entries.weight), 0)
-    repeat = None if entries.repeat is None else part(entries.repeat)
-    return _Window(entries, starts, owner, part(entries.cell), weight, repeat)
+def _entry(entries: Entries, number: Array, value: Array) -> tuple[Array, Array]:
+    return entries.placed(*(at(a, number) for a in (entries.kind, entries.cell, entries.weight)), value)
 
 
-def _ordered[Read](read: Read, counts: dict[Tally, Array]) -> tuple[Read, dict[Tally, Array]]:
-    """Finish reading before the next write, or XLA copies the whole table to keep the old counts."""
-    return lax.optimization_barrier((read, counts))
+def _moved(counts: Array, entries: Entries, first: Array, stop: Array, value: Array, sign: int) -> Array:
+    def one(number: Array, counts: Array) -> Array:
+        cell, weight = _entry(entries, number, value)
+        return bump(counts, cell, sign * weight)
+
+    return lax.fori_loop(first, stop, one, counts)
 
 
-def _read(counts: dict[Tally, Array], windows: Sequence[_Window], values: Array) -> Any:
-    return _ordered([take(counts[w.entries.tally], w.at(values)[1]) for w in windows], counts)
+def _gains(counts: Array, priors: Priors, entries: Entries, element: Array, number: int) -> Array:
+    """For each value, the log of the factor by which the element's entries of one kind would raise the joint."""
+    kind, lanes = entries.kinds[number], entries.steps.shape[1]
+    first, stop = (at(entries.starts, element * len(entries.kinds) + number + end) for end in (0, 1))
+
+    def mass(entry: Array) -> Array:
+        def row(array: Array) -> Array:
+            cell = at(entries.cell, entry)
+            return run_at(array, cell, lanes) if kind.contiguous else take(array, cell + entries.steps[number])
+
+        shared = priors.by_kind[number]
+        return _mass(row(priors.by_cell) if shared is None else shared, row(counts))
+
+    def factor(entry: Array) -> Array:
+        counted = (entry < stop) & (at(entries.weight, entry) > 0)
+        return jnp.where(counted, mass(entry) + at(entries.repeat, entry), 1)
+
+    def add(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        entry, total = state
+        if not kind.group:
+            return entry + 1, total + log_rising(mass(entry), at(entries.weight, entry).astype(total.dtype))
+        product = reduce(jnp.multiply, (factor(entry + offset) for offset in range(kind.group)))
+        return entry + kind.group, total + jnp.log(product)
+
+    start = (first, jnp.zeros(lanes, priors.by_cell.dtype))
+    total = kind.sign * lax.while_loop(lambda state: state[0] < stop, add, start)[1]
+    return jnp.where(entries.allowed[number], total, 0) if kind.gated else total
 
 
-def _add(
-    counts: dict[Tally, Array], windows: Sequence[_Window], values: Array, sign: int
-) -> dict[Tally, Array]:
-    counts = dict(counts)
-    for window in windows:
-        _, cell, weight = window.at(values)
-        tally = counts[window.entries.tally]
-        counts[window.entries.tally] = add_at(tally, cell, (sign * weight).astype(tally.dtype))
-    return counts
+def _mass(prior: Array, counts: Array) -> Array:
+    """Fractions that have been added and taken off again may leave a little less than nothing."""
+    return posterior(prior, counts if jnp.issubdtype(counts.dtype, jnp.integer) else jnp.maximum(counts, 0))
 
 
-def _rows(tally: Array, window: _Window, lanes: int) -> Array:
-    """(entry, lanes): the cell that each entry would be in."""
-    if tally.ndim == 0:
-        return tally
-    if window.entries.contiguous:
-        # Fused with what comes before or after, the gather goes cell by cell.
-        rows = lax.optimization_barrier(lax.div(window.cell, jnp.int32(lanes)))
-        return lax.optimization_barrier(take(tally.reshape(-1, lanes), rows))
-    return take_lanes(tally, window.cell, window.entries.step, 0)
+def _tested(
+    counts: Array, priors: Priors, entries: Entries, bounds: Any, values: Any, threshold: Array
+) -> tuple[Array, Array]:
+    """The value that passes Metropolis's test. Each is scored exactly, by adding its entries one at a time."""
+    (first, stop), (old, new) = bounds, values
+    signs = jnp.array([kind.sign for kind in entries.kinds], threshold.dtype)
+
+    @fused
+    def scored(counts: Array, number: Array, value: Array, surplus: Array) -> tuple[Array, Array, Array]:
+        cell, weight = _entry(entries, number, value)
+        mass = _mass(at(priors.by_cell, cell)[None], at(counts, cell))[0]
+        gain = at(signs, at(entries.kind, number)) * log_rising(mass, weight.astype(mass.dtype))
+        return cell, at(counts, cell) + weight.astype(counts.dtype), surplus + jnp.where(value == new, gain, -gain)
+
+    def trial(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        left, counts, surplus = state
+        value = jnp.where(left == 1, new, old)
+
+        def one(number: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+            cell, count, surplus = scored(state[0], number, value, state[1])
+            return put(state[0], cell, count), surplus
+
+        counts, surplus = lax.fori_loop(first, stop, one, (counts, surplus))
+        return left - 1, _moved(counts, entries, first, stop, value, -1), surplus
+
+    _, counts, surplus = lax.while_loop(lambda s: s[0] > 0, trial, (2 * (new != old), counts, -threshold))
+    # A start that is impossible must be free to move, so a NaN accepts.
+    return counts, jnp.where(surplus < 0, old, new)
 
 
-def _gains(
-    window: _Window, priors: Mapping[Tally, Array], counts: Mapping[Tally, Array], lanes: int
-) -> Array:
-    """(entry, lanes): the log of the factor by which the entry would raise its tally's term, alone in the window."""
-    entries = window.entries
-    mass = posterior(*(_rows(tally[entries.tally], window, lanes) for tally in (priors, counts)))
-    mass = mass if jnp.issubdtype(counts[entries.tally].dtype, jnp.integer) else jnp.maximum(mass, 0)
-    guard = finite if priors[entries.tally].ndim else jnp.asarray  # only a table of priors can hold a zero
-    if window.repeat is None:
-        gains = flatwise(
-            lambda *pair: guard(log_rising(*pair)), mass, window.weight[:, None].astype(mass.dtype)
-        )
-    else:
-        gains = flatwise(lambda total: guard(jnp.log(total)), mass + window.repeat[:, None])
-    return gains if entries.allowed is None else jnp.where(to_lanes(entries.allowed[None]), gains, 0)
+def rough_scan(
+    stream: Array,
+    counts: Array,
+    priors: Priors,
+    entries: Entries,
+    base: Array,
+    order: Array,
+    values: Array,
+    span: Array,
+    window: tuple[int, int],
+) -> tuple[Array, Array]:
+    """As `exact_scan`, but a window's elements leave the counts together, and do not see each other's draws.
 
+    A `window` holds so many elements, which have at most so many entries. The arrays are padded by as many.
+    """
+    (width, capacity), num_kinds = window, len(entries.kinds)
+    uniforms = streams.uniform(stream, (2, len(values)), base.dtype)
+    signs = jnp.array([kind.sign for kind in entries.kinds])
 
-def _by_element(window: _Window, gains: Array) -> Array:
-    signs = jnp.where(window.weight != 0, window.entries.sign, 0)
-    return sum_rows(gains, jnp.arange(len(gains), dtype=jnp.int32), signs, window.starts)
+    def visit(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        start, counts, values = state
+        elements = start + jnp.arange(width + 1)
+        starts = take(entries.starts, jnp.minimum(elements, span[1]) * num_kinds)
+        columns = (entries.kind, entries.cell, entries.weight, entries.repeat)
+        kind, cell, weight, repeat = (run_at(column, starts[0], capacity) for column in columns)
+        starts, each = starts - starts[0], jnp.arange(capacity, dtype=jnp.int32)
+        weight = jnp.where(each < starts[-1], weight, 0)
+        owner = jnp.repeat(jnp.arange(width), jnp.diff(starts), total_repeat_length=capacity)
 
+        def moved(counts: Array, values: Array, sign: int) -> Array:
+            places, amounts = entries.placed(kind, cell, weight, take(values, owner))
+            return add_at(counts, places, sign * amounts)
 
-def _log_ratio(
-    windows: Sequence[_Window], priors: Mapping[Tally, Array], gains: Sequence[Array], states: Any
-) -> Array:
-    """The exact joint over the proposal, at the new state over at the old."""
-    columns = []
-    for direction, (values, withouts, presents) in zip((-1, 1), states):
-        for window, window_gains, without, present in zip(windows, gains, withouts, presents):
-            value, cell, weight = window.at(values)
-            prior = priors[window.entries.tally]
-            mass = jnp.maximum(posterior(take(prior, cell) if prior.ndim else prior, without), 0)
-            gain = take(window_gains.ravel(), jnp.arange(len(value)) * window_gains.shape[1] + value)
-            sign = jnp.full(len(value), direction * window.entries.sign)
-            columns.append(
-                [array.astype(mass.dtype) for array in (mass, present - without, weight, gain, sign)]
-            )
+        old = run_at(values, start, width)
+        counts = moved(counts, old, -1)
+        cells = cell[:, None] + take(entries.steps, kind)
+        mass = _mass(take(priors.by_cell, cells), take(counts, cells)) + repeat[:, None]
+        gains = finite(flatwise(log_rising, mass, weight[:, None].astype(mass.dtype)))
+        gains = jnp.where(take(entries.allowed, kind), gains, 0)
+        logs = take(base, run_at(order, start, width)) + sum_rows(gains, each, take(signs, kind), starts)
+        own = [run_at(row, start, width) for row in uniforms]
+        drawn, total = categorical.pick(categorical.weights_from_logs(logs), own)
+        new = jnp.where((elements[:-1] < span[1]) & (total > 0), drawn, old)
+        return start + width, moved(counts, new, 1), lax.dynamic_update_slice_in_dim(values, new, start, 0)
 
-    def surplus(mass: Array, together: Array, weight: Array, gain: Array, sign: Array) -> Array:
-        # The entries that share a cell share its rising factorial, by weight.
-        together = jnp.maximum(together, weight)
-        return jnp.where(weight > 0, sign * (log_rising(mass, together) * (weight / together) - gain), 0)
-
-    return flatwise(surplus, *map(jnp.concatenate, zip(*columns))).sum()
+    return lax.while_loop(lambda state: state[0] < span[1], visit, (span[0], counts, values))[1:]

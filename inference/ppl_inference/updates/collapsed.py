@@ -1,7 +1,6 @@
-"""Arranging a latent's factors for the collapsed scan in `kernels.collapsed`."""
+"""Arranging a latent's factors for the collapsed scans in `kernels.collapsed`."""
 
-import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -11,10 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ppl_inference.graph.factor_graph import Factor, Graph, Source, Table, Term
-from ppl_inference.kernels import collapsed, streams
+from ppl_inference.graph.factor_graph import Factor, Graph, Table, Term
+from ppl_inference.kernels import collapsed
 from ppl_inference.kernels.chunks import add_at, lanes_for, take, to_lanes
-from ppl_inference.kernels.collapsed import Tally
+from ppl_inference.kernels.collapsed import Entries, Kind, Priors
 from ppl_inference.kernels.tree import ancestry
 from ppl_inference.runtime.compiling import compiled
 from ppl_inference.updates import lookups
@@ -22,14 +21,16 @@ from ppl_inference.updates.elements import Conditional
 from ppl_inference.updates.lookups import Lookup
 from ppl_inference.updates.sweep import Sweep
 
-# Elements too long for a window go to windows this many times as wide, one at a time.
-_GROWTH = 8
 _ROUGH_WINDOWS = 16
+# A product of so many masses stays in the range of float32, if no prior but 0 is smaller than this.
+_GROUP, _LEAST_PRIOR = 4, 1e-9
 
 
-def num_windows(cells: int) -> int:
-    """Two entries of a window interact if they share a cell, so the test's variance is cells / windows^2."""
-    return math.ceil(1.4 * math.sqrt(cells))
+class _Tally(NamedTuple):
+    """The counts of a table's cells, or of its row totals."""
+
+    table: str
+    of_totals: bool
 
 
 class _Packing(NamedTuple):
@@ -44,6 +45,9 @@ class _Packing(NamedTuple):
     def unpacked(self, tally: Array) -> Array:
         return tally.reshape(-1, lanes_for(self.block))[:, : self.block].reshape(self.shape[::-1]).T.ravel()
 
+    def size(self, total: bool) -> int:
+        return self.shape[0] * (1 if total else self.shape[1]) // self.block * lanes_for(self.block)
+
     def place(self, cell: np.ndarray, total: bool) -> np.ndarray:
         row, value = np.divmod(cell, self.shape[1])
         place = row if total else value * self.shape[0] + row
@@ -52,72 +56,84 @@ class _Packing(NamedTuple):
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class _Part:
-    """One factor's entries in one tally. `lookup` runs over the factor's elements, in scan order.
+class _Varying:
+    """Entries that depend on other latents, at their `places`. `lookup` runs over a factor's elements, in scan order.
 
     With `merged`, those elements add up into fewer entries, of which `first` gives each one's first element.
     Otherwise each is an entry, and `first` gives the start of its run in one cell.
     """
 
-    entries: collapsed.Entries
     lookup: Lookup
     first: Any
     merged: Any
+    places: Any = None
 
-    def resolved(self, values: Mapping[str, Array]) -> collapsed.Entries:
-        if not self.lookup.terms:
-            return self.entries
+    def resolved(self, entries: Entries, values: Mapping[str, Array]) -> Entries:
         cell, weight = self.lookup.resolve(values)
-        weight = jnp.ones(len(cell)) if weight is None else weight.astype(float)
-        size, repeat = len(self.entries.cell), None
+        weight = jnp.ones(len(cell), jnp.int32) if weight is None else weight.astype(entries.weight.dtype)
         if self.merged is None:
             earlier = jnp.cumsum(weight.astype(jnp.int32)) - weight.astype(jnp.int32)
-            repeat = jnp.pad(earlier - take(earlier, self.first), (0, size - len(cell))).astype(float)
+            columns = {"cell": cell, "weight": weight, "repeat": earlier - take(earlier, self.first)}
         else:
-            cell, weight = take(cell, self.first), add_at(jnp.zeros(len(self.first)), self.merged, weight)
-        cell, weight = (jnp.pad(array, (0, size - len(array))) for array in (cell, weight))
-        return replace(self.entries, cell=cell, weight=weight, repeat=repeat)
+            totals = add_at(jnp.zeros(len(self.first), weight.dtype), self.merged, weight)
+            columns = {"cell": take(cell, self.first), "weight": totals}
+        olds = {name: getattr(entries, name) for name in columns}
+        return replace(
+            entries, **{n: old.at[self.places].set(columns[n].astype(old.dtype)) for n, old in olds.items()}
+        )
+
+
+class _Part(NamedTuple):
+    """One factor's entries in one tally, on the host."""
+
+    tally: _Tally
+    kind: Kind
+    step: np.ndarray
+    allowed: np.ndarray
+    owner: np.ndarray
+    columns: tuple[Any, Any, Any]  # cell, weight and repeat
+    varying: _Varying | None
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class _Scan:
     packings: tuple[tuple[str, _Packing], ...] = field(metadata={"static": True})
-    # For each length class: the elements in a window, and its capacity for each part.
-    sizes: tuple[tuple[int, tuple[int, ...]], ...] = field(metadata={"static": True})
-    corrected: bool = field(metadata={"static": True})
-    parts: tuple[_Part, ...]
+    tallies: tuple[_Tally, ...] = field(metadata={"static": True})  # of each kind of entry
+    tested: bool = field(metadata={"static": True})
+    window: tuple[int, int] | None = field(metadata={"static": True})  # of a rough scan
+    entries: Entries
+    varying: list[_Varying]
     order: Any
     rank: Any
-    following: Any
 
 
 class CollapsedScan:
     """`tables` are integrated out. A tree's nodes go by the parity of their depth, so no edge joins two."""
 
-    corrected = True
+    is_exact = True
 
     def __init__(self, graph: Graph, name: str, tables: Collection[str]) -> None:
         self.sites, self.graph, self.tables = (name,), graph, sorted(tables)
-        self.description = f"collapsed scan without {', '.join(self.tables)}, Metropolis-corrected in windows"
+        self.description = f"collapsed scan without {', '.join(self.tables)}, one element at a time"
         weights = [f.weight for table in tables for f in graph.reading(table) if f.weight is not None]
         self._counts_are_whole = not any((weight % 1).any() for weight in weights)
         self.rest = Conditional(graph, name, skip=lambda factor: factor.source in tables)
 
     @cached_property
-    def _arranged(self) -> tuple[_Scan, list[np.ndarray]]:
-        scan, spans = _arrange(self.graph, self.sites[0], self.tables, self.corrected)
+    def _arranged(self) -> tuple[_Scan, np.ndarray]:
+        scan, spans = _arrange(self.graph, self.sites[0], self.tables, self.is_exact)
         with jax.ensure_compile_time_eval():
             return jax.device_put(scan), spans
 
     def __call__(self, sweep: Sweep) -> None:
-        (name,), (scan, colours) = self.sites, self._arranged
+        (name,), (scan, spans) = self.sites, self._arranged
         priors = {table: sweep.prior(table) for table in self.tables}
-        for spans in colours:
+        needed = {name, *(latent for part in scan.varying for latent in part.lookup.latents)}
+        for span in spans:
             base, counts = self.rest.log_weights(sweep), sweep.counts(self.tables)
-            needed = {name, *(latent for part in scan.parts for latent in part.lookup.latents)}
             values = {latent: sweep.latents[latent] for latent in needed}
-            new, counts = _run(sweep.stream(), scan, spans, name, values, counts, priors, base)
+            new, counts = _run(sweep.stream(), scan, span, name, values, counts, priors, base)
             sweep.set_latent(name, new)
             # Other processes may have changed them too, and fractions would gather rounding errors.
             if sweep.layout.sharing.cluster is None and self._counts_are_whole:
@@ -126,92 +142,112 @@ class CollapsedScan:
 
 
 class RoughScan(CollapsedScan):
-    """A few wide windows and no Metropolis test: parallel, but not exact, and so for the warm-up alone."""
+    """A few wide windows of elements at a time: parallel, but not exact, and so for the warm-up alone."""
 
-    corrected = False
+    is_exact = False
 
 
 @compiled(static_argnames="name")
 def _run(
     stream: Array,
     scan: _Scan,
-    spans: Array,
+    span: Array,
     name: str,
     values: Mapping[str, Array],
     counts: Mapping[str, Array],
     priors: Mapping[str, Array],
     base: Array,
 ) -> tuple[Array, dict[str, Array]]:
-    tallies: dict[Tally, Array] = {}
-    masses: dict[Tally, Array] = {}
+    tallies: dict[_Tally, Array] = {}
+    masses: dict[_Tally, Array] = {}
     for table, packing in scan.packings:
-        rows, prior = counts[table].reshape(packing.shape), priors[table]
-        tallies |= {
-            Tally(table, False): packing.packed(rows),
-            Tally(table, True): packing.packed(rows.sum(axis=1, keepdims=True)),
-        }
-        masses[Tally(table, False)] = packing.packed(prior) if prior.ndim else prior
-        masses[Tally(table, True)] = (
+        rows, prior = counts[table].reshape(packing.shape), jnp.asarray(priors[table], base.dtype)
+        cells, totals = _Tally(table, False), _Tally(table, True)
+        tallies |= {cells: packing.packed(rows), totals: packing.packed(rows.sum(axis=1, keepdims=True))}
+        masses[cells] = packing.packed(prior) if prior.ndim else prior
+        masses[totals] = (
             packing.packed(prior.sum(axis=1, keepdims=True)) if prior.ndim else prior * rows.shape[1]
         )
-    entries = [part.resolved(values) for part in scan.parts]
-    padding = max(width for width, _ in scan.sizes)
-    current = jnp.pad(take(values[name], scan.order), (0, padding))
-    base = take(base, jax.lax.optimization_barrier(jnp.pad(scan.order, (0, padding))))
-    state: Mapping[Tally, Array] = tallies
-    for number, (span, sizes) in enumerate(zip(spans, scan.sizes)):
-        arguments = (state, masses, entries, base, current, scan.following, (span[0], span[1]), sizes)
-        state, current = collapsed.scan(streams.inner(stream, number), *arguments, scan.corrected)
-    new_counts = {table: packing.unpacked(state[Tally(table, False)]) for table, packing in scan.packings}
-    return take(current, scan.rank), new_counts
+    spare = jnp.zeros(base.shape[1], jnp.int32)  # a row of lanes may reach past the last tally
+    by_cell = [jnp.broadcast_to(masses[tally], array.shape) for tally, array in tallies.items()]
+    by_kind = [None if masses[tally].ndim else masses[tally] for tally in scan.tallies]
+    entries = scan.entries
+    for part in scan.varying:
+        entries = part.resolved(entries, values)
+    state = (jnp.concatenate([*tallies.values(), spare]), Priors(jnp.concatenate([*by_cell, spare]), by_kind))
+    arguments = (stream, *state, entries, base, scan.order, take(values[name], scan.order), span)
+    if scan.window is None:
+        flat, current = collapsed.exact_scan(*arguments, scan.tested)
+    else:
+        flat, current = collapsed.rough_scan(*arguments, scan.window)
+    firsts = _firsts(dict(scan.packings))
+    new_counts = {
+        table: packing.unpacked(flat[firsts[_Tally(table, False)] :][: packing.size(False)])
+        for table, packing in scan.packings
+    }
+    return take(current, scan.rank), {n: new.astype(counts[n].dtype) for n, new in new_counts.items()}
 
 
-def _arrange(
-    graph: Graph, name: str, tables: Sequence[str], corrected: bool
-) -> tuple[_Scan, list[np.ndarray]]:
-    """The scan, and for each colour the span of elements in each length class."""
+def _firsts(packings: Mapping[str, _Packing]) -> dict[_Tally, int]:
+    """Where each tally begins in the array of all counts."""
+    sizes = {_Tally(n, total): one.size(total) for n, one in packings.items() for total in (False, True)}
+    return dict(zip(sizes, np.cumsum([0, *sizes.values()]).tolist()))
+
+
+def _arrange(graph: Graph, name: str, tables: Sequence[str], is_exact: bool) -> tuple[_Scan, np.ndarray]:
+    """The scan, and the span of elements of each colour."""
     latent = graph.latents[name]
     size, pairs = latent.size, [(f, term) for f, term in graph.touching(name) if f.source in tables]
-    cells = sum(min(graph.sources[t].size, sum(map(len, graph.reading(t)))) for t in tables)
-    width = -(-size // (num_windows(cells) if corrected else _ROUGH_WINDOWS))
-
-    lengths = np.stack([np.bincount(term.element, minlength=size) for _, term in pairs])
-    typical = np.ceil(1.1 * width * lengths.mean(axis=1))
-    capacity = np.maximum(typical, np.minimum(lengths.max(axis=1), 256)).astype(int)
-    ratio = (lengths / capacity[:, None]).max(axis=0).clip(1)
-    level = np.ceil(np.log(ratio) / np.log(_GROWTH) - 1e-9).astype(int)
-    levels = np.unique(level)
     colour = np.zeros(size, int) if latent.tree is None else ancestry.depths(latent.tree.parents) % 2
-    block = colour * len(levels) + np.searchsorted(levels, level)
-    shuffle = np.random.default_rng(0).permutation(size)  # neighbours share too many words
-    order = shuffle[np.argsort(block[shuffle], kind="stable")].astype(np.int32)
-    rank = np.empty_like(order)
-    rank[order] = np.arange(size)
-    edges = np.searchsorted(block[order], np.arange((colour.max() + 1) * len(levels) + 1)).astype(np.int32)
-    spans = np.stack([edges[:-1], edges[1:]], axis=1).reshape(-1, len(levels), 2)
-
-    following = np.arange(size + 1) + np.append(np.where(level[order] == 0, width, 1), 1)
-    for length, room in zip(lengths, capacity):
-        starts = np.concatenate([[0], np.cumsum(length[order])])
-        following = np.minimum(following, np.searchsorted(starts, starts + room, side="right") - 1)
-    following = np.maximum(following, np.arange(size + 1) + 1).clip(max=size).astype(np.int32)
+    # Neighbours share words. That keeps their counts in the cache, but would spoil a rough scan's windows.
+    order = np.arange(size) if is_exact else np.random.default_rng(0).permutation(size)
+    order = order[np.argsort(colour[order], kind="stable")]
+    rank = lookups.placed(np.arange(size), order, size, 0)
+    edges = np.searchsorted(colour[order], np.arange(colour.max() + 2)).astype(np.int32)
+    spans = np.stack([edges[:-1], edges[1:]], axis=1)
 
     packings = {table: _packing(graph.tables[table], latent.num_values, pairs) for table in tables}
-    parts = [
-        part for factor, term in pairs for part in _parts(graph, factor, term, rank, packings[factor.source])
-    ]
-    sizes = []
-    for number in range(len(levels)):
-        members = np.flatnonzero(np.searchsorted(levels, level[order]) == number)
-        needs = [
-            (part.entries.starts[following[members]] - part.entries.starts[members]).max() for part in parts
-        ]
-        sizes.append((width if levels[number] == 0 else 1, tuple(max(int(need), 1) for need in needs)))
-    padding = np.max([capacities for _, capacities in sizes], axis=0)
-    padded = tuple(_padded(part, int(extra), width) for part, extra in zip(parts, padding))
-    return _Scan(tuple(packings.items()), tuple(sizes), corrected, padded, order, rank, following), list(
-        spans
+    parts = [part for factor, term in pairs for part in _parts(graph, factor, term, rank, packings)]
+    numbers = np.stack([np.bincount(part.owner, minlength=size) for part in parts], axis=1)
+    starts = np.append(0, np.cumsum(numbers)).astype(np.int32)
+    window = None
+    if not is_exact:
+        width = -(-size // _ROUGH_WINDOWS)
+        cuts = np.concatenate([np.arange(*span, width) for span in spans])
+        window = (width, max(int(np.diff(starts[np.append(cuts, size) * len(parts)]).max()), 1))
+    more_elements, more_entries = window or (0, _GROUP)
+    entries, varying = _interleaved(parts, starts, more_entries)
+    # Entries meet unseen if two factors read one table, or if other latents choose their cells.
+    tested = len({factor.source for factor, _ in pairs}) < len(pairs) or any(
+        other.moves and not _is_one_each(other.element, term.element, size)
+        for factor, term in pairs
+        for other in factor.terms
+        if other is not term
     )
+    order = np.pad(order, (0, more_elements)).astype(np.int32)
+    tallies = tuple(part.tally for part in parts)
+    return _Scan(tuple(packings.items()), tallies, tested, window, entries, varying, order, rank), spans
+
+
+def _is_one_each(values: np.ndarray, owner: np.ndarray, size: int) -> bool:
+    return np.array_equal(lookups.placed(values, owner, size, 0)[owner], values)
+
+
+def _interleaved(parts: Sequence[_Part], starts: np.ndarray, extra: int) -> tuple[Entries, list[_Varying]]:
+    is_whole = all(np.issubdtype(np.result_type(part.columns[1]), np.integer) for part in parts)
+    types = (np.int8 if len(parts) < 128 else np.int32, np.int32, np.int32 if is_whole else np.float32, np.float32)
+    columns, varying = [np.zeros(starts[-1] + extra, dtype) for dtype in types], []
+    for number, part in enumerate(parts):
+        own = starts[number : -1 : len(parts)]
+        lengths = starts[number + 1 :: len(parts)] - own
+        shifts = own - (np.cumsum(lengths, dtype=np.int32) - lengths)
+        places = np.arange(len(part.owner), dtype=np.int32) + np.repeat(shifts, lengths)
+        for column, values in zip(columns, (number, *part.columns)):
+            column[places] = values
+        varying += [replace(part.varying, places=places)] if part.varying else []
+    padding = ((0, 0), (0, lanes_for(len(parts[0].step)) - len(parts[0].step)))
+    by_kind = (np.pad(np.stack(rows), padding) for rows in zip(*((p.step, p.allowed) for p in parts)))
+    return Entries(tuple(part.kind for part in parts), starts, *columns, *by_kind), varying
 
 
 def _packing(table: Table, num_values: int, pairs: Sequence[tuple[Factor, Term]]) -> _Packing:
@@ -228,52 +264,41 @@ def _packing(table: Table, num_values: int, pairs: Sequence[tuple[Factor, Term]]
     return _Packing(table.matrix, num_values if whole else 1)
 
 
-def _parts(graph: Graph, factor: Factor, updated: Term, rank: np.ndarray, packing: _Packing) -> list[_Part]:
-    source: Source = graph.sources[factor.source]
+def _parts(
+    graph: Graph, factor: Factor, updated: Term, rank: np.ndarray, packings: Mapping[str, _Packing]
+) -> Iterator[_Part]:
+    source, prior = graph.tables[factor.source], graph.priors.get(factor.source)
     sizes = {name: latent.size for name, latent in graph.latents.items()}
     others = [term for term in factor.terms if term is not updated]
     owner = rank[updated.element]
     # Sorted by element, then by whatever else decides the row, then by cell.
-    deciding = [term.element for term in others if term.moves]
-    order = np.argsort(owner.astype(np.int64) * source.size + factor.offset, kind="stable")
-    if deciding:
+    if deciding := [term.element for term in others if term.moves]:
         order = np.lexsort((factor.offset, *deciding, owner))
+    else:
+        order = np.argsort(owner.astype(np.int64) * source.size + factor.offset)
     owner, offset = owner[order], factor.offset[order]
     others = [replace(term, element=term.element[order]) for term in others]
     weight = None if factor.weight is None else factor.weight[order]
+    allowed = np.ones(len(updated.step), bool) if updated.allowed is None else updated.allowed
+    is_safe = prior is not None and np.min(prior, where=prior > 0, initial=1) >= _LEAST_PRIOR
 
-    def part(tally: Tally, sign: int, merge: bool) -> _Part:
-        place = partial(packing.place, total=sign < 0)
-        cell, step = place(offset), place(updated.step)
+    for tally in (_Tally(source.name, False), _Tally(source.name, True)):
+        place = partial(packings[source.name].place, total=tally.of_totals)
+        cell, step = place(offset) + np.int32(_firsts(packings)[tally]), place(updated.step)
         keys = [owner, cell, *(term.element for term in others if place(term.step).any())]
         begins = np.concatenate([[True], np.any([key[1:] != key[:-1] for key in keys], axis=0)])
         first, run = np.flatnonzero(begins).astype(np.int32), np.cumsum(begins, dtype=np.int32) - 1
-        lookup = lookups.lookup(
-            cell, [replace(term, step=place(term.step)) for term in others], weight, sizes
-        )
-        merge = merge and (weight is not None or len(first) < len(cell))  # single counts need only a log
+        # Single counts need only a product, and not a rising factorial.
+        merge = weight is not None or (tally.of_totals and len(first) < len(cell))
+        group = 0 if merge else _GROUP if is_safe and not updated.is_aligned else 1
+        contiguous = np.array_equal(step, np.arange(len(step)))
+        kind = Kind(-1 if tally.of_totals else 1, contiguous, updated.allowed is not None, group)
+        varying = None
+        if others:
+            lookup = lookups.lookup(cell, [replace(t, step=place(t.step)) for t in others], weight, sizes)
+            varying = _Varying(lookup, first, run) if merge else _Varying(lookup, first[run], None)
         if merge:
-            columns = (owner[first], cell[first], np.bincount(run, weight).astype(np.float32), None)
+            own, columns = owner[first], (cell[first], np.bincount(run, weight), 0)
         else:
-            repeat = (np.arange(len(cell)) - first[run]).astype(np.float32)
-            columns = (owner, cell, np.ones(len(cell), np.float32), repeat)
-        starts = lookups.segments(columns[0], len(rank))[1]
-        contiguous = (
-            packing.block == len(step)
-            and np.array_equal(step, np.arange(len(step)))
-            and updated.step.max() >= source.width
-        )
-        entries = collapsed.Entries(tally, sign, contiguous, starts, *columns, step, updated.allowed)
-        if not others:
-            return _Part(entries, Lookup(None, (), None), None, None)
-        return _Part(entries, lookup, first if merge else first[run], run if merge else None)
-
-    return [part(Tally(source.name, False), 1, weight is not None), part(Tally(source.name, True), -1, True)]
-
-
-def _padded(part: _Part, extra: int, width: int) -> _Part:
-    entries = part.entries
-    columns = {name: getattr(entries, name) for name in ("owner", "cell", "weight", "repeat")}
-    columns = {name: None if array is None else np.pad(array, (0, extra)) for name, array in columns.items()}
-    starts = np.pad(entries.starts, (0, width), mode="edge")
-    return replace(part, entries=replace(entries, starts=starts, **columns))
+            own, columns = owner, (cell, 1, np.arange(len(cell), dtype=np.int32) - first[run])
+        yield _Part(tally, kind, step, allowed, own, columns, varying)

@@ -6,9 +6,9 @@ import pytest
 
 from ppl_inference.compiler.trace import trace
 from ppl_inference.graph import density
+from ppl_inference.kernels import collapsed
 from ppl_inference.runtime.compiling import nested
 from ppl_inference.sampling.plan import Directives, plan
-from ppl_inference.updates import collapsed
 from ppl_inference.updates.sweep import State, Sweep
 from tests.inference import oracle, tiny
 
@@ -53,9 +53,7 @@ def sampled(model, **directives):
     ],
     ids=lambda value: getattr(value, "__name__", str(value)),
 )
-def test_draws_and_log_joint_match_enumeration(model, collapse, monkeypatch):
-    # Windows of several elements, so that the Metropolis test of the collapsed scan has work to do.
-    monkeypatch.setattr(collapsed, "num_windows", lambda cells: 2)
+def test_draws_and_log_joint_match_enumeration(model, collapse):
     values, log_joint = oracle.enumerated(model)
     graph, draws, counts = sampled(model, collapse=collapse)
     assert oracle.distance(values, log_joint, draws) < 0.05
@@ -69,8 +67,7 @@ def test_draws_and_log_joint_match_enumeration(model, collapse, monkeypatch):
 
 
 def test_a_scan_without_its_metropolis_test_would_be_caught(monkeypatch):
-    monkeypatch.setattr(collapsed, "num_windows", lambda cells: 1)
-    monkeypatch.setattr(collapsed.collapsed, "_log_ratio", lambda *_: 0.0)
-    values, log_joint = oracle.enumerated(tiny.mixture)
-    assert oracle.distance(values, log_joint, sampled(tiny.mixture)[1]) > 0.1
+    monkeypatch.setattr(collapsed, "_tested", lambda counts, *rest: (counts, rest[3][1]))
+    values, log_joint = oracle.enumerated(tiny.two_emissions)
+    assert oracle.distance(values, log_joint, sampled(tiny.two_emissions)[1]) > 0.05
     jax.clear_caches()
