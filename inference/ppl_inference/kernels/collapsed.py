@@ -126,7 +126,9 @@ def _gains(counts: Array, priors: Priors, entries: Entries, element: Array, numb
     def mass(entry: Array) -> Array:
         def row(array: Array) -> Array:
             cell = at(entries.cell, entry)
-            return run_at(array, cell, lanes) if kind.contiguous else take(array, cell + entries.steps[number])
+            return (
+                run_at(array, cell, lanes) if kind.contiguous else take(array, cell + entries.steps[number])
+            )
 
         shared = priors.by_kind[number]
         return _mass(row(priors.by_cell) if shared is None else shared, row(counts))
@@ -164,7 +166,11 @@ def _tested(
         cell, weight = _entry(entries, number, value)
         mass = _mass(at(priors.by_cell, cell)[None], at(counts, cell))[0]
         gain = at(signs, at(entries.kind, number)) * log_rising(mass, weight.astype(mass.dtype))
-        return cell, at(counts, cell) + weight.astype(counts.dtype), surplus + jnp.where(value == new, gain, -gain)
+        return (
+            cell,
+            at(counts, cell) + weight.astype(counts.dtype),
+            surplus + jnp.where(value == new, gain, -gain),
+        )
 
     def trial(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         left, counts, surplus = state

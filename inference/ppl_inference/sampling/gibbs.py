@@ -141,9 +141,8 @@ class Chain:
                 {latent.name: np.zeros(latent.size, np.int32) for latent in latents},
                 {name: np.zeros(table.size) for name, table in graph.sparse_tables.items()},
             )
-        return jax.tree.map(
-            jnp.array, dict(zip(("means", "usage", "beliefs", "moves", "sparse_means"), parts))
-        )
+        named = dict(zip(("means", "usage", "beliefs", "moves", "sparse_means"), parts))
+        return jax.device_put(jax.tree.map(np.array, named))  # copies, since each sweep writes over them
 
 
 @compiled(static_argnames=("declared", "short"), donate_argnames="running")

@@ -235,7 +235,12 @@ def _is_one_each(values: np.ndarray, owner: np.ndarray, size: int) -> bool:
 
 def _interleaved(parts: Sequence[_Part], starts: np.ndarray, extra: int) -> tuple[Entries, list[_Varying]]:
     is_whole = all(np.issubdtype(np.result_type(part.columns[1]), np.integer) for part in parts)
-    types = (np.int8 if len(parts) < 128 else np.int32, np.int32, np.int32 if is_whole else np.float32, np.float32)
+    types = (
+        np.int8 if len(parts) < 128 else np.int32,
+        np.int32,
+        np.int32 if is_whole else np.float32,
+        np.float32,
+    )
     columns, varying = [np.zeros(starts[-1] + extra, dtype) for dtype in types], []
     for number, part in enumerate(parts):
         own = starts[number : -1 : len(parts)]

@@ -17,6 +17,7 @@ from jax import Array, lax
 from ppl_inference.graph.factor_graph import Factor, Graph, Term
 from ppl_inference.kernels import dirichlet
 from ppl_inference.kernels.chunks import add_at, chunk_size, lanes_for, take, to_lanes
+from ppl_inference.kernels.left_out import product_and_total, without_own_count
 from ppl_inference.runtime.compiling import compiled, is_nested
 from ppl_inference.runtime.threads import num_shards, spread
 from ppl_inference.updates import lookups
@@ -185,24 +186,17 @@ def _pass(
     def rows_at(array: Array, row: Array) -> Array:
         return array if len(array) == 1 else take(array, row)
 
-    def normalised(factors: Sequence[Array]) -> tuple[Array, Array]:
-        product = lax.optimization_barrier(reduce(jnp.multiply, factors))
-        # As a matrix product, the sum takes a seventh to a third off the whole pass.
-        total = jnp.matmul(product, jnp.ones(product.shape[1]), precision="highest")
-        return product, lax.optimization_barrier(jnp.maximum(total, jnp.finfo(product.dtype).tiny))
-
     def one_chunk(counts: list[Any], chunk: Sequence[Array]) -> tuple[list[Any], Array]:
         *rows, repeats = chunk
         factors = [take(table.probability, row) for table, row in zip(tables, rows)]
-        product, total = used, used_total = without, without_total = normalised(factors)
+        product, total = used, used_total = without, without_total = product_and_total(factors)
         if any(table.unit is not None for table in tables):
             share = product * (1 / total)[:, None]
             for number, (table, row) in enumerate(zip(tables, rows)):
                 if table.unit is not None and table.prior is not None:
-                    unit = rows_at(table.unit, row)
-                    least = jnp.minimum(rows_at(table.prior, row) * unit, factors[number])
-                    factors[number] = jnp.maximum(factors[number] - share * unit, least)
-            without, without_total = normalised(factors)
+                    unit, prior = rows_at(table.unit, row), rows_at(table.prior, row)
+                    factors[number] = without_own_count(factors[number], share, unit, prior)
+            without, without_total = product_and_total(factors)
             used, used_total = (without, without_total) if update_without else (product, total)
         expected = lax.optimization_barrier(used * (repeats / used_total)[:, None])
         counts = [None if tally is None else add_at(tally, row, expected) for tally, row in zip(counts, rows)]
