@@ -169,8 +169,8 @@ def _topics(graph: Graph, sites: Mapping[str, SiteInfo], found: list[Labels], wa
     latents = latents or [emission.latent for emission in options.get("authors", [])]
 
     def preference(name: str) -> tuple[bool, bool, int]:
-        size, plates = graph.latents[name].num_values, _plates(found, name, graph.trace)
-        return "topic" in plates, size == wanted, size
+        size, group = graph.latents[name].num_values, next(g for g in found if name in g.latents)
+        return "topic" in _plates(group, graph.trace), size == wanted, size
 
     if not latents:
         return {}, None
@@ -182,9 +182,8 @@ def _topics(graph: Graph, sites: Mapping[str, SiteInfo], found: list[Labels], wa
     return {what: emission for what, emission in chosen.items() if emission}, main
 
 
-def _plates(found: list[Labels], latent: str, trace: Trace) -> list[str]:
-    axes = next(group.axes for group in found if latent in group.latents)
-    plates = [trace.sites[name].plates.get(axis) for name, axis in axes if name in trace.sites]
+def _plates(group: Labels, trace: Trace) -> list[str]:
+    plates = [trace.sites[name].plates.get(axis) for name, axis in group.axes if name in trace.sites]
     return [plate for plate in plates if plate]
 
 
@@ -192,10 +191,10 @@ def _named(found: list[Labels], main: Labels | None, trace: Trace) -> dict[str, 
     named = {"topic": main} if main else {}
     for group in found:
         if group is not main:
-            plates = [
-                plate for plate in _plates(found, group.latents[0], trace) if plate not in (*named, "topic")
-            ]
-            named[plates[0] if plates else f"{group.latents[0]}_value"] = group
+            plates = [plate for plate in _plates(group, trace) if plate not in (*named, "topic")]
+            named[plates[0] if plates else f"{group.latents[0]}_value" if group.latents else "component"] = (
+                group
+            )
     return named
 
 

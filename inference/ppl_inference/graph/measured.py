@@ -21,7 +21,7 @@ from ppl_inference.kernels.sparse import finite
 type Arrays = Mapping[str, Any]
 
 # From this many coordinates on, products of matrices repay the little precision that expanding the squares costs.
-_MIN_WIDE = 16
+MIN_WIDE = 16
 _ROWS_FOR_CENTRE = 1024
 
 
@@ -34,7 +34,7 @@ class Gathered(NamedTuple):
 
 def is_wide(cells: Cells) -> bool:
     groups, _, width = cells.shape
-    return groups == 1 and width >= _MIN_WIDE
+    return groups == 1 and width >= MIN_WIDE
 
 
 def rows_of(source: Measured, values: Arrays) -> tuple[Any, Any]:

@@ -11,7 +11,7 @@ from scipy.sparse import coo_array, csgraph
 
 from ppl_inference.graph import density
 from ppl_inference.graph.expression import ancestors, evaluate
-from ppl_inference.graph.factor_graph import Computed, Graph, Summary, Term
+from ppl_inference.graph.factor_graph import Computed, Graph, RateSum, Summary, Term
 from ppl_inference.graph.recorded import kept_deterministic
 
 type Axis = tuple[str, int]
@@ -49,7 +49,20 @@ def labels(graph: Graph) -> list[Labels]:
             for axis in _following(graph, name, latents, axes, size)
         ]
         found.append(Labels(tuple(latents), tuple(axes), tuple(classes.tolist())))
-    return found
+    return [*found, *_of_terms(graph, {axis for group in found for axis in group.axes})]
+
+
+def _of_terms(graph: Graph, taken: set[Axis]) -> Iterator[Labels]:
+    """The terms of a product of two learned matrices have labels too, although no latent of the model takes them."""
+    for source in graph.sources.values():
+        if isinstance(source, RateSum) and source.right and (size := source.right.shape[0]) > 1:
+            axes, symmetric = _continuous_axes(graph, [], np.zeros(size, int))
+            if symmetric and axes and taken.isdisjoint(axes):
+                taken |= {*axes}
+                axes += [
+                    a for name in kept_deterministic(graph) for a in _following(graph, name, [], axes, size)
+                ]
+                yield Labels((), tuple(axes), (0,) * size)
 
 
 def _following(graph: Graph, name: str, latents: list[str], axes: list[Axis], size: int) -> list[Axis]:

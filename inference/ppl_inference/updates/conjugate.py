@@ -39,24 +39,43 @@ class OnStatistics:
             return jax.device_put(self.conjugacies)
 
     def __call__(self, sweep: Sweep) -> None:
-        structure, counts = sweep.graph.structure, sweep.counts(self.sources)
-        sweep.set_positions(self._moved(structure, sweep.positions, sweep.known, counts, sweep))
+        context = (sweep.graph.structure, sweep.positions, sweep.known)
+        gathered = self._gathered(*context, sweep.counts(self.sources), sweep)
+        sweep.set_positions(self.given(gathered, *context, sweep))
 
     def best(
         self, structure: Structure, positions: Arrays, inputs: Arrays, counts: Arrays
     ) -> dict[str, Array]:
         """An M step, for counts that may be expected ones."""
-        return self._moved(structure, positions, inputs, counts, None)
+        context = (structure, positions, inputs)
+        return self.given(self._gathered(*context, counts, None), *context, None)
 
-    def _moved(
+    def _gathered(
         self, structure: Structure, positions: Arrays, inputs: Arrays, counts: Arrays, sweep: Sweep | None
-    ) -> dict[str, Array]:
-        positions, gathered = dict(positions), dict[Evidence, Any]()
-        for evidence in (one for one in self.evidence if one.sources):
-            own = {name: counts[name] for name in evidence.sources}
-            gathered[evidence] = _gathered(
-                sweep and sweep.stream(), structure, evidence, positions, inputs, own
+    ) -> dict[Evidence, Any]:
+        return {
+            one: _gathered(
+                sweep and sweep.stream(),
+                structure,
+                one,
+                positions,
+                inputs,
+                {n: counts[n] for n in one.sources},
             )
+            for one in self.evidence
+            if one.sources
+        }
+
+    def given(
+        self,
+        gathered: Mapping[Evidence, Any],
+        structure: Structure,
+        positions: Arrays,
+        inputs: Arrays,
+        sweep: Sweep | None,
+    ) -> dict[str, Array]:
+        """The sites' positions, given these statistics. Without a sweep, all are maximised."""
+        positions = dict(positions)
         for one in self._on_device:
             name = one.site.name
             stream = None if sweep is None or name in self.maximised else sweep.stream()
