@@ -1,7 +1,7 @@
 """Passes over a relaxed model that leave each token's own count out, as CVB0 does."""
 
 from collections.abc import Callable, Collection, Mapping
-from typing import Any
+from typing import Any, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -9,12 +9,13 @@ import numpy as np
 from jax import Array
 
 from ppl_inference.graph.factor_graph import Graph
-from ppl_inference.kernels import dirichlet
-from ppl_inference.kernels.admixture import MOMENTUM, OVERSHOOT
+from ppl_inference.kernels import dirichlet, left_out
 from ppl_inference.kernels.chunks import flatwise
 from ppl_inference.runtime.cluster import Sharing
 from ppl_inference.runtime.compiling import compiled
+from ppl_inference.updates.stacking import Stacking
 from ppl_inference.variational.mean_field import MeanField
+from ppl_inference.variational.stacked_passes import StackedPasses
 
 type Progress = Callable[[str], None]
 
@@ -27,32 +28,66 @@ _TOLERANCE = 1e-4
 _RESTART_WORK, _MAX_STARTS = 8_000_000, 6
 
 
+class _Passes(Protocol):
+    """A graph's passes, on counts in a form of their own. `work` is in merged elements x lanes."""
+
+    work: int
+
+    def held(self, counts: Mapping[str, Any]) -> Any: ...
+
+    def by_table(self, counts: Any) -> dict[str, Any]: ...
+
+    def expected(self, counts: Any) -> tuple[Any, float]:
+        """The next counts, and the leave-one-out log-likelihood."""
+
+    def extrapolated(self, old: Any, last: Any, new: Any) -> Any: ...
+
+
+class _FieldPasses:
+    """For a graph of any size. The `fixed` tables keep their counts."""
+
+    def __init__(self, graph: Graph, sharing: Sharing, fixed: Collection[str]) -> None:
+        self._field, self._sharing, self._fixed = MeanField(graph), sharing, fixed
+        self.work = int(sharing.total(sum(latent.work for latent in self._field.summed.values())))
+
+    def held(self, counts: Mapping[str, Any]) -> dict[str, Any]:
+        return dict(counts)
+
+    by_table = held
+
+    def expected(self, counts: Mapping[str, Any]) -> tuple[dict[str, Any], float]:
+        self._field.set_counts(counts)
+        new, score = self._field.expect(leave_out=True)
+        new = self._sharing.counts(new) | {name: counts[name] for name in self._fixed}
+        return new, self._sharing.total(score.left_out)
+
+    def extrapolated(self, old: Any, last: Any, new: Any) -> dict[str, Array]:
+        shapes = tuple((name, self._field.graph.tables[name].matrix) for name in new)
+        return _extrapolated({name: self._field.prior(name) for name in new}, old, last, new, shapes)
+
+
+def _passes(graph: Graph, sharing: Sharing, fixed: Collection[str] = ()) -> _Passes:
+    stacking = None if fixed or sharing.cluster else Stacking.of(graph)
+    return StackedPasses(stacking) if stacking else _FieldPasses(graph, sharing, fixed)
+
+
 def from_random_counts(
-    field: MeanField, rng: np.random.Generator, progress: Progress, sharing: Sharing
-) -> None:
-    """Set the field's counts to those of the best of a few random starts."""
-    work = int(sharing.total(sum(latent.work for latent in field.summed.values())))
-    runs = [
-        _one_start(field, rng, progress, sharing)
-        for _ in range(np.clip(_RESTART_WORK // work, 1, _MAX_STARTS))
-    ]
-    field.set_counts(max(runs, key=lambda run: run[0])[1])
+    graph: Graph, rng: np.random.Generator, progress: Progress, sharing: Sharing
+) -> dict[str, Any]:
+    """The counts from the best of a few random starts."""
+    passes, runs = _passes(graph, sharing), []
+    for _ in range(np.clip(_RESTART_WORK // max(passes.work, 1), 1, _MAX_STARTS)):
+        noise = {
+            name: rng.standard_exponential(table.size, np.float32) for name, table in graph.tables.items()
+        }
+        runs.append(_converge(passes, random_counts(graph, jax.device_get(sharing.counts(noise))), progress))
+    return max(runs, key=lambda run: run[0])[1]
 
 
 def random_counts(graph: Graph, noise: Mapping[str, Any]) -> dict[str, Any]:
     """Sparse shares set the topics apart at once; mild noise elsewhere leaves seeded priors in charge."""
     shares = {factor.source for factor in graph.factors if factor.site in graph.latents}
     return {n: e**3 if n in shares else e * np.median(graph.priors[n]) for n, e in noise.items()}
-
-
-def _one_start(
-    field: MeanField, rng: np.random.Generator, progress: Progress, sharing: Sharing
-) -> tuple[float, dict[str, Any]]:
-    noise = {
-        name: rng.standard_exponential(table.size, np.float32) for name, table in field.graph.tables.items()
-    }
-    field.set_counts(random_counts(field.graph, jax.device_get(sharing.counts(noise))))
-    return converge(field, progress, sharing), field.counts
 
 
 def from_traced_key(graph: Graph, key: Array) -> dict[str, Array]:
@@ -71,41 +106,38 @@ def from_traced_key(graph: Graph, key: Array) -> dict[str, Array]:
     return jax.lax.fori_loop(0, _TRACED_PASSES, one_pass, random_counts(graph, noise))
 
 
-def converge(field: MeanField, progress: Progress, sharing: Sharing, held: Collection[str] = ()) -> float:
-    """Run passes until they gain little, and give the leave-one-out log-likelihood. `held` tables stay as they are."""
-    graph = field.graph
+def converged(
+    graph: Graph, counts: Mapping[str, Any], progress: Progress, sharing: Sharing, held: Collection[str] = ()
+) -> dict[str, Any]:
+    """The counts once passes gain little. `held` tables stay as they are."""
+    return _converge(_passes(graph, sharing, held), counts, progress)[1]
+
+
+def _converge(passes: _Passes, start: Mapping[str, Any], progress: Progress) -> tuple[float, dict[str, Any]]:
+    """The last leave-one-out log-likelihood, and the counts."""
     scores: list[float] = []
-    last: dict[str, Any] = {}
+    current = last = passes.held(start)
     while True:
-        counts, score = field.expect(leave_out=True)
-        counts = sharing.counts(counts) | {name: field.counts[name] for name in held}
-        scores.append(sharing.total(score.left_out))
+        counts, score = passes.expected(current)
+        scores.append(score)
         progress("warm-up")
         gain = (scores[-1] - scores[-1 - _WINDOW]) / _WINDOW if len(scores) >= _MIN_PASSES else np.inf
         if len(scores) >= _MAX_PASSES or not gain > _TOLERANCE * abs(scores[-1]):
-            field.set_counts(counts)
-            return scores[-1]
+            return score, passes.by_table(counts)
         improved = len(scores) > 1 and scores[-1] > scores[-2]
-        shapes = tuple((name, graph.tables[name].matrix) for name in counts)
-        priors = {name: field.prior(name) for name in counts}
-        field.set_counts(_extrapolated(priors, field.counts, last, counts, shapes) if improved else counts)
-        last = counts
+        current, last = passes.extrapolated(current, last, counts) if improved else counts, counts
 
 
 @compiled(static_argnames="shapes")
 def _extrapolated(priors: Any, old: Any, last: Any, new: Any, shapes: Any) -> dict[str, Array]:
-    """Over-relaxation and momentum, applied to the log counts. The rows keep their new totals."""
+    """Counts beyond those of a pass. The rows keep their new totals."""
 
     def beyond(name: str, shape: tuple[int, int]) -> Array:
         masses = [
             dirichlet.posterior(priors[name], counts[name].reshape(shape)) for counts in (old, last, new)
         ]
-        mass = flatwise(further, *masses)
+        mass = flatwise(left_out.extrapolated, *masses)
         mass *= masses[-1].sum(axis=1, keepdims=True) / mass.sum(axis=1, keepdims=True)
         return jnp.maximum(mass - priors[name], 0).ravel()
-
-    def further(old: Array, last: Array, new: Array) -> Array:
-        step = OVERSHOOT * jnp.log(new / old) + MOMENTUM * jnp.log(new / last)
-        return jnp.where(new > 0, new * jnp.exp(step), 0)
 
     return {name: beyond(name, shape) for name, shape in shapes}

@@ -17,8 +17,8 @@ from ppl_inference.graph.families.dirichlet import log_mean
 from ppl_inference.kernels import streams
 from ppl_inference.runtime.compiling import is_nested
 from ppl_inference.sampling.estimate import Estimate
-from ppl_inference.sampling.gibbs import Chain
 from ppl_inference.sampling.plan import Plan
+from ppl_inference.sampling.stacked_chain import chain_for
 from ppl_inference.search import repeats, switches
 from ppl_inference.search.leave_one_out import Progress
 from ppl_inference.search.modes import log_mass
@@ -27,6 +27,7 @@ from ppl_inference.search.tables import Guidance, find_tables
 from ppl_inference.updates import blocks, continuous
 from ppl_inference.updates.elements import Elements
 from ppl_inference.updates.label_swaps import LabelSwap
+from ppl_inference.updates.stacking import Stacking
 from ppl_inference.updates.sweep import Layout, State, Sweep
 from ppl_inference.updates.tree import WholeTree
 from ppl_inference.variational.mean_field import MeanField
@@ -46,7 +47,7 @@ def warmed_up(
 ) -> Estimate:
     """The `number`-th chain, ready to draw."""
     first = start(plan, guidance, np.random.default_rng([seed, number, 0, plan.sharing.index]), progress)
-    estimate = Chain(plan, seed, number, progress).warm_up(first.state, num_sweeps)
+    estimate = chain_for(plan, seed, number, progress).warm_up(first.state, num_sweeps)
     return replace(estimate, recurrence=first.recurrence)
 
 
@@ -124,6 +125,9 @@ def drawn_from(
 ) -> tuple[dict[str, Array], dict[str, Array]]:
     """The values of the latents that were relaxed, drawn from the tables with these counts, and those tables."""
     graph = relaxed.start
+    if stacking := Stacking.of(graph):
+        drawn, logs = stacking.draw_at_means(streams.for_use(streams.apart(stream, 1), 1, 1), counts)
+        return relaxed.declared(drawn), logs
     logs = {
         name: log_mean(graph.priors[name], counts[name], table.matrix) for name, table in graph.tables.items()
     }

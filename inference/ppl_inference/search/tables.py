@@ -18,7 +18,6 @@ from ppl_inference.search.leave_one_out import Progress
 from ppl_inference.search.relaxed import Relaxed, relax
 from ppl_inference.search.solutions import Solution, matched
 from ppl_inference.search.tied import Tied, Vocabulary, tied_forms
-from ppl_inference.variational.mean_field import MeanField
 
 _MAX_SLICES = 16
 
@@ -73,15 +72,14 @@ def find_tables(plan: Plan, guidance: Guidance, rng: np.random.Generator, progre
     if any(tournament.rounds_for(form.problem) for form in forms):
         return _searched(plan, relaxed, forms, rng, progress)
     relaxed = relax(graph) if guidance.search else relaxed
-    soft = MeanField(relaxed.soft)
     if held:
-        soft.set_counts({name: _as_counts(relaxed.soft, name, given[name]) for name in held})
-        leave_one_out.converge(soft, progress, plan.sharing, held)
+        counts = {name: _as_counts(relaxed.soft, name, given[name]) for name in held}
+        counts = leave_one_out.converged(relaxed.soft, counts, progress, plan.sharing, held)
         if relaxed.is_token_level:
-            leave_one_out.converge(soft, progress, plan.sharing)
+            counts = leave_one_out.converged(relaxed.soft, counts, progress, plan.sharing)
     else:
-        leave_one_out.from_random_counts(soft, rng, progress, plan.sharing)
-    return Found(relaxed, [soft.counts], {})
+        counts = leave_one_out.from_random_counts(relaxed.soft, rng, progress, plan.sharing)
+    return Found(relaxed, [counts], {})
 
 
 def _as_counts(graph: Graph, table: str, probabilities: np.ndarray) -> np.ndarray:
@@ -120,11 +118,8 @@ def _searched(
             apart |= _slice_by_slice(form, slices, outcome.winner, rng, report)
     rivals = [tied, tied | apart] if apart else [tied]
     if relaxed.is_token_level:  # the rare words join in, and the tied tables come apart
-        soft = MeanField(relaxed.soft)
         for counts in rivals:
-            soft.set_counts(counts)
-            leave_one_out.converge(soft, progress, plan.sharing)
-            counts.update(soft.counts)
+            counts.update(leave_one_out.converged(relaxed.soft, counts, progress, plan.sharing))
     return Found(relaxed, rivals, recurrence)
 
 
