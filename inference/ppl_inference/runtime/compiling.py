@@ -20,6 +20,8 @@ _CPU_OPTIONS = {
     "xla_cpu_enable_concurrency_optimized_scheduler": False,
     "xla_cpu_prefer_vector_width": 512,
 }
+# At its highest level LLVM unrolls a loop over 16 or 32 lanes into scalar code, which halves the speed of a scan.
+_SHORT_ROW_OPTIONS = {"xla_backend_optimization_level": 2}
 _nested = ContextVar("nested", default=False)
 
 # JAX keeps every kernel that it has compiled, for each set of shapes, and each holds memory mappings, of which
@@ -74,10 +76,10 @@ def is_nested() -> bool:
     return _nested.get()
 
 
-def compiled(function: Callable[..., Any] | None = None, /, **settings: Any) -> Any:
-    """A decorator, with or without the keywords of `jax.jit`."""
+def compiled(function: Callable[..., Any] | None = None, /, short_rows: bool = False, **settings: Any) -> Any:
+    """A decorator, with or without the keywords of `jax.jit`. `short_rows` is for loops over single rows."""
     if function is None:
-        return partial(compiled, **settings)
+        return partial(compiled, short_rows=short_rows, **settings)
 
     @wraps(function)
     def traced(*args: Any, **kwargs: Any) -> Any:
@@ -86,7 +88,7 @@ def compiled(function: Callable[..., Any] | None = None, /, **settings: Any) -> 
             return function(*args, **kwargs)
 
     plain = jax.jit(function, **settings)
-    tuned = cache(lambda: jax.jit(traced, compiler_options=_options(), **settings))
+    tuned = cache(lambda: jax.jit(traced, compiler_options=_options(short_rows), **settings))
 
     @wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
@@ -101,13 +103,14 @@ def compiled(function: Callable[..., Any] | None = None, /, **settings: Any) -> 
 
 
 @cache
-def _options() -> dict[str, Any]:
+def _options(short_rows: bool) -> dict[str, Any]:
     """XLA adds and retires settings without notice, and these only change the speed."""
     if not hardware.current().is_cpu:
         return {}
-    if _are_known(_CPU_OPTIONS):
-        return _CPU_OPTIONS
-    return {name: value for name, value in _CPU_OPTIONS.items() if _are_known({name: value})}
+    wanted = _CPU_OPTIONS | (_SHORT_ROW_OPTIONS if short_rows else {})
+    if _are_known(wanted):
+        return wanted
+    return {name: value for name, value in wanted.items() if _are_known({name: value})}
 
 
 def _are_known(options: dict[str, Any]) -> bool:
