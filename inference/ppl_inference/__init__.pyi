@@ -15,6 +15,7 @@ from .compiler.constants import same_constants as same_constants
 from .compiler.constants import with_constant_nodes as with_constant_nodes
 from .compiler.templates import fill_slots as fill_slots
 from .compiler.templates import slot as slot
+from .compiler.topic_tables import topic_table_sites as topic_table_sites
 from .compiler.trace import trace as trace
 from .declare.markov_tree import MarkovTree as MarkovTree
 from .declare.proportions import proportions as proportions
