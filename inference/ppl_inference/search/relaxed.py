@@ -190,12 +190,27 @@ def _prior(
             source = _behind(graph, source)
             tables[source.name] = source
             return replace(declared[0], source=source.name)
-    group = _finest(_groups(graph, part) for part in members)
+    if aligned and (tree := graph.latents[members[0]].tree):
+        group = _by_parents_draw(tree.parents, emissions)
+    else:
+        group = _finest(_groups(graph, part) for part in members)
     group = group if aligned or group.any() else each
     used = np.bincount(group[sampled], minlength=group.max() + 1) > 0
     group = np.where(used, np.cumsum(used), 0).astype(np.int32)[group]  # row 0 keeps its prior
     tables[name] = Table(name, (int(group.max()) + 1, latent.num_values), frozenset())
     return Factor(latent.name, name, each, group * latent.num_values, (Term(latent.name, each, values),))
+
+
+def _by_parents_draw(parents: np.ndarray, emissions: list[Factor]) -> np.ndarray:
+    """Groups for a tree whose nodes have one draw each, such as an author.
+
+    Nodes under equal draws have alike states, even where states alternate and so every whole tree has them all.
+    """
+    drawn = np.zeros(len(parents) + 1, np.int32)  # the last place is that of the roots' missing parent
+    for factor in emissions:
+        assert factor.value is not None
+        drawn[factor.terms[0].element] = 1 + factor.value
+    return drawn[parents]
 
 
 def _groups(graph: Graph, name: str) -> np.ndarray:
