@@ -29,6 +29,8 @@ _MAX_GAP = 0.1
 _MAX_NARROW, _MIN_WIDE_USAGE = 10, 100
 # A table cannot be quoted if the rows that differ hold more than this share of its use.
 _MAX_DIFFERING_USE = 0.1
+# Runs differ on a concentration if an entry is this far apart, as a share of the largest one.
+_MAX_RELATIVE_GAP = 0.2
 _NAMED_ENTRIES = 3
 
 type Row = dict[str, Any]
@@ -108,6 +110,9 @@ class Sites:
 
     def _continuous(self, name: str, recurring: np.ndarray) -> Judgement:
         fit = self.fit
+        if self._is_steady_concentration(name, recurring):
+            is_checked = fit.num_chains > 1 or self._rests_on_topics_that_recur(name)
+            return self._by_rhat(name, recurring) if is_checked else self._alone()
         means = between.site_means(fit, name).reshape(fit.num_chains, -1)
         if name in self.mixing:
             mixing = self.mixing[name].among(recurring)
@@ -133,6 +138,29 @@ class Sites:
             reason = "the model takes each word as fresh evidence, while real threads repeat theirs"
             return Judgement(Quote.ESTIMATE, reason)
         return self._by_rhat(name, recurring)
+
+    def _is_steady_concentration(self, name: str, recurring: np.ndarray) -> bool:
+        """Whether a positive site only sets the priors of tables, and is much the same in all halves of the chains.
+
+        Such a site sums up its tables, and creeps as they do, so it is held to their standard and not to R-hat.
+        """
+        sites = self.fit.schema.sites
+        children = {child.kind for child in sites.values() if name in child.parents}
+        if name not in self.mixing or self.mixing[name].num_draws < 2 or children != {Kind.TABLE}:
+            return False
+        chains = [(chain.draws | chain.traces)[name] for chain in self.fit.chains]
+        halves = np.array([half.mean(axis=0) for draws in chains for half in np.array_split(draws, 2)])
+        gaps = np.ptp(halves, axis=0) * recurring
+        if sites[name].family == "Dirichlet":
+            return bool(gaps.sum(axis=-1).max() / 2 <= _MAX_GAP)
+        return min(map(np.min, chains)) > 0 and bool(gaps.max() <= _MAX_RELATIVE_GAP * halves.max())
+
+    def _rests_on_topics_that_recur(self, name: str) -> bool:
+        """Whether the search has checked all the labels that the site's tables have."""
+        schema = self.fit.schema
+        tables = {child for child, site in schema.sites.items() if name in site.parents}
+        dims = {dim for dim, labels in schema.labels.items() for site, _ in labels.axes if site in tables}
+        return dims == {"topic"} and self.topics is not None and self.topics.recurs is not None
 
     def _counts_each_word(self, name: str) -> bool:
         """Whether the site sets the chances of each word's latent, with nothing of the thread's own in between."""

@@ -3,9 +3,12 @@
 Sweeps empty a surplus topic very slowly, and never fill an empty one. So the search merges topics for as long as the
 evidence rises, and adds topics by pooling independent solutions. A tournament then finds the best topics of that
 number.
+
+That finds the number behind simulated text. Real topics overlap, which loosens the bound on the evidence more with
+each topic, so there it goes on merging what plainly predicts better apart. Held-out documents then set the number.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -18,6 +21,7 @@ from ppl_inference.kernels.admixture import Counts
 from ppl_inference.runtime.threads import spread
 from ppl_inference.search import tournament
 from ppl_inference.search.bags import Problem
+from ppl_inference.search.held_out import HeldOut
 from ppl_inference.search.relaxed import Relaxed
 from ppl_inference.search.solutions import Solution, improved, random_solution, similarities, topic_words
 from ppl_inference.search.tournament import Outcome
@@ -34,6 +38,10 @@ _MAX_PASSES, _TOLERANCE, _MAX_TOURNAMENTS = 50, 1e-4, 2
 # The search's priors smooth the topics. A few passes under this one, before each judgement, tighten the bound.
 _SHARP_PRIOR, _SHARP_PASSES = 0.03, 8
 _TOKENS_A_BATCH = 2**13
+# Topics are too few once held-out words lose this many nats each, and this many standard errors, against the best.
+_MAX_LOSS, _NOISE_DEVIATIONS = 0.01, 2.0
+# With fewer hidden words, the evidence alone decides.
+_MIN_HIDDEN = 1000
 
 
 class _Judged(NamedTuple):
@@ -48,19 +56,58 @@ def can_count(problem: Problem) -> bool:
 
 def play(problem: Problem, rng: np.random.Generator, progress: Callable[[], None]) -> Outcome:
     """The winner has the largest topic first, and the empty ones last."""
-    sharp = replace(problem, priors=Counts(*(np.minimum(prior, _SHARP_PRIOR) for prior in problem.priors)))
-    sides = [_Side(problem, sharp, side_rng, progress) for side_rng in rng.spawn(2)]
-    best = sides[0].child(*spread([side.from_all_topics for side in sides]))
-    for _ in range(_MAX_TOURNAMENTS):
-        winner, recurrence = tournament.play(_with_topics(problem, len(best.solution)), rng, progress)
-        best = sides[0].child(best, sides[0].pruned(winner))
-        if len(best.solution) == len(winner):
-            break
-    solution = best.solution.take(np.argsort(-best.solution.sizes, kind="stable"))
+    if number := _number_for_new_documents(problem, rng, progress):
+        winner, recurrence = tournament.play(_with_topics(problem, number), rng, progress)
+        best = winner
+    else:
+        best, (winner, recurrence) = _by_evidence(problem, rng, progress)
+    solution = best.take(np.argsort(-best.sizes, kind="stable"))
     recurrence = np.minimum(similarities(problem, solution, winner), recurrence).max(axis=1)
     empty = (0, problem.num_topics - len(solution))
     counts = Counts(*(np.pad(table, ((0, 0), empty)) for table in solution.counts))
     return Outcome(Solution(counts, problem.classes), np.pad(recurrence, empty))
+
+
+def _by_evidence(
+    problem: Problem, rng: np.random.Generator, progress: Callable[[], None]
+) -> tuple[Solution, Outcome]:
+    """The solution with the most evidence, and the last tournament's outcome."""
+    first, second = (_Side(problem, side_rng, progress) for side_rng in rng.spawn(2))
+    best = first.child(*spread([first.from_all_topics, second.from_all_topics]))
+    for _ in range(_MAX_TOURNAMENTS):
+        outcome = tournament.play(_with_topics(problem, len(best.solution)), rng, progress)
+        best = first.child(best, first.pruned(outcome.winner))
+        if len(best.solution) == len(outcome.winner):
+            break
+    return best.solution, outcome
+
+
+def _number_for_new_documents(
+    problem: Problem, rng: np.random.Generator, progress: Callable[[], None]
+) -> int | None:
+    """The fewest topics that predict held-out documents about as well as any number, if the evidence wants far fewer.
+
+    On simulated text the two turn together, and the evidence, which uses all of it, tells the number more finely.
+    """
+    held_out = HeldOut(problem, rng)
+    if held_out.num_hidden < _MIN_HIDDEN or not held_out.training.size:
+        return None
+    # Smoothing would hide most of what further topics gain.
+    priors = held_out.training.priors._replace(words=np.minimum(problem.priors.words, _SHARP_PRIOR))
+    side, scores = _Side(replace(held_out.training, priors=priors), rng, progress), []
+    number, too_few, evidence = problem.num_topics, 0, -np.inf
+    for judged in side.ever_fewer():
+        scores.append(held_out.log_likelihoods(judged.solution, priors.words[:, :1]))
+        loss = max(scores, key=np.sum) - scores[-1]
+        noise = _NOISE_DEVIATIONS * loss.std() * np.sqrt(len(loss))
+        if loss.sum() <= max(_MAX_LOSS * held_out.num_hidden, noise):
+            number, too_few = len(judged.solution), 0
+        elif judged.evidence < evidence:
+            return None
+        elif (too_few := too_few + 1) == 2:
+            return number
+        evidence = judged.evidence
+    return None
 
 
 def confined(relaxed: Relaxed, tables: Iterable[str], solution: Solution) -> Relaxed:
@@ -114,13 +161,20 @@ def _best_marginal(counts: np.ndarray, centre: np.ndarray) -> float:
 
 
 class _Side:
-    def __init__(
-        self, problem: Problem, sharp: Problem, rng: np.random.Generator, progress: Callable[[], None]
-    ) -> None:
-        self.problem, self.sharp, self.rng, self.progress = problem, sharp, rng, progress
+    def __init__(self, problem: Problem, rng: np.random.Generator, progress: Callable[[], None]) -> None:
+        self.problem, self.rng, self.progress = problem, rng, progress
+        self.sharp = replace(problem, priors=Counts(*(np.minimum(p, _SHARP_PRIOR) for p in problem.priors)))
 
     def from_all_topics(self) -> _Judged:
         return self.pruned(random_solution(self.problem, self.rng))
+
+    def ever_fewer(self) -> Iterator[_Judged]:
+        """From all topics down to one, with several merges in each step."""
+        judged = self._judged(random_solution(self.problem, self.rng))
+        yield judged
+        while (size := len(judged.solution)) > 1:
+            merges = self._merges(judged.solution, max(int(_MERGED_AT_ONCE * size), 1))
+            yield (judged := self._judged(judged.solution.merged(merges)))
 
     def pruned(self, solution: Solution) -> _Judged:
         """With topics merged for as long as that raises the evidence: several at once, and then one by one."""
@@ -128,9 +182,7 @@ class _Side:
         while (size := len(best.solution)) > 1:
             at_once = max(min(at_once, int(_MERGED_AT_ONCE * size)), 1)
             count = min(at_once if at_once > 1 else _TRIALS, size - 1)
-            merges = tournament.disjoint(
-                _with_topics(self.problem, size - count), best.solution, self.rng, count
-            )
+            merges = self._merges(best.solution, count)
             steps = [merges] if at_once > 1 else [[merge] for merge in merges]
             children = (self._judged(best.solution.merged(step)) for step in steps)
             if better := next(filter(partial(_beats, best), children), None):
@@ -152,6 +204,9 @@ class _Side:
             return best
         child = self.pruned(best.solution.beside(other.solution.take(novel)))
         return child if _beats(best, child) else best
+
+    def _merges(self, solution: Solution, count: int) -> list[tuple[int, int]]:
+        return tournament.disjoint(_with_topics(self.problem, len(solution) - count), solution, self.rng, count)
 
     def _judged(self, solution: Solution) -> _Judged:
         self.progress()
