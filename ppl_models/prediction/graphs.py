@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl_inference import Estimate, Graph, as_rows, build, concentration, host_logs
+from ppl_inference import Estimate, Graph, as_rows, build, concentration, host_logs, topic_table_sites
 from ppl_models.compile_cache import use_compilation_cache
 from ppl_models.corpus import Corpus
 from ppl_models.errors import InputError
@@ -57,8 +57,10 @@ def threads_of(fit: Record, corpus: Corpus) -> dict[str, np.ndarray | None]:
 
 
 def source_at_means(fit: Record, source: str, chain: int | None) -> np.ndarray:
-    """A table of probabilities that the model computes from other sites, at their posterior means."""
+    """A table that the model computes from other sites: its posterior mean, or failing that its value at theirs."""
     graph = graph_on(fit, fit.stand_in)
+    if (site := topic_table_sites(graph).get(source)) in fit.chain(chain).means:
+        return fit.chain(chain).means[site]
     computed = graph.sources[source]
     return np.exp(host_logs(computed, {**graph.data, **fit.chain(chain).means})).reshape(computed.shape)
 
@@ -93,6 +95,12 @@ def fixed_sites(fit: Record, graph: Graph, estimate: Estimate, local: bool = Fal
             growth[-1] = (0, 0)
         value = np.pad(value, growth, constant_values=np.nan) if any(extra for _, extra in growth) else value
         fixed[name] = as_rows(graph.tables[name], value) if name in graph.tables else value
+    settled = {*graph.data, *(name for name, value in fixed.items() if value is estimate.means.get(name))}
+    for source, table in topic_table_sites(graph).items():
+        mean, computed = estimate.means.get(table), graph.sources[source]
+        is_kept = mean is not None and (local or not fit.schema.sites[table].local)
+        if is_kept and computed.inputs <= settled and np.shape(mean) == computed.shape:
+            fixed[source] = np.reshape(estimate.means[table], computed.matrix)
     return fixed
 
 

@@ -80,10 +80,11 @@ class Layout:
 
 def layout_of(model: Model, corpus: Corpus, trace: Trace, nodes: Mapping[str, Node] | None = None) -> Layout:
     """`trace` is the model's on this corpus. The axes of its `nodes` are given too, under those names."""
-    threads, names = samples.spread(corpus.contents), (*trace.sites, *trace.deterministic)
+    threads = samples.spread(corpus.contents)
     sample = samples.runs(corpus.contents, threads)
     if (traced := _tried(model, sample, trace)) is None:
         sample, traced = corpus.contents, Traced(model, corpus)
+    names = (*trace.sites, *traced.trace.deterministic)
     axes = {name: list(traced.axes_of(name)) for name in names}
     unknown = [(name, axis) for name in names for axis, known in enumerate(axes[name]) if known is None]
     latents = {name for name, site in trace.sites.items() if site.discrete and not site.observed}
@@ -104,10 +105,10 @@ def layout_of(model: Model, corpus: Corpus, trace: Trace, nodes: Mapping[str, No
                 axes[name][axis] = traced.corpus_axes.author
             elif extra and name in latents:
                 local.add(name)
-    local |= {name for name in names if any(axis and axis.role is Role.LOCAL for axis in axes[name])}
     twins = counterparts(trace, traced.trace) if nodes else {}
     for name, node in (nodes or {}).items():
         axes[name] = list(traced.axes_of(twins[node])) if node in twins else [None] * len(node.shape)
+    local |= {name for name, known in axes.items() if any(axis and axis.role is Role.LOCAL for axis in known)}
     return Layout({name: tuple(known) for name, known in axes.items()}, frozenset(local))
 
 
@@ -125,5 +126,9 @@ def _tried(model: Model, contents: Contents, like: Trace) -> Traced | None:
         traced = Traced(model, Corpus(contents))
     except Exception:
         return None
-    ranks = ({n: len(t.shape(n)) for n in (*t.sites, *t.deterministic)} for t in (traced.trace, like))
+    # The compiler may have added deterministic sites to `like`.
+    computed = traced.trace.deterministic.keys() & like.deterministic.keys()
+    if len(computed) < len(traced.trace.deterministic):
+        return None
+    ranks = ({n: len(t.shape(n)) for n in (*t.sites, *computed)} for t in (traced.trace, like))
     return traced if next(ranks) == next(ranks) else None

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from ppl_inference.compiler.topic_tables import topic_table_sites
 from ppl_inference.errors import refusal
 from ppl_inference.graph import density
 from ppl_inference.graph.factor_graph import Graph
@@ -19,14 +20,14 @@ from ppl_inference.runtime.compiling import is_nested
 from ppl_inference.sampling.estimate import Estimate
 from ppl_inference.sampling.plan import Plan
 from ppl_inference.sampling.stacked_chain import chain_for
-from ppl_inference.search import repeats, switches
+from ppl_inference.search import numbers, repeats, switches
 from ppl_inference.search.leave_one_out import Progress
 from ppl_inference.search.modes import log_mass
 from ppl_inference.search.relaxed import Relaxed, relax
 from ppl_inference.search.tables import Guidance, find_tables
-from ppl_inference.updates import blocks, continuous
 from ppl_inference.updates.elements import Elements
 from ppl_inference.updates.label_swaps import LabelSwap
+from ppl_inference.updates.maximising import Maximiser
 from ppl_inference.updates.stacking import Stacking
 from ppl_inference.updates.sweep import Layout, State, Sweep
 from ppl_inference.updates.tree import WholeTree
@@ -60,6 +61,7 @@ def start(
         name: rng.integers(z.num_values, size=z.size, dtype=np.int32) for name, z in graph.latents.items()
     }
     at_random = State(jax.device_put(latents), first_positions(graph, rng), {})
+    guidance, recurrence = numbers.guided(graph, guidance, at_random.positions, given, rng, progress)
     found = find_tables(plan, guidance, rng, progress)
     competes = guidance.search and not guidance.values.keys() & {*graph.latents, *graph.tables}
     sparse = repeats.sparse_switches(graph)
@@ -82,15 +84,12 @@ def start(
     rivals = list(states())
     for work in rivals:
         free = [name for name in work.positions if name not in guidance.values]
-        for block in blocks.continuous_blocks(graph, free):
-            work.set_positions(
-                continuous.maximise(block, work.positions, work.known, work.counts(block.sources))
-            )
+        work.set_positions(Maximiser(graph, free)(work.positions, work.known, work.counts))
         for update in plan.updates if competes and not guidance.tables else ():
             if isinstance(update, LabelSwap):
                 update.try_all(work, progress)
     best = rivals[0] if len(rivals) == 1 else max(rivals, key=partial(log_mass, plan, progress=progress))
-    return Start(best.state, found.recurrence)
+    return Start(best.state, found.recurrence | recurrence)
 
 
 def start_em(
@@ -103,6 +102,8 @@ def start_em(
             raise refusal(name, "enters proportions, whose expectations EM cannot take", 'Use method="gibbs"')
     field, soft = MeanField(graph, product_edges=product_edges), relax(graph).soft
     plain = soft.latents and soft.latents.keys() == graph.latents.keys() == field.summed.keys()
+    # The relaxed model has counts for only one slice of a computed table.
+    plain = plain and not topic_table_sites(graph)
     if plain and not guidance.values.keys() - graph.tables.keys():
         _, (counts, *_), recurrence = find_tables(plan, guidance, rng, progress)
         field.positions = first_positions(graph, rng)
