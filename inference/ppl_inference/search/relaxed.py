@@ -13,7 +13,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ppl_inference.graph.factor_graph import Factor, Graph, Latent, Outcome, Source, Summary, Table, Term
+from ppl_inference.graph.factor_graph import (
+    Computed,
+    Factor,
+    Graph,
+    Latent,
+    Outcome,
+    Source,
+    Summary,
+    Table,
+    Term,
+)
 from ppl_inference.kernels.tree import ancestry
 
 _PRIOR = 0.1
@@ -131,6 +141,7 @@ def _emissions(graph: Graph) -> dict[Members, list[Factor]]:
             members, plain = _with_one_latent(
                 graph, replace(factor, terms=tuple(moving(factor)), weight=None)
             )
+            plain = _in_one_slice(graph.sources[factor.source], plain)
             plain = plain if repeats is None else plain.take(np.repeat(np.arange(len(factor)), repeats))
             options.setdefault(factor.site, []).extend([(members, plain)] if len(plain) else [])
 
@@ -142,6 +153,13 @@ def _emissions(graph: Graph) -> dict[Members, list[Factor]]:
         )
     order = list(graph.latents)
     return dict(sorted(emissions.items(), key=lambda item: order.index(item[0][0])))
+
+
+def _in_one_slice(source: Source, factor: Factor) -> Factor:
+    """The slices of a computed table, such as its eras, come from the same sites, so they start as one."""
+    if not isinstance(source, Computed) or factor.value is None or not len(factor):
+        return factor
+    return replace(factor, offset=factor.value + (factor.offset - factor.value).min())
 
 
 def _once(graph: Graph, cases: list[Factor]) -> Iterator[Factor]:
