@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ppl_inference.compiler.conjugacy import conjugacies
+from ppl_inference.compiler.topic_tables import topic_table_sites
 from ppl_inference.graph.expression import evaluate
 from ppl_inference.graph.factor_graph import Graph
 from ppl_inference.graph.families import sparse_dirichlet
@@ -32,7 +33,8 @@ def run_em(
     objective: list[float] = []
     left_out, earlier = -np.inf, (field.counts, field.positions)
     # Where every latent is summed out, the leave-one-out likelihood says when EM begins to overfit.
-    watch = bool(field.summed) and not field.beliefs and num_steps is None
+    # No count can be left out of a table that is computed from other sites.
+    watch = bool(field.summed) and not field.beliefs and num_steps is None and not topic_table_sites(graph)
     while True:
         counts, scores = field.expect(leave_out=watch, update_without=False)
         objective.append(field.bound(scores))
