@@ -20,6 +20,7 @@ from ppl_inference import (
     labels,
     offset_axes,
     site_parents,
+    topic_table_sites,
 )
 from ppl_models.corpus import Corpus
 from ppl_models.corpus.encoding import FIELDS
@@ -73,9 +74,10 @@ def describe(model: Model, corpus: Corpus, plan: Plan) -> Schema:
 
 
 def _computed_nodes(graph: Graph, topics: Mapping[str, Emission]) -> dict[str, Node]:
-    """The tables of topics that the model computes, by the names of their sources."""
-    sources = (graph.sources[emission.source] for emission in topics.values())
-    return {source.name: source.node for source in sources if hasattr(source, "node")}
+    """The tables of topics that the model computes, by the names of their sources and of the sites that keep them."""
+    sources = {emission.source: graph.sources[emission.source] for emission in topics.values()}
+    sources |= {site: graph.sources[source] for source, site in topic_table_sites(graph).items()}
+    return {name: source.node for name, source in sources.items() if hasattr(source, "node")}
 
 
 class _Dims:
