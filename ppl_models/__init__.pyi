@@ -3,6 +3,7 @@ from .analysis.matching import match as match
 from .api.declaring import check as check
 from .api.declaring import explain as explain
 from .api.declaring import simulate as simulate
+from .api.embedding import embed as embed
 from .api.engine import AutoGibbs as AutoGibbs
 from .api.engine import Cluster as Cluster
 from .api.engine import MarkovTree as MarkovTree

@@ -52,4 +52,7 @@ def tiny_corpus() -> Corpus:
     words = ["good", "bad", "rain", "bread", "chess", "piano"]
     messages = skeleton(words, ["user1", "user2", "user3", "user4"], 32, replies=(0, 2), length=(0, 4))
     site = pl.when(pl.col("thread_id").rle_id() % 2 == 0).then(pl.lit("north")).otherwise(pl.lit("south"))
-    return Corpus.from_messages(messages.with_columns(site=site), stop_words=False, min_count=1)
+    embedding = pl.Series(np.random.default_rng(0).normal(size=(len(messages), 2)))
+    return Corpus.from_messages(
+        messages.with_columns(site=site, embedding=embedding), stop_words=False, min_count=1
+    )

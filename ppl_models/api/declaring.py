@@ -23,7 +23,14 @@ from ppl_inference import (
 )
 from ppl_models.corpus import Corpus
 from ppl_models.corpus.corpus import as_corpus
-from ppl_models.corpus.simulated import identify, rows_of_authors, sites_of_words, with_authors
+from ppl_models.corpus.counted import counted, with_counts
+from ppl_models.corpus.simulated import (
+    identify,
+    rows_of_authors,
+    sites_of_words,
+    stacked_columns,
+    with_authors,
+)
 from ppl_models.examples import tiny_corpus
 from ppl_models.fitting.workers import working
 from ppl_models.models import resolve
@@ -58,18 +65,29 @@ def simulate(
     """A corpus of the same shape whose words, authors and outcomes are drawn from the model.
 
     Its `truth` holds every site's value, but for huge tables of threads' or authors' words, which are integrated
-    out. `given` fixes some of them. An observed array other than word ids,
-    authors or a column has no place in a corpus, so its drawn value is in `truth` alone. The real values of what
-    is drawn are never read: statistics of the words are those of random words, and any other use is refused.
+    out. `given` fixes some of them. If the model observes how many words each thread or message has, in all or of
+    each kind, the messages take those lengths. Any other observed array than word ids, authors or columns has no
+    place in a corpus, so its drawn value is in `truth` alone. The real values of what is drawn are never read:
+    statistics of the words are those of random words, and any other use is refused.
     """
-    corpus, trace = trace_to_draw(resolve(model, keywords), as_corpus(corpus))
-    values = simulate_sites(
-        trace, np.random.default_rng(seed), {**_too_large(corpus, trace), **(given or {})}
-    )
+    declared, rng = resolve(model, keywords), np.random.default_rng(seed)
+    corpus, trace = trace_to_draw(declared, as_corpus(corpus))
+    given = {**_too_large(corpus, trace), **(given or {})}
+    values, sizing = simulate_sites(trace, rng, given), None
+    if resized := _resized(corpus, trace, values, rng):
+        # The plates over tokens have changed, so all that does not lead to their sizes is drawn again.
+        corpus, sizing = resized
+        kept = {name: values[name] for name in trace.with_ancestors([sizing]) & values.keys()}
+        trace = declared.trace(corpus)
+        values = simulate_sites(trace, rng, {**given, **kept})
     changes, authors, homeless = [], [], []
     for name, array in trace.observations.items():
+        if name == sizing:
+            continue
         if identify(corpus, array):
             changes.append((array, values[name]))
+        elif stacked_columns(corpus, array):
+            changes += zip(array.T, values[name].T)
         elif (rows := rows_of_authors(corpus, array)) is not None:
             authors.append((rows, values[name]))
         else:
@@ -82,6 +100,18 @@ def simulate(
     for rows, author in authors:
         drawn = Corpus(with_authors(drawn, rows, author))
     return drawn
+
+
+def _resized(
+    corpus: Corpus, trace: Trace, values: Mapping[str, np.ndarray], rng: np.random.Generator
+) -> tuple[Corpus, str] | None:
+    """The corpus with the counts of tokens that a site drew, and that site."""
+    for name, array in trace.observations.items():
+        if trace.sites[name].discrete and not identify(corpus, array) and (key := counted(corpus, array)):
+            is_small = values[name].sum(dtype=float) <= max(_MAX_DRAWN, 4 * len(corpus.contents.word))
+            if is_small and (contents := with_counts(corpus, key, values[name], rng)):
+                return Corpus(contents), name
+    return None
 
 
 def _too_large(corpus: Corpus, trace: Trace) -> dict[str, SparseRows]:

@@ -18,6 +18,7 @@ from ppl_models.cli.signals import stop_at_once
 COMMANDS = (
     "demo",
     "data",
+    "embed",
     "preview",
     "choose",
     "fitting",

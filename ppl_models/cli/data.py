@@ -1,6 +1,7 @@
 """The commands `stats` and `convert`."""
 
 import argparse
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,7 @@ def register(commands: Any) -> None:
     add_input_options(convert)
     convert.add_argument("--out", required=True, metavar="FILE", help="the Parquet file to write")
     add_json_option(convert)
-    convert.set_defaults(run=run_convert)
+    convert.set_defaults(run=write_messages)
 
 
 def run_stats(args: argparse.Namespace) -> None:
@@ -35,16 +36,18 @@ def run_stats(args: argparse.Namespace) -> None:
     )
 
 
-def run_convert(args: argparse.Namespace) -> None:
+def write_messages(
+    args: argparse.Namespace, changed: Callable[[Any], Any] = lambda messages: messages
+) -> None:
     from ppl_models.reading.forest import summary
 
     out = Path(args.out)
     if out.suffix.lower() in (".csv", ".tsv", ".json", ".jsonl", ".xlsx"):
         raise InputError(
-            f"convert writes Parquet, not {out.suffix}. Pass --out {out.with_suffix('.parquet')}."
+            f"this command writes Parquet, not {out.suffix}. Pass --out {out.with_suffix('.parquet')}."
         )
     check_output(args.out, args, MESSAGES)
     messages, repairs = read_inputs(args)
     with replacing(out) as partial:
-        messages.write_parquet(partial)
+        changed(messages).write_parquet(partial)
     print_value({**summary(messages), "repairs": repairs, "out": str(out)}, args)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
+from ppl_models.corpus import vectors
 from ppl_models.corpus.arrays import Floats, Ints, Mask, days, owners, positions
 from ppl_models.reading.columns import SCHEMA
 from ppl_models.reading.numbers import ERROR_CELL, Cells, looks_numeric, why_not_numbers
@@ -37,6 +38,8 @@ class Statistics:
     has_missing: bool = False
     # For a column that is mostly numbers, a sentence that names the cell that is none.
     stray: str | None = None
+    # For a column of lists of numbers, their one length.
+    width: int | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,6 +122,13 @@ def lists(column: pl.Series, levels: tuple[str, ...]) -> Lists:
 
 
 def _describe(column: pl.Series) -> Statistics:
+    width = vectors.width_of(column)
+    if width and vectors.are_measurements(column, width):
+        return Statistics(None, None, None, None, width=width)
+    return replace(_describe_cells(column), width=width)
+
+
+def _describe_cells(column: pl.Series) -> Statistics:
     value = _as_numbers(column)
     fractions = column.dtype.is_float() and np.any(np.modf(np.nan_to_num(value))[0])
     if column.dtype in (pl.Datetime, pl.Duration) or (fractions and column.n_unique() > _MAX_FRACTIONS):

@@ -34,6 +34,10 @@ class ColumnValues(NamedTuple):
         return self.kind == "numbers"
 
     @property
+    def is_vectors(self) -> bool:
+        return self.kind == "vectors"
+
+    @property
     def is_lists(self) -> bool:
         return self.kind == "lists"
 

@@ -13,7 +13,15 @@ from ppl_models.corpus import columns, derived, threads
 from ppl_models.corpus.arrays import Days, Ints, Mask, days
 from ppl_models.corpus.contents import Contents
 from ppl_models.corpus.terms import Edition
+from ppl_models.corpus.vectors import Vectors, vectors
 from ppl_models.errors import InputError
+
+_READERS: dict[str, Any] = {
+    "numbers": columns.numbers,
+    "categories": columns.categories,
+    "lists": columns.lists,
+    "vectors": vectors,
+}
 
 
 class Rows:
@@ -90,6 +98,21 @@ class Rows:
     def lists(self, name: str) -> columns.Lists:
         """A column of lists, or of comma-separated text."""
         return self._view("lists", name, self._usable(name, self._statistics(name).items))
+
+    def vectors(self, name: str) -> Vectors:
+        """A column with a list of numbers for each row, such as a sentence embedding."""
+        statistics = self._contents.encoder.columns[self.scope].get(name)
+        if statistics is None or not statistics.width:
+            lacks = "the corpus has no column {!r}" if statistics is None else "column {!r} holds no vectors"
+            raise InputError(
+                f"{lacks.format(name)}. This model needs a list of numbers for each message, all of one length. "
+                "Add sentence embeddings with ppl.embed or `ppl-models embed`, or name your own column."
+            )
+        if name not in self._contents.table.columns:
+            raise InputError(
+                f"these messages lack the column {name!r}, which the fit has. Embed them with the same encoder."
+            )
+        return self._view("vectors", name, statistics.width)
 
     def periods(self, count: int) -> np.ndarray:
         """(row, period): weights that interpolate between `count` evenly spaced dates.
@@ -170,9 +193,7 @@ class Rows:
     def _view(self, kind: str, name: str, *trained: Any) -> Any:
         if (kind, name) not in self.asked:
             cited = pl.Series(self._statistics(name).items or (), dtype=pl.String)
-            view = getattr(columns, kind)(
-                derived.column(self._contents.table, name, cited)[self._rows], *trained
-            )
+            view = _READERS[kind](derived.column(self._contents.table, name, cited)[self._rows], *trained)
             if kind == "lists":  # a stand-in row has one item, so that a plate over items is never empty
                 view = view.with_item_in(np.flatnonzero(self._contents.placeholder[self._rows]))
             drawn = self._contents.drawn

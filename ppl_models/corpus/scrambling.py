@@ -96,7 +96,7 @@ def _others(index: np.ndarray, size: np.ndarray | int) -> np.ndarray:
 def _column(contents: Contents, marked: Mask, key: ColumnValues) -> Contents:
     view = getattr(getattr(Views(contents), key.scope), key.kind)(key.name)
     old = getattr(view, key.attribute)
-    if not key.is_numbers:
+    if not (key.is_numbers or key.is_vectors):
         new = np.where(marked, _others(old, view.size), old).astype(np.int32)
         # The table cannot hold the items of stand-in rows, which would then come twice.
         return (
@@ -106,7 +106,7 @@ def _column(contents: Contents, marked: Mask, key: ColumnValues) -> Contents:
         )
     # 0 and 1 change places, and any other number moves by at least 1 and at least its own size.
     moved = np.where(old == 1, 0, old + np.maximum(np.abs(old), 1))
-    return _with(contents, key, np.where(marked, moved, old))
+    return _with(contents, key, np.where(marked, moved.T, old.T).T)
 
 
 def _repliers(contents: Contents, marked: Mask, key: ReplyAuthors) -> Contents:

@@ -18,7 +18,10 @@ from ppl_models.corpus.tokens import joined
 from ppl_models.corpus.views import COUNT_BY
 from ppl_models.errors import InputError
 
-_ATTRIBUTES = {"numbers": ("value", "standard"), "categories": ("id",), "lists": ("id",)}
+_ATTRIBUTES = {
+    **dict.fromkeys(("numbers", "vectors"), ("value", "standard")),
+    **dict.fromkeys(("categories", "lists"), ("id",)),
+}
 
 
 def with_observed(
@@ -48,7 +51,7 @@ def with_values(
             contents = _with_repliers(contents, corpus, key.count_by, _indices(new, corpus.num_authors, key))
         else:
             contents = _with_column(contents, corpus, key, new)
-    return _with_words(contents, corpus.contents, fields, "sentence" in corpus.axes()) if fields else contents
+    return with_words(contents, corpus.contents, fields, "sentence" in corpus.axes()) if fields else contents
 
 
 def _find(corpus: Views, original: Any) -> Observed:
@@ -71,6 +74,14 @@ def identify(corpus: Views, original: Any) -> Observed | None:
             return key
     twins = observable(_fully_opened(corpus))
     return next((key for key, array in twins if np.array_equal(array, original)), None)
+
+
+def stacked_columns(corpus: Views, array: np.ndarray) -> bool:
+    """Whether it is a matrix whose every column is another of the corpus's own arrays."""
+    if np.ndim(array) != 2 or not identify(corpus, array[:, 0]):
+        return False
+    keys = [identify(corpus, column) for column in array.T]
+    return all(keys) and len(set(keys)) == len(keys)
 
 
 def sites_of_words(corpus: Views, observations: Mapping[str, Any]) -> list[str]:
@@ -118,7 +129,7 @@ def _indices(values: np.ndarray, size: int, key: Observed) -> np.ndarray:
     return values.astype(np.int32)
 
 
-def _with_words(contents: Contents, source: Contents, fields: dict[str, np.ndarray], stops: bool) -> Contents:
+def with_words(contents: Contents, source: Contents, fields: dict[str, np.ndarray], stops: bool) -> Contents:
     if "words" in fields and len(fields) > 1:
         raise InputError("words holds the post and comment words, so they cannot be simulated as well as it.")
     word = source.word.copy()
@@ -185,6 +196,10 @@ def _with_column(contents: Contents, corpus: Views, key: ColumnValues, new: np.n
             values = values * statistics.sd + statistics.mean
         if old.dtype == pl.Datetime or old.dtype == pl.Date:
             values = (values * MICROSECONDS_A_DAY).cast(pl.Int64).cast(pl.Datetime("us")).cast(old.dtype)
+    elif kind == "vectors":
+        new = new.astype(np.float32)
+        values = pl.Series(new).arr.to_list()
+        old = values.clear(len(old))
     else:
         new = _indices(new, view.size, key)
         values = pl.Series(view.levels)[new]

@@ -12,6 +12,7 @@ from ppl_models.corpus.meaning import Axes, Axis, Meaning, Role, Size, labelled
 from ppl_models.corpus.plates import Views
 from ppl_models.corpus.rows import Messages, Threads
 from ppl_models.corpus.tracking import Tracker, plain
+from ppl_models.corpus.vectors import Vectors
 from ppl_models.corpus.views import Replies, Sentences, Words
 
 type Meanings = Mapping[str, Callable[[Any], Meaning | Axis]]
@@ -99,6 +100,10 @@ def _view_of(view: Any, argument: Any, axes: Axes, rows: Axis) -> tuple[Axis, Me
 def _column_of(view: Any, name: Any, axes: Axes, rows: Axis) -> tuple[Axis, Meanings] | None:
     if isinstance(view, columns.Numbers):
         return rows, dict.fromkeys(("value", "standard"), lambda _: Meaning((rows,), column=name))
+    if isinstance(view, Vectors):
+        coordinate = Axis("coordinate", Role.FIXED, view.size)
+        arrays = dict.fromkeys(("value", "standard"), lambda _: Meaning((rows, coordinate)))
+        return rows, {**arrays, "size": lambda _: coordinate}
     if isinstance(view, columns.Design):
         return rows, {"matrix": lambda _: Meaning((rows, labelled("covariate", view.names)))}
     if not isinstance(view, columns.Categories | columns.Lists):

@@ -13,6 +13,7 @@ from scipy import sparse, special
 
 from ppl_models.analysis import assignments, axes
 from ppl_models.analysis.words import count_matrix
+from ppl_models.corpus.observed import ColumnValues
 from ppl_models.diagnostics.columns import table
 from ppl_models.record.record import Record, fields_with_topics
 from ppl_models.record.schema import Kind
@@ -124,6 +125,11 @@ class Moves:
             words, shape = getattr(fit.corpus, field), fit.schema.sites[latent].shape
             places, source = axes.places_of(fit, latent, words), fit.schema.topics[field].source
             simple = assignments.is_plain(fit, field) and emitters.count(latent) == 1 and len(shape) == 1
+            # Anything else that it emits, such as an embedding, may have good reason to overrule the words.
+            emitted = [
+                s for s in fit.schema.sites.values() if s.kind is Kind.OBSERVED and latent in s.parents
+            ]
+            simple = simple and not any(isinstance(site.observes, ColumnValues) for site in emitted)
             if not simple or places is None or shape[0] == len(words) or fit.num_topics == 1:
                 continue
             bags = count_matrix(places, words.id, (shape[0], words.vocab_size))

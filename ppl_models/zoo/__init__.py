@@ -5,6 +5,8 @@ from ppl_models.zoo.blog import background_comment_lda, comment_lda, cross_site_
 from ppl_models.zoo.bursty import special_words_lda
 from ppl_models.zoo.conversation import content_model, conversation_model
 from ppl_models.zoo.dated import topics_over_time
+from ppl_models.zoo.embedded import embedding_flow
+from ppl_models.zoo.factorisation import poisson_factorisation
 from ppl_models.zoo.flow import group_topic_flow, topic_flow
 from ppl_models.zoo.flow_variants import background_topic_flow, mixed_topic_flow, stance_topic_flow
 from ppl_models.zoo.forum import forum_lda
@@ -28,6 +30,7 @@ __all__ = [
     "correspondence_lda",
     "cross_site_comment_lda",
     "dmr",
+    "embedding_flow",
     "forum_lda",
     "group_topic_flow",
     "hdp",
@@ -39,6 +42,7 @@ __all__ = [
     "mixture_of_unigrams",
     "pachinko",
     "plsa",
+    "poisson_factorisation",
     "seeded_lda",
     "special_words_lda",
     "stance_topic_flow",

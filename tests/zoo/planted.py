@@ -3,6 +3,7 @@
 from functools import cache
 
 import numpy as np
+import polars as pl
 
 import ppl_models as ppl
 from ppl_models.examples import skeleton
@@ -23,7 +24,8 @@ CORRELATION = np.array([[1, 0.8, -0.6], [0.8, 1, -0.6], [-0.6, -0.6, 1]])
 @cache
 def shape():
     messages = skeleton(WORDS, [f"user{n}" for n in range(24)], 240, replies=(3, 9), length=(8, 24))
-    return ppl.Corpus.from_messages(messages, stop_words=False)
+    embedding = pl.Series(np.random.default_rng(0).normal(size=(len(messages), 16)))
+    return ppl.Corpus.from_messages(messages.with_columns(embedding=embedding), stop_words=False)
 
 
 def block(first, last):
@@ -70,6 +72,8 @@ def values(name):
         "link_plsa_lda": {"pi": EVEN},
         "topic_flow": flow,
         "content_model": flow,
+        "embedding_flow": flow | {"tau": 1.3},
+        "poisson_factorisation": {"rate": [0.002, 0.003, 0.005]},
         "mixed_topic_flow": flow | {"theta": 0.85 * np.eye(K) + 0.05},
         "group_topic_flow": {"A": [CYCLE, np.roll(CYCLE, 2, axis=1)], "pi": EVEN, "rho": [0.5, 0.5]},
         "background_topic_flow": flow | background,

@@ -11,6 +11,7 @@ from ppl_inference.graph.families.normal import Normal
 from ppl_inference.graph.sites import Site
 from ppl_inference.sampling.plan import Plan
 from ppl_inference.updates.collapsed import CollapsedScan
+from ppl_inference.updates.collapsed_numbers import CollapsedNumbers
 from ppl_inference.updates.conjugate import OnStatistics
 
 
@@ -68,6 +69,8 @@ def _on_statistics(plan: Plan, found: Conjugacy) -> str:
         text = "maximised on the sufficient statistics"
     else:
         text = f"{'conjugate draw from' if found.family else 'slice sampling on'} the sufficient statistics"
+    for scan in (update for update in plan.updates if isinstance(update, CollapsedNumbers)):
+        text += f"; integrated out while updating {scan.sites[0]}" * (found.site.name in scan.without)
     for evidence in (link.evidence for link in found.links if isinstance(link.evidence, SplitCounts)):
         if evidence.shares:
             draws = " and ".join(dict.fromkeys(f.site for f in plan.graph.reading(evidence.shares.name)))

@@ -146,6 +146,14 @@ class Trace:
         parameters = (node for site in sampled for node in (*site.nodes, *site.parts.values()))
         return [*parameters, *self.deterministic.values()]
 
+    def with_ancestors(self, names: Iterable[str]) -> set[str]:
+        """These sites, and all that their distributions depend on."""
+        found = set(names)
+        for name, site in reversed(list(self.sites.items())):
+            if name in found:
+                found |= site.inputs.union(*(arg.inputs for node in site.input_nodes for arg in node.args))
+        return found
+
     def with_constants(self, value_of: Callable[[Node], np.ndarray | None]) -> "Trace":
         """With a constant in the place of each node for which `value_of` gives an array."""
 

@@ -17,6 +17,7 @@ from ppl_inference.runtime import hardware
 from ppl_inference.runtime.cluster import Sharing
 from ppl_inference.updates import Update, blocks
 from ppl_inference.updates.collapsed import CollapsedScan, RoughScan
+from ppl_inference.updates.collapsed_numbers import CollapsedNumbers, collapsed_numbers
 from ppl_inference.updates.conjugate import OnStatistics
 from ppl_inference.updates.continuous import Maximise, UserContinuous, exact_updates
 from ppl_inference.updates.elements import Elements, UserElements
@@ -61,6 +62,11 @@ class Directives:
             return self.pinning(graph, latent) if self.sequential else set()
         return {factor.source for factor, _ in graph.touching(latent) if factor.source in self.collapse}
 
+    def numbers_collapsed(self, graph: Graph) -> list[CollapsedNumbers]:
+        return list(
+            collapsed_numbers(graph, [name for name in self.collapse or () if name not in graph.tables])
+        )
+
     def pinning(self, graph: Graph, latent: str) -> set[str]:
         """The tables whose draws would hold this latent's elements where they are."""
         if not graph.emits_many(latent) or graph.summary_of(latent):
@@ -99,7 +105,8 @@ def _tree(graph: Graph, name: str, directives: Directives) -> Sequence[Update] |
 
 def _collapsed(graph: Graph, name: str, directives: Directives) -> Sequence[Update] | None:
     tables = directives.collapsed(graph, name) if name in graph.latents else None
-    return [CollapsedScan(graph, name, tables)] if tables else None
+    scans: list[Update] = [scan for scan in directives.numbers_collapsed(graph) if scan.sites == (name,)]
+    return [CollapsedScan(graph, name, tables), *scans] if tables else scans or None
 
 
 def _independent(graph: Graph, name: str, _: Directives) -> Sequence[Update] | None:
@@ -201,9 +208,9 @@ def _check_directives(graph: Graph, directives: Directives) -> None:
                 name, "is discrete, and only tables and continuous sites can be maximised", "Sample it"
             )
     for name in directives.collapse or ():
-        if name not in graph.tables or name in directives.maximised(graph):
-            reason = "cannot be collapsed: that takes a Dirichlet or Beta table that is only indexed, and not maximised"
-            raise refusal(name, reason, "Take it out of collapse=")
+        if name in directives.maximised(graph):
+            raise refusal(name, "cannot be collapsed, since it is maximised", "Take it out of collapse=")
+    directives.numbers_collapsed(graph)
 
 
 def _check_size(graph: Graph, block: blocks.Block) -> None:

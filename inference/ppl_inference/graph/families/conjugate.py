@@ -28,13 +28,10 @@ class Family(Protocol):
 
     def mean(self, position: Array) -> Array: ...
 
-    def log_normaliser(self) -> Array:
-        """The log of its integral. The marginal likelihood is that of the posterior less that of the prior."""
 
-
-def plus[Parameters](first: Parameters, second: Parameters, sign: Any = 1) -> Parameters:
-    """The product of two densities, or with a sign of -1 their ratio."""
-    return jax.tree.map(lambda one, other: one + sign * other, first, second)
+def plus[Parameters](first: Parameters, second: Parameters) -> Parameters:
+    """The product of two densities."""
+    return jax.tree.map(jnp.add, first, second)
 
 
 def summed_to(array: Any, whole: tuple[int, ...], shape: tuple[int, ...]) -> Array:

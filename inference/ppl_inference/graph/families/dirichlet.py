@@ -9,7 +9,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.scipy.special import gammaln
 
 from ppl_inference.graph.expression import evaluate
 from ppl_inference.graph.factor_graph import Table
@@ -69,9 +68,6 @@ class Dirichlet(NamedTuple):
     def mean(self, position: Array) -> Array:
         shares = self.concentration / self.concentration.sum(axis=-1, keepdims=True)
         return jnp.log(shares * self.prior.sum(axis=-1, keepdims=True))
-
-    def log_normaliser(self) -> Array:
-        return gammaln(self.concentration).sum(axis=-1) - gammaln(self.concentration.sum(axis=-1))
 
 
 def log_draw(stream: Any, prior: Array, counts: Array, shape: tuple[int, int], threaded: bool) -> Array:

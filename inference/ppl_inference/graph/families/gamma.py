@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, Self
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.scipy.special import gammaln
 
 from ppl_inference.graph.families.dirichlet import log_gammas
+from ppl_inference.kernels.dirichlet import log_rising
 from ppl_inference.runtime.compiling import compiled
 
 # A vague prior's draw for an empty component may be beyond float32.
@@ -40,8 +40,14 @@ class Gamma(NamedTuple):
     def mean(self, position: Array) -> Array:
         return jnp.log(self.shape) - jnp.log(self.rate)
 
-    def log_normaliser(self) -> Array:
-        return gammaln(self.shape) - self.shape * jnp.log(self.rate)
+    def log_marginal(self, likelihood: "Gamma") -> Array:
+        """The log of the likelihood's mean under this distribution."""
+        stays = self.shape * jnp.log1p(likelihood.rate / self.rate)
+        return (
+            log_rising(self.shape, likelihood.shape)
+            - stays
+            - likelihood.shape * jnp.log(self.rate + likelihood.rate)
+        )
 
     def gain(self, old: Array, new: Array) -> Array:
         """In log density. Both terms take one rounded ratio, so they cancel truly even for millions of observations."""

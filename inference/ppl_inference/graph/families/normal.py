@@ -37,9 +37,6 @@ class Normal(NamedTuple):
     def mean(self, position: Array) -> Array:
         return position + self.pull / self.precision
 
-    def log_normaliser(self) -> Array:
-        return (self.pull**2 / self.precision - jnp.log(self.precision / (2 * jnp.pi))) / 2
-
 
 @compiled
 def _draw(stream: Array, normal: Normal, position: Array) -> Array:
