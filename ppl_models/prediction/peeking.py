@@ -159,7 +159,7 @@ def _check_order(model: Settled, corpus: Corpus, trace: Trace) -> None:
             experiment = _Experiment(model.trace, corpus, scramble, scramble.position >= cut[thread])
             if not experiment.observing:
                 break
-            behind[scramble] |= _with_ancestors(trace, experiment.observing)
+            behind[scramble] |= trace.with_ancestors(experiment.observing)
             changes = experiment.changes(None).items()
             too_early[scramble] |= {
                 site for site, changed in changes if _is_early(traced, site, changed, cut)
@@ -181,14 +181,6 @@ def _is_early(traced: Traced, site: str, changed: np.ndarray | None, cut: np.nda
         return True
     position = axis.position[changed.reshape(axis.size, -1).any(axis=1)]
     return bool((position <= cut[traced.corpus_axes.threads_at(position)]).any())
-
-
-def _with_ancestors(trace: Trace, names: Collection[str]) -> set[str]:
-    found = set(names)
-    for name, site in reversed(list(trace.sites.items())):
-        if name in found:
-            found |= site.inputs.union(*(arg.inputs for node in site.input_nodes for arg in node.args))
-    return found
 
 
 class _Experiment:

@@ -10,6 +10,7 @@ from scipy import special
 
 from ppl_inference import can_divide, evidence
 from ppl_models.corpus import Corpus
+from ppl_models.corpus.observed import ColumnValues
 from ppl_models.errors import InputError
 from ppl_models.prediction.folding import folded, in_parts, units_of
 from ppl_models.prediction.graphs import Target, encoded, fixed_sites, graph_on
@@ -37,6 +38,9 @@ def _hidden_words(fit: Record, seed: int, wanted: Sequence[str], real: Corpus) -
         covered = np.any([corpus.contents.covered_by(name) for name in wanted], axis=0)
         scored[field] = np.flatnonzero(mask & (covered & ~corpus.placeholder)[words.message])
     graph = graph_on(fit, corpus, Target.WORDS)
+    for name, site in fit.schema.sites.items():  # an embedding has read the hidden words too
+        if isinstance(site.observes, ColumnValues) and site.observes.is_vectors:
+            hidden[name] = np.ones(graph.trace.sites[name].size, bool)
     asked = [(fit.schema.observing(field), positions) for field, positions in scored.items()]
     chains = folded(fit, graph, units_of(fit, corpus, graph, real.num_threads, seed), hidden)
     pooled = np.mean([np.concatenate(chain.likelihoods(asked)) for chain in chains], axis=0)
