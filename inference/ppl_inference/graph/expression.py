@@ -35,7 +35,7 @@ class Node:
     output: int = 0
     # For a call with its own derivative: the same array from the inlined body.
     body: "Node | None" = None
-    serial: int = field(default_factory=itertools.count().__next__)
+    serial: int = field(default_factory=itertools.count().__next__, metadata={"incidental": True})
 
 
 def ancestors(nodes: Iterable[Node], through_calls: bool = False) -> list[Node]:

@@ -1,7 +1,7 @@
 """A traced model: each site's distribution, as expressions of the other sites."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from enum import StrEnum, auto
 from functools import cache
 from typing import Any
@@ -105,6 +105,11 @@ class Site:
     @property
     def input_nodes(self) -> list[Node]:
         return [node for node in ancestors(self.nodes) if node.op == "input"]
+
+    def fingerprinted(self) -> dict[str, Any]:
+        """Its fields, with the parameters under their names, since each process has the leaves in another order."""
+        named = {part.name: getattr(self, part.name) for part in fields(self)}
+        return named | {"structure": jax.tree.unflatten(self.structure, self.leaves), "leaves": None}
 
     def distribution(self, values: Mapping[str, Any]) -> dist.Distribution:
         return self.with_leaves(evaluate(self.nodes, values))

@@ -1,5 +1,6 @@
 """`jax.jit`, with the settings under which XLA's CPU backend runs these kernels fastest."""
 
+import inspect
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -9,7 +10,7 @@ from typing import Any
 
 import jax
 
-from ppl_inference.runtime import disk_cache, hardware
+from ppl_inference.runtime import disk_cache, hardware, trace_cache
 
 # The kernels are loops of small steps. Handing those between threads halves the speed of the collapsed scan,
 # so each kernel keeps to one core, and `threads.spread` runs several kernels at once.
@@ -82,20 +83,23 @@ def compiled(function: Callable[..., Any] | None = None, /, short_rows: bool = F
         return partial(compiled, short_rows=short_rows, **settings)
 
     @wraps(function)
-    def traced(*args: Any, **kwargs: Any) -> Any:
+    def traced(*args: Any) -> Any:
         _compilation.begin()
         with nested():
-            return function(*args, **kwargs)
+            return trace_cache.call(function, args) if _placement() else function(*args)
 
     plain = jax.jit(function, **settings)
-    tuned = cache(lambda: jax.jit(traced, compiler_options=_options(short_rows), **settings))
+    tuned = cache(lambda: jax.jit(traced, compiler_options=_options(short_rows), **_placement(), **settings))
 
     @wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
         if is_nested():
             return plain(*args, **kwargs)
+        if kwargs:  # JAX places only positional arguments
+            (bound := inspect.signature(function).bind(*args, **kwargs)).apply_defaults()
+            args = bound.args
         try:
-            return tuned()(*args, **kwargs)
+            return tuned()(*args)
         finally:
             _compilation.end()
 
@@ -103,14 +107,28 @@ def compiled(function: Callable[..., Any] | None = None, /, short_rows: bool = F
 
 
 @cache
+def _placement() -> dict[str, Any]:
+    """With one device, every argument is said to lie on it.
+
+    Results from the cache of traces are bound to their device, unlike other arrays, and JAX would compile a
+    kernel again for each mixture of the two.
+    """
+    with jax.ensure_compile_time_eval():
+        return {"in_shardings": jax.device_put(0).sharding} if jax.device_count() == 1 else {}
+
+
 def _options(short_rows: bool) -> dict[str, Any]:
+    wanted = _CPU_OPTIONS | (_SHORT_ROW_OPTIONS if short_rows else {})
+    return {name: value for name, value in wanted.items() if name in _known_options()}
+
+
+@cache
+def _known_options() -> set[str]:
     """XLA adds and retires settings without notice, and these only change the speed."""
     if not hardware.current().is_cpu:
-        return {}
-    wanted = _CPU_OPTIONS | (_SHORT_ROW_OPTIONS if short_rows else {})
-    if _are_known(wanted):
-        return wanted
-    return {name: value for name, value in wanted.items() if _are_known({name: value})}
+        return set()
+    every = _CPU_OPTIONS | _SHORT_ROW_OPTIONS
+    return set(every) if _are_known(every) else {name for name in every if _are_known({name: every[name]})}
 
 
 def _are_known(options: dict[str, Any]) -> bool:

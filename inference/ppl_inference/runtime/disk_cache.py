@@ -12,7 +12,7 @@ from typing import Any
 import jax
 from jax.experimental.compilation_cache.compilation_cache import reset_cache
 
-_MIN_COMPILE_SECONDS = 0.02
+_MIN_COMPILE_SECONDS = 0.005
 
 _lock = threading.Lock()
 _folder: str | None = None
@@ -53,6 +53,12 @@ def _wanted_settings() -> dict[str, Any]:
         "jax_compilation_cache_dir": _folder,
         "jax_persistent_cache_min_compile_time_secs": _MIN_COMPILE_SECONDS,
     }
+
+
+def folder_in_use() -> str | None:
+    """Our folder, if what compiles now is kept there."""
+    is_ours = jax.config.jax_enable_compilation_cache and jax.config.jax_compilation_cache_dir == _folder
+    return _folder if is_ours else None
 
 
 def is_in_use() -> bool:
