@@ -19,16 +19,24 @@ from jax import Array, lax
 
 from ppl_inference.kernels import dirichlet, streams
 
-# From positions to the logits, and to the log prior by (group, column).
-type Model = Callable[[Array], tuple[Array, Array]]
-
 # This stands for the log of 0, whose differences would be NaN.
 _LOWEST = -1e4
 _MIN_PRECISION = 1e-3
+# Coordinates that are not probed move by this share of a probe, since a gradient at a kink favours one side.
+_OFF_KINK = 1e-5
 # A cell's count is taken to tell its own rate once it is well above this.
 _SHRINKAGE = 3.0
 _STEPS = (0.35, 0.85)
 _TARGET_ACCEPTANCE = 0.6
+
+
+class Model(NamedTuple):
+    """`terms` gives the logits at a position, and the log prior by (group, column)."""
+
+    terms: Callable[[Array], tuple[Array, Array]]
+    # Roughly where the prior is, and by (group, coordinate, 1) how wide.
+    centre: Array
+    scales: Array
 
 
 class Tuning(NamedTuple):
@@ -51,7 +59,7 @@ class _Approximation(NamedTuple):
     axes: Array
     gains: Array
     loadings: Array  # (group, row, coordinate)
-    # At the position 0: the logits, and the gradient of the log prior.
+    # At the model's centre: the logits, and the gradient of the log prior.
     logits: Array
     pull: Array
 
@@ -70,19 +78,24 @@ def _shares(counts: Array) -> Array:
     return counts.sum(axis=2, keepdims=True) / jnp.maximum(_sum(counts), 1e-20)
 
 
-def _approximate(model: Model, like: Array, counts: Array) -> _Approximation:
+def _prior_gradient(model: Model, position: Array) -> Array:
+    return jax.grad(lambda x: model.terms(x)[1].sum())(position)
+
+
+def _approximate(model: Model, counts: Array) -> _Approximation:
     """Each of the first columns is probed along another coordinate, so that one pass gives a whole matrix.
 
     The prior's precision is a difference of gradients, which also suits a prior with a kink, such as Laplace's.
     """
-    _, size, width = like.shape
+    centre, (_, size, width) = model.centre, model.centre.shape
     places = jnp.arange(-(-size // width) * width).reshape(-1, 1, width)
 
     def probed(place: Array) -> tuple[Array, ...]:
-        probe = jnp.broadcast_to((jnp.arange(size)[:, None] == place).astype(like.dtype), like.shape)
-        logits, slopes = jax.jvp(lambda x: model(x)[0], (jnp.zeros_like(like),), (probe,))
-        above, below = (jax.grad(lambda x: model(x)[1].sum())(side * (probe + 1e-9)) for side in (1, -1))
-        return slopes[..., :size], (below - above)[..., :size] / 2, logits, (above + below) / 2
+        probe = jnp.broadcast_to((jnp.arange(size)[:, None] == place).astype(centre.dtype), centre.shape)
+        logits, slopes = jax.jvp(lambda x: model.terms(x)[0], (centre,), (probe,))
+        reach = 2 * model.scales * (probe + _OFF_KINK)
+        above, below = (_prior_gradient(model, centre + side * reach) for side in (1, -1))
+        return slopes[..., :size], (below - above)[..., :size], logits, (above + below) / 2
 
     def matrices(pieces: Array) -> Array:
         return jnp.nan_to_num(jnp.concatenate(list(pieces), axis=-1)[..., :size], posinf=0, neginf=0)
@@ -91,19 +104,19 @@ def _approximate(model: Model, like: Array, counts: Array) -> _Approximation:
     passes = jax.vmap(probed)(places) if size > width else [array[None] for array in probed(places[0])]
     slopes, curvatures, logits, pull = passes
     loadings = matrices(slopes)
-    precisions, directions = jnp.linalg.eigh(matrices(curvatures))
+    precisions, directions = jnp.linalg.eigh(matrices(curvatures) / (4 * model.scales.mT))
     roots = jnp.sqrt(jnp.maximum(precisions, _MIN_PRECISION))[:, None]
     root, inverse_root = (_times(directions * scale, directions.mT) for scale in (roots, 1 / roots))
     seen = _times(jnp.sqrt(_shares(counts)) * loadings, inverse_root)
     gains, axes = jnp.linalg.eigh(_times(seen.mT, seen))
-    at_zero = (jnp.maximum(logits[0], _LOWEST), jnp.nan_to_num(pull[0], posinf=0, neginf=0))
+    at_centre = (jnp.maximum(logits[0], _LOWEST), jnp.nan_to_num(pull[0], posinf=0, neginf=0))
     return _Approximation(
-        root, inverse_root, _sum(jnp.log(roots)), axes, jnp.maximum(gains, 0)[..., None], loadings, *at_zero
+        root, inverse_root, _sum(jnp.log(roots)), axes, jnp.maximum(gains, 0)[..., None], loadings, *at_centre
     )
 
 
 def _evaluate(model: Model, position: Array) -> tuple[Array, Array]:
-    logits, log_prior = model(position)
+    logits, log_prior = model.terms(position)
     return jnp.maximum(logits, _LOWEST), log_prior[:, None]
 
 
@@ -142,7 +155,7 @@ def step(
     leapfrogs: Any,
 ) -> tuple[Array, Tuning]:
     """A shift of all columns together, and then HMC on each. The tuning adapts at `rate`."""
-    normal = _approximate(model, position, counts)
+    normal = _approximate(model, counts)
     position, log_norms, shift_gain = _shift(stream, position, model, counts, normal, tuning.offsets, heat)
     exposures = _log_exposures(streams.inner(stream, 2), counts, log_norms, heat)
     position, gain = _hamiltonian(
@@ -175,7 +188,7 @@ def _shift(
     spread = pace * (2 - pace)
 
     def visit(at: Array) -> tuple[Array, Array, Array]:
-        gradient = jax.grad(lambda x: model(x)[1].sum())(at)
+        gradient = _prior_gradient(model, at)
         return *_evaluate(model, at), pace * _times(scale, gradient.sum(axis=2, keepdims=True))
 
     logits, log_prior, drift = visit(position)
@@ -261,13 +274,13 @@ def carried(
         precision = 1 + totals * normal.gains
         return jnp.sqrt(precision), _times(_times(normal.axes.mT, normal.inverse_root), pull) / precision
 
-    before, after = (_approximate(model, position, counts) for model in (old, new))
+    before, after = (_approximate(model, counts) for model in (old, new))
     (root, mean), (new_root, new_mean) = posterior(before), posterior(after)
     # Rotations act on the changes alone, since their rounding would otherwise add up over millions of columns.
-    white = _times(before.root, position)
+    white = _times(before.root, position - old.centre)
     white += _times(before.axes, (root - 1) * _times(before.axes.mT, white) - root * mean)
     white += _times(after.axes, (1 / new_root - 1) * _times(after.axes.mT, white) + new_mean)
-    moved = _times(after.inverse_root, white)
+    moved = new.centre + _times(after.inverse_root, white)
     new_logits, new_prior = _evaluate(new, moved)
     gain = _likelihood_gain(counts, logits + exposures, new_logits + exposures) + (new_prior - log_prior)
     gain += jnp.log(root / new_root).sum(axis=1, keepdims=True)

@@ -12,10 +12,11 @@ import numpy as np
 from jax import Array
 
 from ppl_inference.compiler import dependence, recording
+from ppl_inference.compiler.row_arithmetic import logits_of
 from ppl_inference.graph import density, expression
-from ppl_inference.graph.factor_graph import Graph, Structure, Summary
+from ppl_inference.graph.factor_graph import Computed, Graph, Structure, Summary
 from ppl_inference.kernels.chunks import add_at
-from ppl_inference.updates.centring import Held, HeldNoise, HeldSum
+from ppl_inference.updates.centring import Held, HeldContrasts, HeldNoise, HeldSum
 from ppl_inference.updates.columns import Columns, SoftmaxTable, best_carrier, column_sets, softmax_tables
 
 # With fewer rows, a site joins the others under NUTS.
@@ -102,7 +103,28 @@ def continuous_blocks(graph: Graph, names: Sequence[str]) -> list[Block]:
     for found in tables:
         blocks.append(_column_block(graph, found, rest))
         rest = [name for name in rest if name not in blocks[-1].sites]
-    return [*blocks, whole(graph, rest)] if rest else blocks
+    return [*blocks, _without_offsets(graph, whole(graph, rest), blocks)] if rest else blocks
+
+
+def _without_offsets(graph: Graph, block: Block, others: Sequence[Block]) -> Block:
+    """The block with the offsets integrated out of some normal rows whose prior it sets, if only a softmax reads them."""
+    terms = _terms(graph)[0]
+    for name in (other.sites[0] for other in others if other.owners):
+        site = graph.continuous[name]
+        is_normal = (
+            site.family in HeldContrasts.FAMILIES and site in graph.direct and len(site.value_shape) > 1
+        )
+        readers = [
+            graph.sources.get(part) for part, term in terms.items() if part != name and name in term.inputs
+        ]
+        if is_normal and name in block.parts and all(_is_softmax_of(source, name) for source in readers):
+            return replace(block, held=HeldContrasts(name, graph.structure))
+    return block
+
+
+def _is_softmax_of(source: Any, name: str) -> bool:
+    logits = logits_of(source.node, source.form) if isinstance(source, Computed) else None
+    return logits is not None and logits.op == "input" and logits.value == name
 
 
 def _column_block(graph: Graph, sets: Sequence[Columns], free: Sequence[str]) -> ColumnBlock:

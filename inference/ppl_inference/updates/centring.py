@@ -13,6 +13,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpyro.distributions as dist
 from jax import Array
 
 from ppl_inference.graph import density
@@ -20,7 +21,7 @@ from ppl_inference.graph.expression import Node, ancestors, apply, evaluate
 from ppl_inference.graph.factor_graph import Structure
 
 type Arrays = Mapping[str, Any]
-type Held = HeldSum | HeldNoise
+type Held = HeldSum | HeldNoise | HeldContrasts
 
 _REARRANGING = ("reshape", "squeeze", "transpose", "broadcast_in_dim")
 _ARITHMETIC = ("add", "sub", "mul", "div")
@@ -43,9 +44,49 @@ class HeldNoise:
         return location + scale * array, jnp.log(scale).mean() * array.size
 
     def _location_and_scale(self, positions: Arrays, inputs: Arrays) -> tuple[Array, Array]:
-        site = next(site for site in self.structure.continuous if site.name == self.site)
-        prior: Any = site.distribution(density.constrain(self.structure, positions, inputs)[0])
+        prior = _prior(self.structure, self.site, positions, inputs)
         return prior.loc, jnp.asarray(getattr(prior, "scale", 1.0))
+
+
+@dataclass(frozen=True)
+class HeldContrasts:
+    """Of normal rows that only a softmax reads, the differences are held, and each row's offset gives way.
+
+    The data say nothing of the offsets, and yet thousands of them would pin the covariance that they were drawn
+    from. Each keeps its standard score under its conditional given the differences, which integrates it out.
+    """
+
+    site: str
+    structure: Structure
+
+    FAMILIES = (dist.Normal, dist.MultivariateNormal)
+
+    def array(self, positions: Arrays, inputs: Arrays) -> tuple[Array, Array]:
+        rows = positions[self.site]
+        excess, precision = self._offsets(rows, positions, inputs)
+        return rows, excess * jnp.sqrt(precision)
+
+    def position(self, array: tuple[Array, Array], positions: Arrays, inputs: Arrays) -> tuple[Array, Array]:
+        """As that of `HeldNoise`."""
+        rows, scores = array
+        excess, precision = self._offsets(rows, positions, inputs)
+        return rows - excess + scores / jnp.sqrt(precision), -jnp.log(precision).mean() * scores.size / 2
+
+    def _offsets(self, rows: Array, positions: Arrays, inputs: Arrays) -> tuple[Array, Array]:
+        """How far each row's offset is above its conditional mean, and its conditional precision."""
+        prior = _prior(self.structure, self.site, positions, inputs)
+        if isinstance(prior, dist.Normal):
+            weights = jnp.ones(rows.shape[-1]) / prior.scale**2
+        else:
+            ones = jnp.ones((*prior.scale_tril.shape[:-1], 1))
+            weights = jax.scipy.linalg.cho_solve((prior.scale_tril, True), ones)[..., 0]
+        precision = weights.sum(axis=-1, keepdims=True)
+        return ((rows - prior.loc) * weights).sum(axis=-1, keepdims=True) / precision, precision
+
+
+def _prior(structure: Structure, name: str, positions: Arrays, inputs: Arrays) -> Any:
+    site = next(site for site in structure.continuous if site.name == name)
+    return site.distribution(density.constrain(structure, positions, inputs)[0])
 
 
 @dataclass(frozen=True)

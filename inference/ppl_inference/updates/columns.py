@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -14,6 +15,8 @@ from ppl_inference.compiler.row_arithmetic import logits_of
 from ppl_inference.graph import density
 from ppl_inference.graph.expression import Node, ancestors, evaluate
 from ppl_inference.graph.factor_graph import Computed, Graph, Structure
+from ppl_inference.graph.offsets import is_real
+from ppl_inference.kernels.poisson_columns import Model
 
 type Arrays = Mapping[str, Any]
 # For each axis of a table along which an array falls apart, the array's own axis.
@@ -68,7 +71,7 @@ class Columns:
 
     @property
     def parts(self) -> set[str]:
-        """The terms of the density that `evaluate` accounts for."""
+        """The terms of the density that `model` accounts for."""
         return {self.table.name, *(prior.name for prior in self.priors)}
 
     @property
@@ -86,7 +89,19 @@ class Columns:
         pieces = jnp.split(position, np.cumsum([site.blocked_shape[1] for site in self.sites])[:-1], axis=1)
         return {site.name: site.declared(piece) for site, piece in zip(self.sites, pieces)}
 
-    def evaluate(self, positions: Arrays, inputs: Arrays, position: Array) -> tuple[Array, Array]:
+    def model(self, positions: Arrays, inputs: Arrays) -> Model:
+        """The sites' conditional, given the others' positions. Nothing in it depends on their own."""
+        zeros = {site.name: jnp.zeros(site.shape) for site in self.sites}
+        values, centres, scales = density.constrain(self.structure, {**positions, **zeros}, inputs)[0], {}, {}
+        for site in (site for site in self.structure.continuous if site.name in zeros):
+            prior = site.distribution(values) if is_real(site) and not site.event_shape else None
+            centres[site.name] = zeros[site.name] + getattr(prior, "loc", 0)
+            scales[site.name] = zeros[site.name] + getattr(prior, "scale", 1)
+        return Model(
+            partial(self._terms, positions, inputs), self.joined(centres), self.joined(scales)[..., :1]
+        )
+
+    def _terms(self, positions: Arrays, inputs: Arrays, position: Array) -> tuple[Array, Array]:
         """The logits, and the log prior by (group, column), with the sites at their joined `position`."""
         values, terms = density.constrain(self.structure, {**positions, **self.split(position)}, inputs)
         log_priors = [prior.blocked(terms[prior.name]).sum(axis=1) for prior in self.priors]

@@ -18,7 +18,7 @@ from ppl_inference.kernels import hamiltonian, streams
 from ppl_inference.runtime.compiling import compiled
 from ppl_inference.updates import Update, softmax_tables
 from ppl_inference.updates.blocks import Block, ColumnBlock, other_form
-from ppl_inference.updates.centring import HeldNoise
+from ppl_inference.updates.centring import HeldContrasts, HeldNoise
 from ppl_inference.updates.offsets import offset_moves
 from ppl_inference.updates.sweep import Sweep
 
@@ -88,6 +88,8 @@ class Hamiltonian:
         self.by_rows = block.owners is not None
         in_batch = f"HMC on the counts, {block.rows:,} independent rows in a batch"
         self.description = in_batch if self.by_rows else "NUTS on the counts"
+        if isinstance(block.held, HeldContrasts):
+            self.description += f", with the offset of each row of {block.held.site} integrated out"
         if other and other.held:
             self.description += f", and a further step in which {other.held.site} gives way"
 

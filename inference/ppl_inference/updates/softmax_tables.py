@@ -3,7 +3,6 @@
 import math
 import zlib
 from collections.abc import Callable, Mapping
-from functools import partial
 from typing import Any
 
 import jax.numpy as jnp
@@ -47,7 +46,7 @@ def _step(
     position, retuned = poisson_columns.step(
         stream,
         columns.joined(positions),
-        partial(columns.evaluate, positions, inputs),
+        columns.model(positions, inputs),
         columns.table.blocked(counts),
         Tuning(*steps),
         _rate(num_sweeps, adapt),
@@ -130,7 +129,7 @@ def _carry(
         else:
             proposed[name] = position + move
     after = {**positions, **proposed}
-    old, new = (partial(columns.evaluate, side, inputs) for side in (positions, after))
+    old, new = (columns.model(side, inputs) for side in (positions, after))
     table = columns.table.blocked(counts[columns.table.name])
     moved, ratio = poisson_columns.carried(
         streams.inner(stream, 1), columns.joined(positions), old, new, table, heat
