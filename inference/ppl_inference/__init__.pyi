@@ -61,8 +61,8 @@ from .runtime.compiling import release_kernels as release_kernels
 from .runtime.disk_cache import keep_kernels_in as keep_kernels_in
 from .runtime.disk_cache import kernel_cache as kernel_cache
 from .runtime.threads import num_cores as num_cores
+from .sampling.divided import divided as divided
 from .sampling.estimate import Estimate as Estimate
-from .sampling.gibbs import Chain as Chain
 from .sampling.plan import Directives as Directives
 from .sampling.plan import Plan as Plan
 from .sampling.plan import Rule as Rule

@@ -9,8 +9,8 @@ from ppl_inference import Cluster, Directives, Rule
 from ppl_models.analysis import naming
 from ppl_models.api.handle import Fit
 from ppl_models.errors import InputError
-from ppl_models.fitting import running
-from ppl_models.fitting.checkpoints import check_checkpoint
+from ppl_models.fitting import distributed, running
+from ppl_models.fitting.checkpoints import check_checkpoint, own_checkpoint
 from ppl_models.fitting.guidance import fingerprint
 from ppl_models.models import resolve
 from ppl_models.record.settings import Method, Settings
@@ -57,8 +57,8 @@ def fit(
         edges: "product" makes EM count a tree's transitions from products of marginals, as Crawford and Sen print it.
         progress: show a bar; by default, on a terminal.
         checkpoint: a file in which Gibbs saves its progress every minute. With `resume`, go on from it.
-        cluster: share the threads among processes, each of which makes this call. Only process 0 reads its
-            corpus, and gets the whole fit; the others get a fit of their own threads.
+        cluster: share the threads among processes, each of which makes this call with the same messages or with
+            its own. Process 0 gets the whole fit, and the others a fit of their own threads.
     """
     declared = resolve(model, keywords)
     if isinstance(init, Fit) and init.num_topics:
@@ -77,6 +77,8 @@ def fit(
         num_warmup=(num_warmup, 0),
         num_steps=(num_steps, 0),
     )
+    if cluster is not None and checkpoint is not None:
+        checkpoint = own_checkpoint(checkpoint, cluster.index)
     check_checkpoint(checkpoint, resume, method)
     settings = Settings.of(
         declared,
@@ -86,17 +88,15 @@ def fit(
         num_warmup,
         num_steps,
         edges,
-        bool(search) and cluster is None,
+        bool(search),
         fingerprint(init),
     )
     job = running.Job(declared, directives, settings, num_chains, num_draws, progress, init)
     if cluster is None:
         return Fit.of(naming.carried(running.fit_alone(job, corpus, checkpoint, resume), init))
-    if method != Method.GIBBS or collapse or checkpoint is not None or init is not None:
-        raise InputError(
-            "several processes fit by Gibbs, with no collapsed table, no checkpoint and no init."
-        )
-    return Fit.of(running.fit_together(job, corpus, cluster))
+    if collapse or init is not None:
+        raise InputError("several processes fit with no collapsed table and no init.")
+    return Fit.of(distributed.fit_together(job, corpus, cluster, checkpoint, resume))
 
 
 def _check(method: str, edges: str, **counts: tuple[Any, int]) -> None:

@@ -1,18 +1,17 @@
 """The commands `models`, `explain`, `check`, `fit`, `continue` and `save`."""
 
 import argparse
-import os
 import sys
-import traceback
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ppl_models import files
-from ppl_models.cli import EXPECTED, models
+from ppl_models.cli import models
 from ppl_models.cli.inputs import add_input_options, read_inputs
 from ppl_models.cli.output import add_json_option, print_rows, print_value
 from ppl_models.cli.outputs import check_output
 from ppl_models.cli.preprocessing import add_preprocessing_options, build_corpus
+from ppl_models.cli.processes import add_process_options, joined, own_messages
 from ppl_models.errors import InputError
 
 if TYPE_CHECKING:
@@ -38,12 +37,7 @@ def register(commands: Any) -> None:
     _add_saving_options(fit)
     models.add_fit_options(fit)
     add_preprocessing_options(fit)
-    group = fit.add_argument_group(
-        "several processes, which each run the same command; process 0 alone reads the files and writes the fit"
-    )
-    group.add_argument("--coordinator", metavar="HOST:PORT", help="where process 0 listens")
-    group.add_argument("--processes", type=int, metavar="N")
-    group.add_argument("--process-index", type=int, metavar="I", help="from 0 to N - 1")
+    add_process_options(fit)
 
     more = commands.add_parser("continue", help="add draws to a saved fit")
     models.add_saved_fit(more)
@@ -109,45 +103,30 @@ def run_check(args: argparse.Namespace) -> None:
 def run_fit(args: argparse.Namespace) -> None:
     if not args.process_index:
         check_output(args.out, args, files.FIT)
-    if (args.coordinator, args.processes, args.process_index) != (None, None, None):
-        return _fit_together(args)
     from ppl_models.api.fit import fit
-    from ppl_models.fitting.checkpoints import check_checkpoint
+    from ppl_models.fitting.checkpoints import check_checkpoint, own_checkpoint
     from ppl_models.models import resolve
 
     model, checkpoint = resolve(args.model), Path(f"{args.out}.checkpoint")
-    check_checkpoint(checkpoint, args.resume, args.method)
-    if args.resume and not checkpoint.exists():
-        print(f"ppl-models: there is no {checkpoint}, so the fit starts from the beginning", file=sys.stderr)
-    corpus = build_corpus(read_inputs(args)[0], args)
-    result = fit(model, corpus, checkpoint=checkpoint, resume=args.resume, **models.fit_options(args))
-    _save(result, args.out, args)
-    if args.method != "em":  # any checkpoint is this run's own, or the one that it went on from
-        checkpoint.unlink(missing_ok=True)
-    _print_fit(result, args.model, args.out, args)
-
-
-def _fit_together(args: argparse.Namespace) -> None:
-    from ppl_inference import Cluster
-    from ppl_models.api.fit import fit
-
-    if None in (args.coordinator, args.processes, args.process_index) or args.resume:
-        raise InputError(
-            "give --coordinator, --processes and --process-index together, and without --resume."
+    own = Path(own_checkpoint(checkpoint, args.process_index or 0))
+    check_checkpoint(own, args.resume, args.method)
+    if args.resume and not own.exists():
+        print(f"ppl-models: there is no {own}, so the fit starts from the beginning", file=sys.stderr)
+    with joined(args) as cluster:
+        corpus = build_corpus(own_messages(args, cluster), args, cluster)
+        result = fit(
+            model,
+            corpus,
+            checkpoint=checkpoint,
+            resume=args.resume,
+            cluster=cluster,
+            **models.fit_options(args),
         )
-    stdout = os.dup(1)
-    os.dup2(2, 1)  # the transport's C++ library reports its connections on standard output
-    cluster = Cluster(args.coordinator, args.processes, args.process_index)
-    try:
-        corpus = None if cluster.index else build_corpus(read_inputs(args)[0], args)
-        result = fit(args.model, corpus, cluster=cluster, **models.fit_options(args))
-    except BaseException as error:
-        message = f"ppl-models: {error}" if isinstance(error, EXPECTED) else traceback.format_exc()
-        print(message, file=sys.stderr, flush=True)
-        os._exit(1)  # an orderly exit would wait for the other processes
-    os.dup2(stdout, 1)
-    if cluster.index == 0:
-        _save(result, args.out, args)
+        if not args.process_index:
+            _save(result, args.out, args)
+    if args.method != "em":  # any checkpoint is this run's own, or the one that it went on from
+        own.unlink(missing_ok=True)
+    if not args.process_index:
         _print_fit(result, args.model, args.out, args)
 
 

@@ -12,6 +12,7 @@ from ppl_models.errors import InputError
 if TYPE_CHECKING:
     import polars as pl
 
+    from ppl_inference import Cluster
     from ppl_models.corpus import Corpus
 
 _FLAG: dict[str, Any] = {"action": argparse.BooleanOptionalAction}
@@ -80,13 +81,15 @@ def preprocessing_options(args: argparse.Namespace) -> dict[str, Any]:
     return options
 
 
-def build_corpus(frame: "pl.DataFrame", args: argparse.Namespace) -> "Corpus":
+def build_corpus(
+    frame: "pl.DataFrame | None", args: argparse.Namespace, cluster: "Cluster | None" = None
+) -> "Corpus":
     """The corpus of the messages read from `args.files`; if no words are left, the error names the files."""
     from ppl_models.corpus.corpus import Corpus, NoWords
     from ppl_models.reading.loading import file_names
 
     try:
-        corpus = Corpus.from_messages(frame, **preprocessing_options(args))
+        corpus = Corpus.from_messages(frame, cluster=cluster, **preprocessing_options(args))
     except NoWords as error:
         others = " and the others" if len(args.files) > 1 else ""
         raise NoWords(f"{args.files[0]}{others}: {error}") from error

@@ -47,6 +47,10 @@ def screen(table: pl.DataFrame, choice: Choice, tokenizer: Tokenizer | None, tea
     if tokenizer is not None and not callable(tokenizer):
         raise InputError(f"tokenizer must be a function from text to a list of strings, not {tokenizer!r}.")
     options = choice.options("english", segment=False)
+    if not team.agrees((options, tokenizer is None)):
+        raise InputError(
+            "the processes were given different options for preprocessing. Give them all the same."
+        )
     table = team.without_copies(table)
     _check_authors(table, options, team)
     table, counts = boilerplate.without_placeholders(table, options)

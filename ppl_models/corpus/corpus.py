@@ -10,17 +10,20 @@ import numpy as np
 import polars as pl
 
 from ppl_models.corpus import building, placeholders, simulated, storage, withholding
-from ppl_models.corpus.arrays import Ints, Mask
+from ppl_models.corpus.arrays import Days, Ints, Mask
 from ppl_models.corpus.contents import Contents
 from ppl_models.corpus.encoding import Encoding
 from ppl_models.corpus.history import COLUMNS, History, activity_of
 from ppl_models.corpus.options import Tokenizer, choose_options
 from ppl_models.corpus.plates import Views
+from ppl_models.corpus.team import Team
 from ppl_models.errors import InputError, WordsWithheld
 from ppl_models.html_tables import html_table
 from ppl_models.reading import read, read_explained, spilling
+from ppl_models.reading.columns import SCHEMA
 
 if TYPE_CHECKING:
+    from ppl_inference import Cluster
     from ppl_models.corpus.recent import RecentAuthor
 
 
@@ -58,13 +61,20 @@ class Corpus(Views):
 
     @classmethod
     def from_messages(
-        cls, messages: Any, *, preset: str | None = None, tokenizer: Tokenizer | None = None, **options: Any
+        cls,
+        messages: Any,
+        *,
+        preset: str | None = None,
+        tokenizer: Tokenizer | None = None,
+        cluster: "Cluster | None" = None,
+        **options: Any,
     ) -> "Corpus":
         """Tokenise and prune a message table, or anything that `read` takes.
 
         Args:
             preset: "blog-comments" or "topic-flow", the preprocessing of either paper. Keywords override it.
             tokenizer: a function from text to strings, in place of the built-in one.
+            cluster: processes that all make this call, with the same messages or their own. Each gets its share.
             language: for stop words and stems; a name or a two-letter code. By default it is recognised from the text.
             stop_words: True for the language's list (the default), False for none, or your own words.
             more_stop_words: words to stop besides those.
@@ -83,9 +93,12 @@ class Corpus(Views):
             reply_within_days: drop threads without a reply in that time.
         """
         chosen = choose_options(preset, options, split_contractions=tokenizer is None)
-        reading = read_explained(messages)
-        contents = building.train_on_messages(reading.messages, chosen, tokenizer)
-        return cls(replace(contents, files=reading.files))._with_words()
+        team, table, files = Team(cluster), pl.DataFrame(schema=SCHEMA), tuple[str, ...]()
+        if team.reads(messages):
+            reading = read_explained(messages)
+            table, files = reading.messages, reading.files
+        contents = building.train_on_messages(table, chosen, tokenizer, team)
+        return cls(replace(contents, files=files))._with_words()
 
     @classmethod
     def from_tokens(cls, docs: Iterable[Iterable[str]]) -> "Corpus":
@@ -140,7 +153,7 @@ class Corpus(Views):
 
     def eras(self, count: int) -> Ints:
         """Each thread's era, of `count` that hold equally many training posts. Later posts are in the last."""
-        return self.history.eras(self.table, count)
+        return self.history.eras(self._moments, count)
 
     def recent(self, thread: Ints, half_life: float | None = None) -> "RecentAuthor":
         """A distribution over authors for each of these threads, by their share of the answers before its post.
@@ -154,7 +167,11 @@ class Corpus(Views):
             activity = self.history.activity(self.encoder.authors, half_life)
         else:
             activity = activity_of(self._answers, self.active_authors, half_life)
-        return RecentAuthor(activity, self.history.moments(self.table)[thread], self.encoder.num_author_slots)
+        return RecentAuthor(activity, self._moments[thread], self.encoder.num_author_slots)
+
+    @cached_property
+    def _moments(self) -> Days:
+        return self.history.moments(self.table, self.contents.is_share)
 
     @cached_property
     def active_authors(self) -> list[str | None]:

@@ -31,22 +31,25 @@ class History:
         """Whether these are the training messages, whoever a simulation drew as their authors."""
         return all(self.table[name].equals(table[name]) for name in ("id", "created"))
 
-    def moments(self, table: pl.DataFrame) -> Days:
+    def moments(self, table: pl.DataFrame, is_share: bool = False) -> Days:
         """When each post of a table appeared. A new post without a date comes after everything."""
         if self.is_of(table):
             return self._posts["asked"].to_numpy()
+        if is_share:  # its threads are some of training's
+            rows = positions(table["thread_id"].filter(is_post(table)), self._posts["thread_id"])
+            return np.append(self._posts["asked"].to_numpy(), np.inf)[rows]
         time = _post_times(table)
         return np.where(np.isnan(time) | (not self._dated), np.inf, time)
 
-    def eras(self, table: pl.DataFrame, count: int) -> Ints:
-        """Each post's era, of `count` that hold equally many training posts. The last has no end."""
+    def eras(self, moments: Days, count: int) -> Ints:
+        """The era of each of these `moments`, of `count` that hold equally many training posts. The last has no end."""
         if not isinstance(count, Integral) or count < 1:
             raise InputError(f"the number of eras must be a whole number of at least 1, not {count!r}.")
         if count not in self._era_starts:
             self._era_starts[count] = np.quantile(
                 self._posts["asked"].to_numpy(), np.arange(1, count) / count
             )
-        return np.searchsorted(self._era_starts[count], self.moments(table), side="right").astype(np.int32)
+        return np.searchsorted(self._era_starts[count], moments, side="right").astype(np.int32)
 
     @cached_property
     def half_life(self) -> float:

@@ -7,10 +7,12 @@ one process would make of all the threads. A team of one has nothing to exchange
 import io
 import itertools
 import json
+import os
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -99,6 +101,24 @@ class Team:
             totals.update(part)
         return dict(totals)
 
+    def agrees(self, fact: object) -> bool:
+        """Whether it prints alike on all members."""
+        return self.cluster is None or len({*self.each(repr(fact))}) == 1
+
+    def reads(self, source: Any) -> bool:
+        """Whether this member has messages of its own to read: not None, and not the files of the first member."""
+        if self.cluster is None:
+            return True
+        given = source if isinstance(source, list | tuple) else [source]
+        paths = [Path(item).expanduser() for item in given if isinstance(item, str | os.PathLike)]
+        names, sizes = [str(path) for path in paths], [_size(path) for path in paths]
+        first_names, first_sizes = self.send([names, sizes], sender=0)
+        # Machines may each hold their own part under one name, or lack the files altogether.
+        is_same = (
+            len(paths) == len(given) and names == first_names and (sizes == first_sizes or not any(sizes))
+        )
+        return self.index == 0 or not (source is None or is_same)
+
     def without_copies(self, table: pl.DataFrame) -> pl.DataFrame:
         """Nothing, on a member that has read the same messages as the first."""
         if self.cluster is None:
@@ -164,6 +184,10 @@ def even_shares(posts: np.ndarray, ends: np.ndarray, count: int) -> list[int]:
     cuts = np.searchsorted(np.append(0, ends)[posts], steps * ends[-1] / count)
     cuts = np.minimum(np.maximum.accumulate(cuts - steps), len(posts) - count) + steps
     return [*posts[cuts].tolist(), len(ends)]
+
+
+def _size(path: Path) -> int:
+    return sum(file.stat().st_size for file in (path, *path.rglob("*")) if file.is_file())
 
 
 def _packed(value: Any) -> bytes:

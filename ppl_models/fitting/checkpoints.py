@@ -9,7 +9,8 @@ from typing import Any
 
 import jax
 
-from ppl_inference import Chain, Estimate, Plan, Sweep
+from ppl_inference import Estimate, Plan, Sweep, chain_for
+from ppl_models.corpus.team import Team
 from ppl_models.errors import InputError
 from ppl_models.files import Location, check_writable
 from ppl_models.fitting.memory import result_bytes
@@ -22,6 +23,11 @@ from ppl_models.record.settings import Method
 
 _CHECKPOINT_SECONDS = 60.0
 _FIRST_STRETCH = 5  # sweeps, to learn the pace
+
+
+def own_checkpoint(checkpoint: Location, index: int) -> Location:
+    """Each of several processes keeps its own share, and they may have one folder."""
+    return f"{os.fspath(checkpoint)}.{index}" if index else checkpoint
 
 
 def check_checkpoint(checkpoint: Location | None, resume: bool, method: str) -> None:
@@ -55,7 +61,7 @@ def exists(checkpoint: Location) -> bool:
 
 
 def draw(plan: Plan, seed: int, number: int, estimate: Estimate, total: int, progress: Any) -> Estimate:
-    return Chain(plan, seed, number, progress).sample(estimate, total)
+    return chain_for(plan, seed, number, progress).sample(estimate, total)
 
 
 def sample(
@@ -70,7 +76,7 @@ def sample(
     """In stretches of about a minute if there is a checkpoint, which is itself a fit with fewer draws."""
     seconds = float(os.environ.get("PPL_MODELS_CHECKPOINT_SECONDS", _CHECKPOINT_SECONDS))
     stretch, seed = total if checkpoint is None else _FIRST_STRETCH, base.settings.seed
-    due = began + seconds / 2
+    due, team = began + seconds / 2, Team(plan.sharing.cluster)
     # A whole fit from which the user goes on must not lose its text.
     is_whole = checkpoint is not None and exists(checkpoint) and storage.holds_words(checkpoint)
     digest = cache(lambda: None if is_whole else Digest(predicts_without_words(base)))
@@ -79,11 +85,42 @@ def sample(
         estimates = run(
             [partial(draw, plan, seed, n, estimate, target) for n, estimate in enumerate(estimates)]
         )
-        stretch = max(int(seconds * (target - done) / (time.monotonic() - start)), 1)
-        if checkpoint is not None and target < total and time.monotonic() > due:
-            storage.write(base.with_estimates(estimates), checkpoint, digest(), quick=True)
+        pace = (target - done) / (time.monotonic() - start)
+        stretch, is_due = team.send([max(int(seconds * pace), 1), time.monotonic() > due], sender=0)
+        if checkpoint is not None and target < total and is_due:
+            _write(base.with_estimates(estimates), checkpoint, digest(), team)
             due = time.monotonic() + seconds / 2
     return base.with_estimates(estimates)
+
+
+def _write(fit: Record, checkpoint: Location, digest: Digest | None, team: Team) -> None:
+    """No process gives up its last checkpoint until all have the next, so they always have one in common."""
+    if team.size == 1:
+        return storage.write(fit, checkpoint, digest, quick=True)
+    storage.write(fit, _next(checkpoint), digest, quick=True)
+    team.each(None)
+    _next(checkpoint).replace(checkpoint)
+
+
+def _next(checkpoint: Location) -> Path:
+    return Path(f"{os.fspath(checkpoint)}.next")
+
+
+def is_in_step(checkpoint: Location, team: Team) -> bool:
+    """Make the latest checkpoint that all processes have each one's own. False if none has any yet."""
+    files = {
+        storage.load(path).num_draws: path for path in (Path(checkpoint), _next(checkpoint)) if exists(path)
+    }
+    common = set.intersection(*map(set, team.each(list(files))))
+    if not common and any(team.each(exists(checkpoint))):
+        raise InputError(
+            f"{checkpoint} and the other processes' checkpoints are not of one moment, or some are missing. Resume "
+            "with the same processes in the same folders, or delete the checkpoints to start again."
+        )
+    if common:
+        files[max(common)].replace(checkpoint)
+    _next(checkpoint).unlink(missing_ok=True)
+    return bool(common)
 
 
 def resumed(

@@ -1,150 +1,161 @@
-"""Dividing a corpus's threads among processes, and putting their results together.
+"""One fit on several processes, each of which holds a share of the threads.
 
-Process 0 alone has the whole corpus. It sends each of the others its share, and gets their results at the end.
+No process holds the others' text or tokens while it fits. At the end, process 0 gathers the shares on its disk.
 """
 
-import json
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from time import monotonic
 from typing import Any
 
-import jax
 import numpy as np
 
-from ppl_inference import Cluster, Estimate, Plan, Recorded, Sharing, State, refusal
-from ppl_models.corpus import Corpus
+from ppl_inference import Cluster, Estimate, Plan, State, divided, explain_plan, kernel_names, refusal
+from ppl_models.corpus import Corpus, shares
+from ppl_models.corpus.team import Team
 from ppl_models.errors import InputError
+from ppl_models.files import Location
+from ppl_models.fitting import checkpoints, memory, running
+from ppl_models.fitting.guidance import guidance_for
+from ppl_models.fitting.workers import side_by_side, working
 from ppl_models.prediction.company import training_statistics
 from ppl_models.record.record import Record
+from ppl_models.record.schema import Kind, Schema
+from ppl_models.record.settings import Method
+
+# The axis along which each kind of array in an estimate runs over a site's rows.
+_AXES = {"means": 0, "beliefs": 0, "usage": 0, "moves": 0, "draws": 1, "traces": 1, "usage_traces": 1}
 
 
-def divide(
-    whole: Corpus | None, prepare: Callable[[Corpus], tuple[Record, Plan]], cluster: Cluster, run: Any
-) -> tuple[Record, Plan]:
-    """The fit that this process is to fill, and the plan for its share. All must agree on `run`."""
-    base, share_plan = prepare(_own_share(whole, cluster))
-    _check_divisible(base, share_plan)
-    _check_agreement(base, share_plan, cluster, run)
-    common = None
-    if whole is not None:
-        base, whole_plan = prepare(whole)
-        common = _shared_tables(base, share_plan), Recorded.of(whole_plan.graph)
-    tables, (latents, short, sizes) = _decoded(*cluster.send([_encoded(common)], sender=0))
-    return base, replace(
-        share_plan, sharing=Sharing(cluster, tables), recorded=Recorded(latents, tuple(short), sizes)
-    )
+@working()
+def fit_together(
+    job: running.Job, data: Any, cluster: Cluster, checkpoint: Location | None, resume: bool
+) -> Record:
+    """The whole fit on process 0, and on each of the others a fit of its own threads."""
+    began, team = monotonic(), Team(cluster)
+    if not team.agrees((job.settings, job.num_chains, job.num_draws, checkpoint is None, resume)):
+        raise InputError("the processes were given different models or options. Give them all the same.")
+    job = replace(job, directives=replace(job.directives, sequential=False))
+    base, alone = running.prepared(job, shares.own_share(data, team), sparse=False)
+    _check_divisible(base, alone)
+    _check_agreement(base, alone, team)
+    plan, outline = divided(alone, cluster, [name for name, site in base.schema.sites.items() if site.local])
+    estimates = _run(job, base, plan, team, checkpoint, resume, began)
+    whole = [_gathered(base.schema, plan, estimate, team) for estimate in estimates]
+    was_whole = isinstance(data, Corpus) and not data.contents.is_share
+    corpus = data if team.send(was_whole, sender=0) else shares.gathered(base.corpus, team)
+    if team.index or corpus is None:
+        return base.with_estimates(estimates)
+    schema = _whole_schema(base, outline)
+    return replace(base, corpus=corpus, schema=schema, sources=corpus.contents.files).with_estimates(whole)
 
 
-def _own_share(whole: Corpus | None, cluster: Cluster) -> Corpus:
-    local = None if whole is None else share(whole, 0, cluster.size)
-    for index in range(1, cluster.size):
-        arrays = {} if whole is None else share(whole, index, cluster.size).to_arrays()
-        header = _encoded([arrays.pop("meta", None), list(arrays)])
-        if received := cluster.send([header, *arrays.values()], sender=0, receiver=index):
-            meta, names = _decoded(received[0])
-            local = Corpus.from_arrays({"meta": meta, **dict(zip(names, received[1:]))})
-    assert local is not None
-    return local
+def _run(
+    job: running.Job,
+    base: Record,
+    plan: Plan,
+    team: Team,
+    checkpoint: Location | None,
+    resume: bool,
+    began: float,
+) -> list[Estimate]:
+    is_em, numbers = job.settings.method is Method.EM, range(job.num_chains)
+    memory.check_memory(plan.graph, 1, job.num_chains, 0 if is_em else job.num_draws)
+    if checkpoint is not None:
+        checkpoints.check_room(checkpoint, base, plan, job.num_chains, 0 if is_em else job.num_draws)
+    guidance = guidance_for(base, plan.graph, None)
+    with side_by_side(job.progress, None if is_em else job.num_chains * job.num_draws) as run:
+
+        def in_turn(calls: Sequence[Any]) -> list[Any]:
+            """One chain at a time, so that all processes exchange their counts in the same order."""
+            return [run([call])[0] for call in calls]
+
+        if is_em:
+            return in_turn([partial(running.maximise, job, plan, guidance, n) for n in numbers])
+        if resume and checkpoint is not None and checkpoints.is_in_step(checkpoint, team):
+            estimates = checkpoints.resumed(base, plan, checkpoint, job.num_chains, job.num_draws)
+        else:
+            estimates = in_turn([partial(running.warm_up, job, plan, guidance, n) for n in numbers])
+        return checkpoints.sample(
+            base, plan, estimates, job.num_draws, in_turn, checkpoint, began
+        ).as_sampled()
 
 
-def _encoded(value: Any) -> np.ndarray:
-    return np.frombuffer(json.dumps(value).encode(), np.uint8)
-
-
-def _decoded(array: np.ndarray) -> Any:
-    return json.loads(array.tobytes())
-
-
-def _shared_tables(base: Record, share_plan: Plan) -> list[str]:
-    return [name for name in share_plan.graph.tables if not base.schema.sites[name].local]
-
-
-def _check_divisible(base: Record, share_plan: Plan) -> None:
-    graph, sites = share_plan.graph, base.schema.sites
-    for name in graph.continuous:
-        raise refusal(
-            name, "is continuous, and only tables are shared between processes", "Fit in one process"
-        )
-    for name in (*graph.latents, *graph.tables, *graph.trace.deterministic.keys() & sites.keys()):
-        divisible = sites[name].local and sites[name].dims[0] not in (*base.schema.labels, "author")
-        if not divisible and (sites[name].local or name not in graph.tables):
+def _check_divisible(base: Record, plan: Plan) -> None:
+    graph = plan.graph
+    for name, site in base.schema.sites.items():
+        if site.local and site.kind is not Kind.OBSERVED and site.dims[0] in (*base.schema.labels, "author"):
             raise refusal(
                 name, "does not run over threads or their parts on its first axis", "Fit in one process"
             )
+        if not site.local and name in graph.trace.deterministic:
+            inputs = graph.trace.deterministic[name].inputs
+            if any(other not in base.schema.sites or base.schema.sites[other].local for other in inputs):
+                raise refusal(
+                    name, "sums up all threads, and each process has only some", "Fit in one process"
+                )
 
 
-def _check_agreement(base: Record, share_plan: Plan, cluster: Cluster, run: Any) -> None:
-    factors = sorted(
-        {(f.site, f.source, *(term.latent for term in f.terms)) for f in share_plan.graph.factors}
-    )
-    shared = _shared_tables(base, share_plan)
-    arrays = [share_plan.graph.priors.get(name, 0) for name in shared]
-    arrays += training_statistics(base.model, base.corpus)
-    numbers = (
-        [share_plan.graph.tables[name].shape for name in shared],
-        [zlib.crc32(np.ravel(a)) for a in arrays],
-    )
-    facts = [zlib.crc32(repr(fact).encode()) for fact in ((base.settings, run), factors, numbers)]
-    same_job, same_steps, same_numbers = np.ptp(cluster.each(facts), axis=0) == 0
-    if not same_job:
-        raise InputError("the processes were given different models or options. Give them all the same.")
-    if not same_steps:
+def _check_agreement(base: Record, plan: Plan, team: Team) -> None:
+    graph, sites = plan.graph, base.schema.sites
+    factors = {(f.site, f.source, *(term.latent for term in f.terms)) for f in graph.factors}
+    shared = [name for name in graph.trace.sites if not sites[name].local]
+    if not team.agrees((shared, sorted(factors))):
         raise InputError(
             "some process's threads lack a part of the model, such as replies. Use fewer processes."
         )
-    if not same_numbers:
+    arrays = [graph.priors.get(name, graph.data.get(name, 0)) for name in shared]
+    arrays += training_statistics(base.model, base.corpus)
+    numbers = [sites[name].shape for name in shared], [zlib.crc32(np.ravel(array)) for array in arrays]
+    if not team.agrees(numbers):
         raise InputError(
             "the model computes a prior, a size or word statistics from the corpus, and each process has only "
             "part of that. Pass them as keywords, or fit in one process."
         )
 
 
-def share(corpus: Corpus, index: int, count: int) -> Corpus:
-    """One of `count` runs of whole threads with about equal numbers of tokens, under the same indices."""
-    if corpus.num_threads < count:
-        raise InputError(f"{count} processes need as many threads, and there are {corpus.num_threads}.")
-    contents, posts = corpus.contents, corpus.threads.post
-    before = np.searchsorted(contents.message, posts)
-    cuts = np.searchsorted(before, np.arange(count) * len(contents.word) / count)
-    cuts = np.minimum(np.maximum.accumulate(cuts - np.arange(count)), len(posts) - count) + np.arange(count)
-    first, last = [*posts[cuts], len(corpus.table)][index : index + 2]
-    rows, tokens = slice(first, last), slice(*np.searchsorted(contents.message, [first, last]))
-    parts: dict[str, Any] = dict.fromkeys(("table", "author", "known", "placeholder", "responder"), rows)
-    parts |= dict.fromkeys(("word", "sentence_start", "word_author"), tokens)
-    sliced = {
-        name: getattr(contents, name)[part]
-        for name, part in parts.items()
-        if getattr(contents, name) is not None
-    }
-    return Corpus(
-        replace(contents, **sliced, message=contents.message[tokens] - int(first), drawn={}, truth=None)
-    )
+def _gathered(schema: Schema, plan: Plan, own: Estimate, team: Team) -> Estimate:
+    """On process 0, the whole chain. It holds what one process would have kept of all threads."""
+    assert plan.recorded is not None
+    kept = {*plan.recorded.sizes, *plan.recorded.latents}
 
+    def whole(arrays: dict[str, Any], axis: int = 0) -> dict[str, Any]:
+        local = sorted(name for name in arrays if schema.sites[name].local)
+        rows = {name: shares.gathered_rows(np.swapaxes(arrays[name], 0, axis), team) for name in local}
+        return arrays | {name: np.ascontiguousarray(array.swapaxes(0, axis)) for name, array in rows.items()}
 
-def gathered(base: Record, share: Estimate, cluster: Cluster) -> Estimate:
-    """The whole chain on process 0. The others keep their own part."""
-    leaves, structure = jax.tree.flatten(vars(share))
-    others = [cluster.send(leaves, sender, receiver=0) for sender in range(1, cluster.size)]
-    if cluster.index:
-        return share
-    return _joined(base, [share, *(Estimate(**jax.tree.unflatten(structure, other)) for other in others)])
-
-
-def _joined(base: Record, parts: Sequence[Estimate]) -> Estimate:
-    def whole(arrays: Sequence[dict[str, Any]], axis: int = 0) -> dict[str, Any]:
-        local = [name for name in arrays[0] if base.schema.sites[name].local]
-        return arrays[0] | {name: np.concatenate([part[name] for part in arrays], axis) for name in local}
-
-    latents = [part.state.latents for part in parts if part.state]
-    move_rates = {
-        name: np.average(
-            [p.move_rates[name] for p in parts], 0, [len(part[name]) for part in latents]
-        ).astype(rate.dtype)
-        for name, rate in parts[0].move_rates.items()
-    }
-    axes = {"means": 0, "beliefs": 0, "usage": 0, "moves": 0, "draws": 1, "traces": 1, "usage_traces": 1}
     arrays: dict[str, Any] = {
-        kind: whole([getattr(p, kind) for p in parts], axis) for kind, axis in axes.items()
+        kind: whole({name: array for name, array in getattr(own, kind).items() if name in kept}, axis)
+        for kind, axis in _AXES.items()
     }
-    return replace(parts[0], **arrays, move_rates=move_rates, state=State(whole(latents), {}, {}))
+    if own.state is None:
+        return replace(own, **arrays)
+    sizes = {name: len(own.state.latents[name]) for name in sorted(own.move_rates)}
+    move_rates = {
+        name: np.average(team.each(own.move_rates[name]), 0, team.each(size)).astype(
+            own.move_rates[name].dtype
+        )
+        for name, size in sizes.items()
+    }
+    # The step sizes were those of other updates than one process would go on with.
+    state = State(whole(own.state.latents), whole(own.state.positions), {})
+    return replace(own, **arrays, move_rates=move_rates, state=state)
+
+
+def _whole_schema(base: Record, outline: Plan) -> Schema:
+    """With the sizes of all shares together, and the updates that were run."""
+    trace, recorded = outline.graph.trace, outline.recorded
+    assert recorded is not None
+    sites = {
+        name: replace(site, shape=tuple(map(int, trace.shape(name))))
+        for name, site in base.schema.sites.items()
+        if name in trace.sites or name in recorded.sizes
+    }
+    if base.method is Method.EM:
+        return replace(base.schema, sites=sites)
+    sites |= {
+        name: replace(s, kernels=tuple(kernel_names(outline, name))) for name, s in sites.items() if s.kernels
+    }
+    return replace(base.schema, sites=sites, plan=explain_plan(outline))

@@ -6,6 +6,7 @@ from pathlib import Path
 import psutil
 
 from ppl_inference import DRAW_BYTES, MAX_TRACED, MAX_UNTHINNED, Graph, Recorded
+from ppl_models.reading import spilling
 
 _COMPILER_BYTES = 200 * 2**20
 # A container's limit, its usage, and the entry of its statistics for the files that it merely caches.
@@ -42,6 +43,7 @@ def needed_bytes(graph: Graph, at_once: int, num_chains: int, num_draws: int) ->
 
 def check_memory(graph: Graph, at_once: int, num_chains: int, num_draws: int = 200) -> None:
     """Refuse a job that cannot fit. `at_once` chains run together."""
+    spilling.release()  # compiling the model has read the tokens
     needed, available = needed_bytes(graph, at_once, num_chains, num_draws), _available()
     if needed > available:
         parts = _table_bytes(graph) | _belief_bytes(graph)

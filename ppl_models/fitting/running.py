@@ -9,7 +9,6 @@ from numbers import Integral
 from typing import Any
 
 from ppl_inference import (
-    Cluster,
     Directives,
     Estimate,
     Graph,
@@ -25,7 +24,7 @@ from ppl_inference import (
 from ppl_models.corpus.corpus import as_corpus
 from ppl_models.corpus.simulated import sites_of_words
 from ppl_models.errors import InputError
-from ppl_models.fitting import checkpoints, distributed, memory
+from ppl_models.fitting import checkpoints, memory
 from ppl_models.fitting.describing import describe
 from ppl_models.fitting.guidance import Init, guidance_for
 from ppl_models.fitting.workers import side_by_side, working
@@ -52,7 +51,7 @@ class Job:
 def fit_alone(job: Job, data: Any, checkpoint: str | os.PathLike[str] | None, resume: bool) -> Record:
     """In one process."""
     began, numbers = time.monotonic(), range(job.num_chains)
-    base, derived = _prepared(job, data)
+    base, derived = prepared(job, data)
     num_draws = 0 if job.settings.method is Method.EM else job.num_draws
     memory.check_memory(derived.graph, min(job.num_chains, num_cores()), job.num_chains, num_draws)
     if checkpoint is not None:
@@ -60,33 +59,13 @@ def fit_alone(job: Job, data: Any, checkpoint: str | os.PathLike[str] | None, re
     guidance = guidance_for(base, derived.graph, job.init)
     if job.settings.method is Method.EM:
         with side_by_side(job.progress, None) as run:
-            return base.with_estimates(run([partial(_maximise, job, derived, guidance, n) for n in numbers]))
+            return base.with_estimates(run([partial(maximise, job, derived, guidance, n) for n in numbers]))
     with side_by_side(job.progress, job.num_chains * job.num_draws) as run:
         if resume and checkpoint is not None and checkpoints.exists(checkpoint):
             estimates = checkpoints.resumed(base, derived, checkpoint, job.num_chains, job.num_draws)
         else:
-            estimates = run([partial(_warm_up, job, derived, guidance, n) for n in numbers])
+            estimates = run([partial(warm_up, job, derived, guidance, n) for n in numbers])
         return checkpoints.sample(base, derived, estimates, job.num_draws, run, checkpoint, began)
-
-
-@working()
-def fit_together(job: Job, data: Any, cluster: Cluster) -> Record:
-    """One chain at a time, so that all processes exchange their counts in the same order."""
-    prepare = partial(
-        _prepared, replace(job, directives=replace(job.directives, sequential=False)), sparse=False
-    )
-    whole = None if cluster.index else as_corpus(data)
-    base, derived = distributed.divide(whole, prepare, cluster, (job.num_chains, job.num_draws))
-    memory.check_memory(derived.graph, 1, job.num_chains, job.num_draws)
-    estimates = []
-    with side_by_side(job.progress, job.num_chains * job.num_draws) as run:
-        for number in range(job.num_chains):
-            (start,) = run([partial(_warm_up, job, derived, Guidance(search=False), number)])
-            (share,) = run(
-                [partial(checkpoints.draw, derived, job.settings.seed, number, start, job.num_draws)]
-            )
-            estimates.append(distributed.gathered(base, share, cluster))
-    return base.with_estimates(estimates)
 
 
 @working()
@@ -102,7 +81,7 @@ def extend(earlier: Record, num_draws: int, progress: bool | None) -> Record:
         )
 
 
-def _prepared(job: Job, data: Any, sparse: bool = True) -> tuple[Record, Plan]:
+def prepared(job: Job, data: Any, sparse: bool = True) -> tuple[Record, Plan]:
     """A record without chains, and its plan. Processes cannot share a table that is `sparse`."""
     corpus = as_corpus(data)
     trace = job.model.trace(corpus)
@@ -114,13 +93,13 @@ def _prepared(job: Job, data: Any, sparse: bool = True) -> tuple[Record, Plan]:
     return replace(base, sources=corpus.contents.files), derived
 
 
-def _warm_up(
+def warm_up(
     job: Job, derived: Plan, guidance: Guidance, number: int, progress: Callable[[str], None]
 ) -> Estimate:
     return warmed_up(derived, guidance, job.settings.seed, number, job.settings.num_warmup, progress)
 
 
-def _maximise(
+def maximise(
     job: Job, derived: Plan, guidance: Guidance, number: int, progress: Callable[[str], None]
 ) -> Estimate:
     settings = job.settings

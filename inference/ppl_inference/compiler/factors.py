@@ -271,7 +271,10 @@ class Factoriser:
         if Part.TOTAL not in site.parts:
             _check_counts(site, value, width - 1)
             value = value[:, 0].astype(np.int32, copy=False)
-            return replace(factor, offset=factor.offset + value, value=value)
+            # An offset of 0 for all elements is common, and then one long array serves for both.
+            return replace(
+                factor, offset=factor.offset + value if factor.offset.any() else value, value=value
+            )
         if site.parts[Part.TOTAL].inputs - self.known.keys():
             raise Opaque
         total = np.asarray(expression.evaluate([site.parts[Part.TOTAL]], self.known)[0]).ravel()[

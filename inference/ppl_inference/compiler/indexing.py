@@ -28,6 +28,7 @@ from ppl_inference.errors import refusal
 from ppl_inference.graph import expression
 from ppl_inference.graph.expression import ELEMENTWISE, Node
 from ppl_inference.graph.sites import ROW_FORMS, Form
+from ppl_inference.runtime.indices import in_order
 
 MAX_CASES = 256
 # An array of fewer entries is not worth rewriting, unless latents enter it.
@@ -61,7 +62,7 @@ def by_cases[Result](
     `latents` gives the number of values of each discrete latent, and `known` the values of observed sites.
     """
     size = math.prod(shape)
-    waiting, made = [Case(np.arange(size, dtype=np.int32 if size < 2**31 else np.int64))], 1
+    waiting, made = [Case(in_order(size))], 1
     while waiting:
         case = waiting.pop()
         reader = Reader(site, case, latents, known)

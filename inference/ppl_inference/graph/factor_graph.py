@@ -14,6 +14,7 @@ import numpy as np
 
 from ppl_inference.graph.expression import Node
 from ppl_inference.graph.sites import Form, Site, Trace
+from ppl_inference.runtime.indices import is_rising
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +37,7 @@ class Term:
     @cached_property
     def is_aligned(self) -> bool:
         """Whether no element of the latent appears twice."""
-        return bool((np.diff(self.element) > 0).all()) or np.bincount(self.element).max() <= 1
+        return is_rising(self.element) or np.bincount(self.element).max() <= 1
 
 
 @dataclass(frozen=True, eq=False)

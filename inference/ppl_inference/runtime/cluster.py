@@ -1,11 +1,12 @@
-"""One chain on several processes, each with a share of the data and one device.
+"""One fit on several processes, each with a share of the data and one device.
 
 Given the tables, the shares are independent. So each sweep sums the counts of the shared tables, and every
 process makes the same draw from them: no count is ever stale, and the sampler stays exact.
 """
 
 import io
-from collections.abc import Collection, Mapping, Sequence
+import zlib
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +18,8 @@ from ppl_inference.runtime.disk_cache import kernel_cache, settings
 
 _AXIS = "process"
 _HEARTBEAT_SECONDS = 30
-_MESSAGE_BYTES = 2**20
+_MIN_NUMBERS = 32
+_PIECE_BYTES = (2**14, 2**20)
 
 
 class ClusterError(OSError):
@@ -50,7 +52,11 @@ class Cluster:
             lambda x: jax.lax.psum(x[0], _AXIS), mesh=mesh, in_specs=split, out_specs=PartitionSpec()
         )
         self._sum = jax.jit(summed)
-        self.each(0)  # the transport waits only half a minute for its first exchange
+        self.wait()  # the transport waits only half a minute for its first exchange
+
+    def wait(self) -> None:
+        """Until all processes have come this far."""
+        self.each(0)
 
     def total(self, array: Any) -> jax.Array:
         """The sum over processes, which must all ask in the same order."""
@@ -69,58 +75,90 @@ class Cluster:
     def each(self, numbers: Any) -> np.ndarray:
         """(process, ...): everyone's numbers, in full precision."""
         values = np.asarray(numbers, np.float64)
-        table = np.zeros((self.size, *values.shape, 1))
-        table[self.index] = values[..., None]
-        return np.asarray(self.total(table.view(np.int32))).copy().view(np.float64)[..., 0]
+        # Every length of message compiles a sum of its own.
+        table = np.zeros((self.size, max(2 ** (values.size - 1).bit_length(), _MIN_NUMBERS)))
+        table[self.index, : values.size] = values.ravel()
+        every = np.asarray(self.total(table.view(np.int32))).copy().view(np.float64)
+        return every[:, : values.size].reshape(self.size, *values.shape)
 
-    def send(
-        self, arrays: Sequence[np.ndarray], sender: int, receiver: int | None = None
-    ) -> list[np.ndarray]:
-        """The sender's arrays on the receiver, or on all. Others take part a piece at a time, and keep nothing."""
-        outgoing, incoming = io.BytesIO(), io.BytesIO()
-        if self.index == sender:
-            np.savez(outgoing, *arrays)
-        size, receives = int(self.each(len(outgoing.getbuffer()))[sender]), receiver in (None, self.index)
-        outgoing.seek(0)
-        for start in range(0, size, _MESSAGE_BYTES):
-            piece = self.total(
-                np.frombuffer(outgoing.read(_MESSAGE_BYTES).ljust(_MESSAGE_BYTES, b"\0"), np.int32)
-            )
-            if receives:
-                incoming.write(np.asarray(piece).tobytes()[: size - start])
-        incoming.seek(0)
-        return list(np.load(incoming).values()) if receives else []
+    def send(self, message: bytes, sender: int, receiver: int | None = None) -> bytes:
+        """The sender's message on the receiver, or on all. Others take part a piece at a time, and keep nothing."""
+        size, pieces = int(self.each(len(message))[sender]), []
+        length = next((length for length in _PIECE_BYTES if size <= 4 * length), _PIECE_BYTES[-1])
+        outgoing = message if self.index == sender else b""
+        for start in range(0, size, length):
+            piece = self.total(np.frombuffer(outgoing[start : start + length].ljust(length, b"\0"), np.int32))
+            if receiver in (None, self.index) and self.index != sender:
+                pieces.append(np.asarray(piece).tobytes()[: size - start])
+        return outgoing or b"".join(pieces)
 
 
 @dataclass(frozen=True)
 class Sharing:
-    """The tables that all processes have in common. By default there is one process, and nothing to do."""
+    """The `sites` that all processes have in common, and the `tables` whose counts they add up.
+
+    By default there is one process, and nothing to do.
+    """
 
     cluster: Cluster | None = None
     tables: Collection[str] = ()
+    sites: Collection[str] = ()
 
     @property
     def index(self) -> int:
         return self.cluster.index if self.cluster else 0
 
     def counts(self, counts: Mapping[str, Any]) -> dict[str, Any]:
-        if self.cluster is None:
-            return dict(counts)
         return {
             **counts,
-            **{name: self.cluster.total(counts[name]) for name in sorted(counts) if name in self.tables},
+            **{name: self.summed(counts[name]) for name in sorted(counts) if name in self.tables},
         }
+
+    def summed(self, array: Any) -> Any:
+        return array if self.cluster is None else self.cluster.total(array)
+
+    def each(self, numbers: Any) -> np.ndarray:
+        """(process, ...)."""
+        return np.asarray(numbers, np.float64)[None] if self.cluster is None else self.cluster.each(numbers)
 
     def total(self, number: float) -> float:
         """The sum over processes."""
         return number if self.cluster is None else float(self.cluster.each(number).sum())
 
     def numbers(self, parts: Mapping[str, float]) -> dict[str, float]:
-        """Sums over processes, but of a shared table's part, which each has whole."""
+        """Sums over processes, but of a shared site's part, which each has whole."""
         if self.cluster is None:
             return dict(parts)
         table = self.cluster.each([parts[name] for name in sorted(parts)])
         return {
-            name: float(by_process[0] if name in self.tables else by_process.sum())
+            name: float(by_process[0] if name in self.sites else by_process.sum())
             for name, by_process in zip(sorted(parts), table.T)
         }
+
+    def is_common(self, fact: object) -> bool:
+        """Whether it prints alike on all processes."""
+        return not np.ptp(self.each(zlib.crc32(repr(fact).encode())))
+
+    def agreed(self, array: Any, sender: int = 0) -> Any:
+        """The sender's array, on all processes."""
+        if self.cluster is None:
+            return array
+        message = io.BytesIO()
+        if self.index == sender:
+            np.save(message, array)
+        return np.load(io.BytesIO(self.cluster.send(message.getvalue(), sender)))
+
+    def in_step(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """With the first process's values of the shared sites."""
+        return {n: jax.device_put(self.agreed(v)) if n in self.sites else v for n, v in values.items()}
+
+    def joined(self, array: np.ndarray) -> np.ndarray:
+        """The processes' rows, in their order."""
+        if self.cluster is None:
+            return array
+        return np.concatenate([self.agreed(array, sender) for sender in range(self.cluster.size)])
+
+    def place(self, size: int) -> tuple[int, int]:
+        """Where this process's `size` rows begin among all, and how many there are in all."""
+        sizes = self.each(size).astype(int)
+        return int(sizes[: self.index].sum()), int(sizes.sum())

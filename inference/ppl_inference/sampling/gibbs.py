@@ -78,7 +78,7 @@ class Chain:
             self.plan.run_roughly(work)
             self.progress("warm-up")
         # Token-level latents start from their posterior. Tuning, and latents that were only guessed, take longer.
-        simple = self.plan.sharing.cluster is None and all(graph.can_sum_out(name) for name in graph.latents)
+        simple = not self.plan.sharing.total(not all(graph.can_sum_out(name) for name in graph.latents))
         least = 60 if graph.continuous else 10 if simple else 30
         history: list[float] = []
         while not (_has_settled(history, least) if num_sweeps is None else len(history) >= num_sweeps):

@@ -36,7 +36,9 @@ def log_mass(plan: Plan, work: Sweep, progress: Progress) -> float:
         plan.run(work)
         if number >= _SWEEPS - _JUDGED_SWEEPS:
             work.forget(graph.tables)
-            masses.append(work.log_joint() - density.total(_log_posteriors(work, conditionals)))
+            masses.append(
+                work.log_joint() - plan.sharing.total(density.total(_log_posteriors(work, conditionals)))
+            )
         progress("search")
     return float(np.nan_to_num(np.mean(masses), nan=-np.inf))
 

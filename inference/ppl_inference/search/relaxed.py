@@ -25,6 +25,7 @@ from ppl_inference.graph.factor_graph import (
     Term,
 )
 from ppl_inference.kernels.tree import ancestry
+from ppl_inference.runtime.indices import in_order
 
 _PRIOR = 0.1
 # Past this many copies, a sample of the elements will do: the exact sweeps that follow see them all.
@@ -75,7 +76,9 @@ def relax(graph: Graph, whole: bool = False) -> Relaxed:
         latent = Latent(name, parts[name][0].size, math.prod(part.num_values for part in parts[name]))
         latents[name], aligned = latent, all(factor.terms[0].is_aligned for factor in emitting)
         share = 1 if aligned or whole else _MAX_COPIES / sum(map(len, emitting))
-        sampled = np.random.default_rng(0).random(latent.size) < share
+        sampled = (
+            np.ones(latent.size, bool) if share >= 1 else np.random.default_rng(0).random(latent.size) < share
+        )
         prior = _prior(graph, latent, members, emitting, sampled, tables)
         start += [prior, *emitting]
         for factor in emitting:
@@ -199,7 +202,7 @@ def _prior(
     tables: dict[str, Source],
 ) -> Factor:
     """A prior factor over all of the latent's elements, in their order. Adds its source to `tables`."""
-    each, values = np.arange(latent.size, dtype=np.int32), np.arange(latent.num_values, dtype=np.int32)
+    each, values = in_order(latent.size), np.arange(latent.num_values, dtype=np.int32)
     declared = [factor for factor in graph.factors if factor.site == latent.name]
     aligned, name = all(factor.terms[0].is_aligned for factor in emissions), f"{latent.name} shares"
     if len(declared) == 1 and len(declared[0].terms) == 1 and len(declared[0]) == latent.size:

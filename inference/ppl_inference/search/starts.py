@@ -25,6 +25,7 @@ from ppl_inference.search.leave_one_out import Progress
 from ppl_inference.search.modes import log_mass
 from ppl_inference.search.relaxed import Relaxed, relax
 from ppl_inference.search.tables import Guidance, find_tables
+from ppl_inference.updates import shared
 from ppl_inference.updates.elements import Elements
 from ppl_inference.updates.label_swaps import LabelSwap
 from ppl_inference.updates.maximising import Maximiser
@@ -32,6 +33,7 @@ from ppl_inference.updates.stacking import Stacking
 from ppl_inference.updates.sweep import Layout, State, Sweep
 from ppl_inference.updates.tree import WholeTree
 from ppl_inference.variational.mean_field import MeanField
+from ppl_inference.variational.shared_field import SharedField
 
 _SWEEPS_BEFORE_EM = 7
 
@@ -60,7 +62,8 @@ def start(
     latents = {
         name: rng.integers(z.num_values, size=z.size, dtype=np.int32) for name, z in graph.latents.items()
     }
-    at_random = State(jax.device_put(latents), first_positions(graph, rng), {})
+    in_step = plan.sharing.in_step
+    at_random = State(in_step(jax.device_put(latents)), in_step(first_positions(graph, rng)), {})
     guidance, recurrence = numbers.guided(graph, guidance, at_random.positions, given, rng, progress)
     found = find_tables(plan, guidance, rng, progress)
     competes = guidance.search and not guidance.values.keys() & {*graph.latents, *graph.tables}
@@ -70,6 +73,8 @@ def start(
         for counts in found.rivals:
             work = Sweep(plan.layout, at_random, stream, plan.maximised, given=given)
             _draw_latents(work, found.relaxed, counts, stream, rng)
+            for name in (name for name in graph.latents if name in plan.sharing.sites):
+                work.set_latent(name, in_step({name: work.latents[name]})[name])
             _follow(work, guidance)
             repeats.open_cells(
                 plan, work, {n: case for n, case in sparse.items() if n not in guidance.values}, rng
@@ -84,7 +89,10 @@ def start(
     rivals = list(states())
     for work in rivals:
         free = [name for name in work.positions if name not in guidance.values]
-        work.set_positions(Maximiser(graph, free)(work.positions, work.known, work.counts))
+        if plan.sharing.cluster:
+            _settle_together(work, free, [name for name in graph.latents if name in guidance.values])
+        else:
+            work.set_positions(Maximiser(graph, free)(work.positions, work.known, work.counts))
         for update in plan.updates if competes and not guidance.tables else ():
             if isinstance(update, LabelSwap):
                 update.try_all(work, progress)
@@ -96,23 +104,28 @@ def start_em(
     plan: Plan, guidance: Guidance, seed: int, number: int, product_edges: bool, progress: Progress
 ) -> tuple[MeanField, dict[str, np.ndarray]]:
     """A field whose counts were found with each element's own count left out, and the search's recurrence."""
-    graph, rng = plan.graph, np.random.default_rng([seed, number])
+    graph, rng = plan.graph, np.random.default_rng([seed, number, 0, plan.sharing.index])
     for name in graph.latents:
         if graph.summary_of(name):
             raise refusal(name, "enters proportions, whose expectations EM cannot take", 'Use method="gibbs"')
-    field, soft = MeanField(graph, product_edges=product_edges), relax(graph).soft
-    plain = soft.latents and soft.latents.keys() == graph.latents.keys() == field.summed.keys()
+    copies = relax(graph).soft.latents.keys()
+    plain = copies and copies == graph.latents.keys() and all(map(graph.can_sum_out, copies))
     # The relaxed model has counts for only one slice of a computed table.
     plain = plain and not topic_table_sites(graph)
-    if plain and not guidance.values.keys() - graph.tables.keys():
-        _, (counts, *_), recurrence = find_tables(plan, guidance, rng, progress)
-        field.positions = first_positions(graph, rng)
+    # The field is made last, so that it is never in memory together with the start's own field.
+    new_field = (
+        partial(SharedField, graph, plan.sharing) if plan.sharing.cluster else partial(MeanField, graph, None)
+    )
+    if not plan.sharing.total(not plain) and not guidance.values.keys() - graph.tables.keys():
+        (counts, *_), recurrence = find_tables(plan, guidance, rng, progress)[1:]
+        field = new_field(product_edges)
+        field.positions = plan.sharing.in_step(first_positions(graph, rng))
         field.set_counts({name: tally for name, tally in counts.items() if name in graph.sources})
     else:  # the collapsed scan is what leaves a whole message out
         estimate = warmed_up(plan, guidance, seed, number, _SWEEPS_BEFORE_EM, progress)
         state, recurrence = estimate.state, estimate.recurrence
         assert state is not None
-        counts = Sweep(plan.layout, state, None).counts(graph.sources)
+        counts, field = Sweep(plan.layout, state, None).counts(graph.sources), new_field(product_edges)
         field.positions = dict(state.positions)
         field.set_counts({name: np.asarray(tally, np.float32) for name, tally in counts.items()})
         for name, belief in field.beliefs.items():
@@ -179,6 +192,17 @@ def _follow(work: Sweep, guidance: Guidance) -> None:
             work.forget(graph.tables)
             work.set_logs(jax.device_put(logs))
             _redraw(work, name)
+
+
+def _settle_together(work: Sweep, free: list[str], clustered: list[str]) -> None:
+    """Maximise on several processes. Each has `clustered` its own numbers, and takes over the first one's labels."""
+    if clustered:
+        counts = work.counts(work.graph.sources)
+        own = Maximiser(work.graph, free)(work.positions, work.known, lambda names: {n: counts[n] for n in names})
+        work.set_positions(work.layout.sharing.in_step(own))
+        for name in clustered:
+            _redraw(work, name)
+    shared.SharedMaximise(free)(work)
 
 
 def _redraw(work: Sweep, name: str) -> None:

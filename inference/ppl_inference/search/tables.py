@@ -1,6 +1,6 @@
 """Counts for the tables of a relaxed model: from the search, from the caller, or from one quick start."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -12,8 +12,9 @@ from ppl_inference.graph.families.dirichlet import as_rows
 from ppl_inference.graph.hierarchy import bounded_latents
 from ppl_inference.graph.sources import host_logs
 from ppl_inference.kernels.admixture import Counts
+from ppl_inference.runtime.cluster import Sharing
 from ppl_inference.sampling.plan import Plan
-from ppl_inference.search import counting, leave_one_out, tournament
+from ppl_inference.search import counting, leave_one_out, sampled, tournament
 from ppl_inference.search.leave_one_out import Progress
 from ppl_inference.search.relaxed import Relaxed, relax
 from ppl_inference.search.solutions import Solution, matched
@@ -67,19 +68,34 @@ def find_tables(plan: Plan, guidance: Guidance, rng: np.random.Generator, progre
         or {part.name for parts in relaxed.parts.values() for part in parts} <= guidance.values.keys()
     ):
         return Found(relaxed, [{}], {})
-    held = emitted & given.keys()
-    forms = tied_forms(relaxed.start, guidance.vocabularies) if guidance.search and not held else []
-    if any(tournament.rounds_for(form.problem) for form in forms):
-        return _searched(plan, relaxed, forms, rng, progress)
+    held, sharing = emitted & given.keys(), _with_computed(plan, emitted)
+    if guidance.search and not held and sampled.can_pool(relaxed.start, sharing):
+        sample = sampled.sample(relaxed.start, sharing, rng)
+        forms = tied_forms(sample.graph, guidance.vocabularies)
+        if any(tournament.rounds_for(form.problem) for form in forms):
+            return _searched(plan, relaxed, sample, forms, sharing, rng, progress)
     relaxed = relax(graph) if guidance.search else relaxed
     if held:
         counts = {name: _as_counts(relaxed.soft, name, given[name]) for name in held}
-        counts = leave_one_out.converged(relaxed.soft, counts, progress, plan.sharing, held)
+        counts = leave_one_out.converged(relaxed.soft, counts, progress, sharing, held)
         if relaxed.is_token_level:
-            counts = leave_one_out.converged(relaxed.soft, counts, progress, plan.sharing)
+            counts = leave_one_out.converged(relaxed.soft, counts, progress, sharing)
     else:
-        counts = leave_one_out.from_random_counts(relaxed.soft, rng, progress, plan.sharing)
+        counts = leave_one_out.from_random_counts(relaxed.soft, rng, progress, sharing)
     return Found(relaxed, [counts], {})
+
+
+def _with_computed(plan: Plan, emitted: Collection[str]) -> Sharing:
+    """A table that shared sites give rise to is a table like any other in the relaxed model, and shared too."""
+    graph, sharing = plan.graph, plan.sharing
+    computed = [
+        name
+        for name in sorted(emitted)
+        if name not in graph.tables
+        and graph.sources[name].inputs <= {*sharing.sites}
+        and sharing.is_common(graph.sources[name].shape)
+    ]
+    return replace(sharing, tables=[*sharing.tables, *computed])
 
 
 def _as_counts(graph: Graph, table: str, probabilities: np.ndarray) -> np.ndarray:
@@ -88,7 +104,13 @@ def _as_counts(graph: Graph, table: str, probabilities: np.ndarray) -> np.ndarra
 
 
 def _searched(
-    plan: Plan, relaxed: Relaxed, forms: list[Tied], rng: np.random.Generator, progress: Progress
+    plan: Plan,
+    relaxed: Relaxed,
+    sample: sampled.Sample,
+    forms: list[Tied],
+    sharing: Sharing,
+    rng: np.random.Generator,
+    progress: Progress,
 ) -> Found:
     tied: dict[str, Any] = {}
     apart: dict[str, Any] = {}
@@ -100,10 +122,10 @@ def _searched(
     for form in forms:
         if {*form.latents} <= bounded.keys() and counting.can_count(form.problem):
             form = replace(form, min_owners=counting.MIN_OWNERS)
-            outcome = counting.play(form.problem, rng, report)
+            outcome = sampled.agreed(counting.play(form.problem, rng, report), sharing)
             relaxed = counting.confined(relaxed, [bounded[name] for name in form.latents], outcome.winner)
         else:
-            outcome = tournament.play(form.problem, rng, report)
+            outcome = sampled.play(form.problem, rng, report, sharing)
         tied |= form.counts(outcome.winner.counts)
         for name in form.latents:
             parts = relaxed.parts[name]
@@ -115,16 +137,22 @@ def _searched(
             and (slices := form.slice_of_document) is not None
             and slices.max() < _MAX_SLICES
         ):
-            apart |= _slice_by_slice(form, slices, outcome.winner, rng, report)
-    rivals = [tied, tied | apart] if apart else [tied]
+            apart |= _slice_by_slice(form, slices, outcome.winner, rng, report, sharing)
+    rivals = [sample.of_whole(counts) for counts in ([tied, tied | apart] if apart else [tied])]
     if relaxed.is_token_level:  # the rare words join in, and the tied tables come apart
         for counts in rivals:
-            counts.update(leave_one_out.converged(relaxed.soft, counts, progress, plan.sharing))
+            start = counts if sample.share == 1 else sampled.spread(relaxed.soft, counts, sharing, progress)
+            counts.update(leave_one_out.converged(relaxed.soft, start, progress, sharing))
     return Found(relaxed, rivals, recurrence)
 
 
 def _slice_by_slice(
-    form: Tied, slices: np.ndarray, tied: Solution, rng: np.random.Generator, progress: Callable[[], None]
+    form: Tied,
+    slices: np.ndarray,
+    tied: Solution,
+    rng: np.random.Generator,
+    progress: Callable[[], None],
+    sharing: Sharing,
 ) -> dict[str, np.ndarray]:
     """The counts from a search in each slice alone, with each slice's topics in the order of those before it."""
     problem, reference = form.problem, None
@@ -132,7 +160,7 @@ def _slice_by_slice(
     for number in np.argsort(-np.bincount(slices), kind="stable"):
         inside = slices == number
         part = problem.within(inside, inside[problem.document_of])
-        solution = tournament.play(part, rng, progress).winner if part.size else None
+        solution = sampled.play(part, rng, progress, sharing).winner if part.size else None
         documents = np.zeros_like(tied.counts.documents)
         if solution is not None:
             solution = solution.take(matched(problem, reference or tied, solution)[0])

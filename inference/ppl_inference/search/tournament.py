@@ -67,10 +67,12 @@ def rounds_for(problem: Problem) -> int:
     return int(min(wanted, round(_MAX_WORK / work))) if problem.num_topics > 1 else 0
 
 
-def play(problem: Problem, rng: np.random.Generator, progress: Callable[[], None]) -> Outcome:
+def play(
+    problem: Problem, rng: np.random.Generator, progress: Callable[[], None], effort: float = 1.0
+) -> Outcome:
     """The winner's topics are in the order of the problem's."""
     sides, rounds = [_Side(problem, side_rng, progress) for side_rng in rng.spawn(2)], rounds_for(problem)
-    played, agree = 0, False
+    rounds, played, agree = math.ceil(rounds * effort), 0, False
     while not agree and played < max(round(rounds * _APART), 1):
         played += 1
         champions = spread([side.play_round for side in sides])

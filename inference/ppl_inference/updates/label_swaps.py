@@ -82,7 +82,8 @@ def label_swaps(graph: Graph) -> Iterator[LabelSwap]:
         seen.add(latents)
         sizes = {graph.latents[name].size for name in latents}
         together = len(sizes) == 1 and all(np.array_equal(term.element, terms[0].element) for term in terms)
-        if together and not any(map(graph.summary_of, latents)):
+        has_slices = len(terms) > 1 or np.ptp(factor.offset // graph.sources[factor.source].width)
+        if together and has_slices and not any(map(graph.summary_of, latents)):
             slice_of = _slices(graph, factor, terms[0].element, sizes.pop())
             if len(terms) > 1 or (slice_of.any() and _is_apart(graph, latents[0], slice_of)):
                 yield LabelSwap(graph, latents, slice_of)

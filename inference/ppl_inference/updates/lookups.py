@@ -13,6 +13,7 @@ from jax import Array
 from ppl_inference.graph.factor_graph import Factor, Source, Term
 from ppl_inference.kernels.chunks import add_at, chunk_size, fold_chunks, take
 from ppl_inference.runtime.compiling import compiled
+from ppl_inference.runtime.indices import is_rising
 
 
 @jax.tree_util.register_dataclass
@@ -50,7 +51,7 @@ class Lookup:
 
 
 def is_identity(element: np.ndarray, size: int) -> bool:
-    return len(element) == size and bool((np.diff(element) == 1).all())
+    return len(element) == size and is_rising(element)
 
 
 def lookup(
@@ -86,7 +87,8 @@ def rows_of(factor: Factor, source: Source) -> Rows:
     row = source_row if used.all() else (np.cumsum(used, dtype=np.int32) - 1)[source_row]
     if factor.value is None:
         return Rows(base, row)
-    return Rows(np.add.outer(base, np.arange(width, dtype=np.int32)).ravel(), row * width + factor.value)
+    cells = np.add.outer(base, np.arange(width, dtype=np.int32)).ravel()
+    return Rows(cells, factor.value if len(base) == 1 else row * width + factor.value)
 
 
 def placed(values: np.ndarray, places: np.ndarray, size: int, fill: int) -> np.ndarray:

@@ -101,7 +101,7 @@ class Sweep:
     def begin(self, number: Any, adapt: Any = False) -> None:
         """Start sweep `number`, whose random numbers depend on nothing else."""
         self.number, self.adapt = number, adapt
-        self._uses = 0
+        self._uses = self._common_uses = 0
         self._logs: dict[str, Array] = {}
 
     @property
@@ -114,6 +114,11 @@ class Sweep:
         return streams.for_use(
             streams.apart(self._root, 1 + self.layout.sharing.index), self.number, self._uses
         )
+
+    def common_stream(self) -> Any:
+        """A fresh stream that is the same on all processes, for a draw that all of them make."""
+        self._common_uses += 1
+        return streams.for_use(self._root, self.number, self._common_uses)
 
     def counts(self, names: Iterable[str]) -> dict[str, Array]:
         names = list(dict.fromkeys(names))
@@ -214,7 +219,5 @@ class Sweep:
             return log_source(source, self.values)
         if source.name in self.maximised:
             return log_mean(self.prior(source.name), counts, source.matrix)
-        stream = self.stream()
-        if source.name in self.layout.sharing.tables:  # every process must make the same draw
-            stream = streams.for_use(self._root, self.number, list(self.graph.tables).index(source.name))
+        stream = self.common_stream() if source.name in self.layout.sharing.tables else self.stream()
         return log_draw(stream, self.prior(source.name), counts, source.matrix, self.threaded)

@@ -235,9 +235,13 @@ class MeanField:
                 self._update(chosen)  # its pairwise marginals are not kept, so score the groups afresh
                 messages.append(_group_message(forest, self._trees[chosen].group_log_likelihood, old))
         self.beliefs[name], self._local_terms[name], change = _belief_update(
-            messages, old, self.fixed.get(name)
+            self._all_messages(name, messages), old, self.fixed.get(name)
         )
         return float(change)
+
+    def _all_messages(self, name: str, messages: list[Array]) -> list[Array]:
+        """Those of this process are all that there are. See `SharedField`."""
+        return messages
 
 
 def _summed(parts: Iterable[Mapping[str, Any]]) -> dict[str, Any]:

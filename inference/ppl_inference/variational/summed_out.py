@@ -23,6 +23,7 @@ from ppl_inference.runtime.threads import num_shards, spread
 from ppl_inference.updates import lookups
 
 _MIN_ELEMENTS = 512
+_MERGED_AT_ONCE = 2**23
 
 
 @jax.tree_util.register_dataclass
@@ -64,14 +65,19 @@ class SummedOut:
         """`held` gives the logs of the sources that never change, and whose counts are not wanted."""
         latent = graph.latents[name]
         sides, rows = zip(*(_side(graph, *pair, pair[0].source not in held) for pair in graph.touching(name)))
-        merged, repeats = _merged(rows, [len(side.base) + 1 for side in sides])
-        shape = _chunked(
-            len(repeats), lanes_for(latent.num_values), sum(len(s.base) for s in sides if s.counted)
-        )
-        sides, rows = zip(*(_narrowed(side, row, math.prod(shape)) for side, row in zip(sides, merged)))
-        arrays = [
-            np.pad(array, (0, math.prod(shape) - len(array))).reshape(shape) for array in (*rows, repeats)
-        ]
+        pieces = _merged_in_pieces(rows, [len(side.base) + 1 for side in sides])
+        del rows
+        length = sum(len(piece[-1]) for piece in pieces)
+        shape = _chunked(length, lanes_for(latent.num_values), sum(len(s.base) for s in sides if s.counted))
+        arrays, narrowed = [], list(sides)
+        for number in range(len(sides) + 1):  # an array at a time, so that no more than one is held twice
+            array = np.concatenate([piece.pop(0) for piece in pieces])
+            if number < len(sides):
+                narrowed[number], array = _narrowed(sides[number], array, math.prod(shape))
+            size = math.prod(shape[1:])
+            parts = (array[start : start + size] for start in range(0, math.prod(shape), size))
+            arrays.append([jax.device_put(np.pad(p, (0, size - len(p))).reshape(shape[1:])) for p in parts])
+        sides = tuple(narrowed)
         tables = [None if side.counted else _held_table(side, held[side.source]()) for side in sides]
         work = math.prod(shape) * lanes_for(latent.num_values)
         return jax.device_put(cls(work, list(sides), [list(shard) for shard in zip(*arrays)], tables))
@@ -126,6 +132,13 @@ def _narrowed(side: _Side, row: np.ndarray, size: int) -> tuple[_Side, np.ndarra
         return side, row
     base = np.pad(side.base.take(row, mode="clip"), (0, size - len(row)))
     return replace(side, base=base), np.where(row < len(side.base), np.arange(len(row), dtype=np.int32), size)
+
+
+def _merged_in_pieces(rows: Sequence[np.ndarray], sizes: list[int]) -> list[list[np.ndarray]]:
+    """Each piece's rows and repeats. Sorting all elements at once would take 30 bytes for each."""
+    starts = range(0, len(rows[0]), _MERGED_AT_ONCE)
+    pieces = (_merged([row[start : start + _MERGED_AT_ONCE] for row in rows], sizes) for start in starts)
+    return [[*merged, repeats] for merged, repeats in pieces]
 
 
 def _merged(rows: Sequence[np.ndarray], sizes: list[int]) -> tuple[list[np.ndarray], np.ndarray]:
