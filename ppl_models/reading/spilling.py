@@ -11,7 +11,7 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import contextmanager, suppress
 from typing import IO, Any
 
 import numpy as np
@@ -73,18 +73,16 @@ def _slices(edges: list[int]) -> Iterator[slice]:
 
 def written(write: Callable[[IO[bytes]], Any]) -> np.ndarray:
     """The bytes that `write` puts in a file, mapped."""
-    with tempfile.TemporaryFile() as file:
-        _checked(write, file)
+    with _explained(), tempfile.TemporaryFile() as file:
+        write(file)
         return _map(file)
 
 
-def _checked(write: Callable[[IO[bytes]], Any], file: IO[bytes]) -> None:
+@contextmanager
+def _explained() -> Iterator[None]:
     try:
-        write(file)
-        file.flush()
+        yield
     except OSError as error:
-        with suppress(OSError):
-            file.close()
         raise InputError(
             f"a corpus of this size is kept on disk, and {tempfile.gettempdir()} cannot take it ({error}). "
             "Set TMPDIR to a folder with more room."
@@ -92,6 +90,7 @@ def _checked(write: Callable[[IO[bytes]], Any], file: IO[bytes]) -> None:
 
 
 def _map(file: IO[bytes]) -> np.ndarray:
+    file.flush()
     mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     with _lock:
         _mapped.add(mapped)
@@ -104,20 +103,22 @@ class Tape:
     def __init__(self) -> None:
         self._parts: list[np.ndarray] = []
         self._file: IO[bytes] | None = None
-        self._opened = ExitStack()
 
     def __enter__(self) -> "Tape":
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._opened.close()
+        if self._file is not None:
+            with suppress(OSError):  # a full disk has been reported already
+                self._file.close()
 
     def add(self, part: np.ndarray) -> None:
         self._parts.append(part)
-        if self._file is None and len(self._parts) > 1 and sum(map(len, self._parts)) > PIECE_ENTRIES:
-            self._file = self._opened.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        if self._file is not None:
-            _checked(lambda file: [file.write(np.ascontiguousarray(p).data) for p in self._parts], self._file)
+        if self._file or (len(self._parts) > 1 and sum(map(len, self._parts)) > PIECE_ENTRIES):
+            with _explained():
+                self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
+                self._file.writelines(np.ascontiguousarray(waiting).data for waiting in self._parts)
+                self._file.flush()
             self._parts = [part[:0].copy()]
 
     def array(self) -> np.ndarray:

@@ -56,3 +56,43 @@ def random_forum(seed, num_threads=120, follow_up=0.6):
         for number, author in enumerate(repliers + [asker] * (rng.random() < follow_up)):
             rows.append((f"t{day}.{number}", f"t{day}", author, day + rng.uniform(0.1, 2.5), "some fruit"))
     return table(rows)
+
+
+def busy_forum():
+    """With all that preprocessing learns from a whole corpus: bots, a chain letter, a phrase, rare words and links."""
+    rng = np.random.default_rng(0)
+    words = [
+        a + b + c for a in "bcdfgk" for b in ("al", "em", "ir", "on", "us") for c in ("ta", "ne", "po", "x")
+    ]
+    chances = 1 / np.arange(1, len(words) + 1) ** 1.3
+
+    def prose():
+        return " the ".join(rng.choice(words, rng.integers(0, 25), p=chances / chances.sum()))
+
+    rows = []
+    for day in range(90):
+        # The first half of the threads alone, or the second, would find no chain letter.
+        letter = "forward this lucky letter quickly among seven distant friends before midnight tonight lest ruin follows"
+        texts = [prose(), f"**{prose()}** financial aid &amp; more", letter if day % 15 == 0 else prose()]
+        texts += [f"see http://forum.example/t/t{(day + 40) % 90}" if day % 9 == 0 else "[message deleted]"]
+        authors = [None if n == day % 7 else f"user{rng.integers(day // 3, day // 3 + 9)}" for n in range(4)]
+        rows += [(f"t{day}", None, authors[0], None if day % 11 == 0 else day, texts[0])]
+        rows += [(f"t{day}.{n}", f"t{day}", authors[n], day + n / 9, texts[n]) for n in range(1, 4)]
+        rows += [(f"t{day}.4", f"t{day}", "helper", day + 1, f"{prose()}. I am a bot.")] * (day % 14 == 0)
+    titles = [None if parent else f"About {words[number % 9]}" for number, (_, parent, *_) in enumerate(rows)]
+    return table(rows, title=titles, score=rng.integers(9, size=len(rows)))
+
+
+BUSY_OPTIONS = {"phrases": True, "min_count": 3, "min_messages": 2, "min_post_words": 4, "stem": True}
+
+
+def differences(corpus, expected):
+    """The names of the parts in which two corpora differ."""
+    same = {
+        "tokens": corpus.fingerprint() == expected.fingerprint(),
+        "table": corpus.table.equals(expected.table),
+        "encoder": corpus.encoder.to_dict() == expected.encoder.to_dict(),
+        "history": corpus.history.table.equals(expected.history.table),
+        "counts": corpus.counts == expected.counts,
+    }
+    return [part for part, equal in same.items() if not equal]

@@ -49,7 +49,9 @@ def _check(plan: Plan, sharing: Sharing) -> None:
     summaries = {name for name, source in graph.sources.items() if isinstance(source, Summary)}
     for source in graph.sources.values():
         if isinstance(source, RateSum):
-            raise refusal(source.site.name, "has a sum of Poisson rates, which processes cannot share", _REMEDY)
+            raise refusal(
+                source.site.name, "has a sum of Poisson rates, which processes cannot share", _REMEDY
+            )
     for name in sharing.sites:
         site = graph.trace.sites[name]
         if name in plan.directives.kernels or (

@@ -198,7 +198,9 @@ def _settle_together(work: Sweep, free: list[str], clustered: list[str]) -> None
     """Maximise on several processes. Each has `clustered` its own numbers, and takes over the first one's labels."""
     if clustered:
         counts = work.counts(work.graph.sources)
-        own = Maximiser(work.graph, free)(work.positions, work.known, lambda names: {n: counts[n] for n in names})
+        own = Maximiser(work.graph, free)(
+            work.positions, work.known, lambda names: {n: counts[n] for n in names}
+        )
         work.set_positions(work.layout.sharing.in_step(own))
         for name in clustered:
             _redraw(work, name)
