@@ -61,7 +61,10 @@ class Team:
                 yield received
 
     def each[T](self, value: T) -> list[T]:
-        return [self.send(value, sender) for sender in range(self.size)]
+        if self.cluster is None:
+            return [value]
+        messages = enumerate(self.cluster.exchange(_packed(value)))
+        return [value if sender == self.index else _unpacked(message) for sender, message in messages]
 
     def total(self, array: Any) -> Any:
         return array if self.cluster is None else np.sum(self.each(np.asarray(array)), axis=0)

@@ -72,7 +72,7 @@ def busy_forum():
     rows = []
     for day in range(90):
         # The first half of the threads alone, or the second, would find no chain letter.
-        letter = "forward this lucky letter quickly among seven distant friends before midnight tonight lest ruin follows"
+        letter = "forward lucky letter quickly seven distant friends midnight tonight lest ruin follows"
         texts = [prose(), f"**{prose()}** financial aid &amp; more", letter if day % 15 == 0 else prose()]
         texts += [f"see http://forum.example/t/t{(day + 40) % 90}" if day % 9 == 0 else "[message deleted]"]
         authors = [None if n == day % 7 else f"user{rng.integers(day // 3, day // 3 + 9)}" for n in range(4)]

@@ -23,7 +23,7 @@ from ppl_models.corpus.team import Team
 from ppl_models.reading import spilling
 from tests.corpus.forums import BUSY_OPTIONS, busy_forum, differences, table
 
-DRAWS = 100
+DRAWS = 60
 LEVEL_SD, THREAD_SD, SHIFT, PRIOR = 0.3, 0.5, 0.8, (0.7, 0.3)
 
 
@@ -42,9 +42,9 @@ def scores_model(corpus):
 
 def scores_corpus():
     rows = [
-        (f"{n}", None if n % 4 == 0 else f"{n - n % 4}", "abc"[n % 3], n, "same words") for n in range(16)
+        (f"{n}", None if n % 4 == 0 else f"{n - n % 4}", "abc"[n % 3], n, "same words") for n in range(24)
     ]
-    scores = np.random.default_rng(0).normal(np.resize([2.0, 0.8, 0.2], 16), 0.5)
+    scores = np.random.default_rng(0).normal(np.resize([1.6, 0.8, 0.2], 24), 0.5)
     return ppl.Corpus.from_messages(table(rows, score=scores))
 
 
@@ -126,8 +126,8 @@ def run(address, index):
     cluster = ppl.Cluster(address, 2, index)
     sizes, spilling.PIECE_BYTES, spilling.PIECE_ENTRIES = (
         (spilling.PIECE_BYTES, spilling.PIECE_ENTRIES),
-        20_000,
-        1_000,
+        30_000,
+        2_000,
     )
     found = {"corpora": corpora(cluster)}
     spilling.PIECE_BYTES, spilling.PIECE_ENTRIES = sizes

@@ -118,8 +118,8 @@ def test_em_reaches_the_objective_of_one_process(pair):
 def conditionals():
     """For each grouping of the authors, its chance, and the mean and covariance of the level and the effects."""
     messages = program.scores_corpus().messages
-    design = np.column_stack([np.ones(len(messages)), np.eye(4)[messages.thread]])
-    prior = np.diag([program.LEVEL_SD**2, *[program.THREAD_SD**2] * 4])
+    design = np.column_stack([np.ones(len(messages)), np.eye(6)[messages.thread]])
+    prior = np.diag([program.LEVEL_SD**2, *[program.THREAD_SD**2] * 6])
     groups = np.array(list(itertools.product(range(2), repeat=3)))
     residuals = messages.numbers("score").value - program.SHIFT * groups[:, messages.author]
     evidence = stats.multivariate_normal(cov=design @ prior @ design.T + np.eye(len(design))).logpdf(
@@ -154,14 +154,15 @@ def test_em_on_shared_sites_and_groups_ends_at_its_fixed_point_and_bound(pair):
     assert (residuals * beliefs[messages.author]).sum() == pytest.approx(
         level / program.LEVEL_SD**2, abs=0.02
     )
-    priors = stats.norm.logpdf([level, *effect], 0, [program.LEVEL_SD, *[program.THREAD_SD] * 4]).sum()
+    priors = stats.norm.logpdf([level, *effect], 0, [program.LEVEL_SD, *[program.THREAD_SD] * 6]).sum()
     assert chain.score == pytest.approx(special.logsumexp(logs, axis=1).sum() + priors, abs=1e-2)
 
 
 @pytest.mark.slow
 def test_user_groups_over_trees_are_recovered(pair):
     fit, truth = ppl.load(pair.folder / "groups.nc"), planted.corpus("group_topic_flow").truth
-    assert matched(fit.topic_word(), ppl.load(pair.folder / "fit.nc").topic_word())[1].min() > 0.99
+    words = [planted.shape().words.vocabulary.index(word) for word in fit.corpus.words.vocabulary]
+    assert matched(fit.topic_word(), truth["beta"][:, words])[1].min() > 0.99
     same = fit.chain().beliefs["g"][:24].argmax(axis=1) == truth["g"][:24]
     assert same.all() or not same.any()
 

@@ -19,7 +19,7 @@ from ppl_inference.runtime.disk_cache import kernel_cache, settings
 _AXIS = "process"
 _HEARTBEAT_SECONDS = 30
 _MIN_NUMBERS = 32
-_PIECE_BYTES = (2**14, 2**20)
+_HEADER_BYTES, _HEAD_BYTES, _PIECE_BYTES = 8, 2**13, 2**20
 
 
 class ClusterError(OSError):
@@ -83,14 +83,23 @@ class Cluster:
 
     def send(self, message: bytes, sender: int, receiver: int | None = None) -> bytes:
         """The sender's message on the receiver, or on all. Others take part a piece at a time, and keep nothing."""
-        size, pieces = int(self.each(len(message))[sender]), []
-        length = next((length for length in _PIECE_BYTES if size <= 4 * length), _PIECE_BYTES[-1])
-        outgoing = message if self.index == sender else b""
-        for start in range(0, size, length):
-            piece = self.total(np.frombuffer(outgoing[start : start + length].ljust(length, b"\0"), np.int32))
-            if receiver in (None, self.index) and self.index != sender:
-                pieces.append(np.asarray(piece).tobytes()[: size - start])
-        return outgoing or b"".join(pieces)
+        return self.exchange(message if self.index == sender else b"", receiver)[sender]
+
+    def exchange(self, message: bytes, receiver: int | None = None) -> list[bytes]:
+        """Everyone's message, on the receiver or on all. Short ones take a single sum."""
+        heads = np.zeros((self.size, _HEADER_BYTES + _HEAD_BYTES), np.uint8)
+        head = len(message).to_bytes(_HEADER_BYTES) + message[:_HEAD_BYTES]
+        heads[self.index, : len(head)] = np.frombuffer(head, np.uint8)
+        messages = []
+        for sender, row in enumerate(np.asarray(self.total(heads.view(np.int32)))):
+            head, keeps = row.tobytes(), sender != self.index and receiver in (None, self.index)
+            size, pieces = int.from_bytes(head[:_HEADER_BYTES]), [head[_HEADER_BYTES:]]
+            for start in range(_HEAD_BYTES, size, _PIECE_BYTES):
+                own = message[start : start + _PIECE_BYTES] if sender == self.index else b""
+                piece = self.total(np.frombuffer(own.ljust(_PIECE_BYTES, b"\0"), np.int32))
+                pieces += [np.asarray(piece).tobytes()] if keeps else []
+            messages.append(b"".join(pieces)[:size] if keeps else message if sender == self.index else b"")
+        return messages
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,9 @@ from ppl_inference.updates.sweep import Sweep
 type Arrays = Mapping[str, Any]
 type CountsOf = Callable[[Iterable[str]], Arrays]
 
-_LEAPFROGS, _MIN_ROWS = 12, 32
+# For one coordinate. The step shrinks with the fourth root of their number, so more of them take more steps.
+_LEAPFROGS = 3
+_MIN_ROWS = 32
 
 
 class SharedElements:
@@ -121,7 +123,7 @@ class SharedHamiltonian:
         value, gradient = log_density(position)
         before, first_gradient = value - (momentum**2).sum(axis=1) / 2, gradient
         with np.errstate(all="ignore"):  # a path that diverges is rejected
-            for _ in range(_LEAPFROGS):
+            for _ in range(round(_LEAPFROGS * start.shape[1] ** 0.25)):
                 momentum = momentum + step * gradient / 2
                 position = position + step * momentum
                 value, gradient = log_density(position)
