@@ -62,7 +62,7 @@ def sample(graph: Graph, sharing: Sharing, rng: np.random.Generator) -> Sample:
     share = min(MAX_OBSERVATIONS / total, 1)
     if share == 1 and sharing.cluster is None:
         return Sample(graph, graph, 1, {})
-    rng = np.random.default_rng(sharing.agreed(rng.integers(2**32, size=2)))
+    rng = in_common(rng, sharing)
     priors = {factor.site: factor for factor in graph.factors if factor.value is None}
     tables = {factor.source: graph.sources[factor.source] for factor in priors.values()}
     chosen = {
@@ -95,6 +95,13 @@ def sample(graph: Graph, sharing: Sharing, rng: np.random.Generator) -> Sample:
             factors.append(_pooled(part, np.searchsorted(elements, part.terms[0].element) + first, sharing))
     smaller = replace(graph, latents=latents, sources=sources, factors=tuple(factors), priors=concentrations)
     return Sample(graph, smaller, share, rows)
+
+
+def in_common(rng: np.random.Generator, sharing: Sharing) -> np.random.Generator:
+    """A generator that gives the same numbers on all processes."""
+    return (
+        rng if sharing.cluster is None else np.random.default_rng(sharing.agreed(rng.integers(2**32, size=2)))
+    )
 
 
 def _documents(table: Source, share: float, sharing: Sharing, rng: np.random.Generator) -> np.ndarray | None:
@@ -137,12 +144,12 @@ def play(
     if sharing.cluster is None:
         return tournament.play(problem, rng, progress)
     own = tournament.play(problem, rng, progress, effort=1 / sharing.cluster.size)
-    best = agreed(own, sharing, int(np.argmax(sharing.cluster.each(own.winner.objective))))
+    best = _agreed(own, sharing, int(np.argmax(sharing.cluster.each(own.winner.objective))))
     similarities = sharing.cluster.each(matched(problem, best.winner, own.winner)[1])
     return Outcome(best.winner, np.minimum(best.recurrence, similarities.min(axis=0)))
 
 
-def agreed(outcome: Outcome, sharing: Sharing, sender: int = 0) -> Outcome:
+def _agreed(outcome: Outcome, sharing: Sharing, sender: int) -> Outcome:
     """One process's outcome, on all."""
     arrays: list[Any] = [*outcome.winner.counts, outcome.winner.classes, outcome.recurrence]
     *counts, classes, recurrence = (sharing.agreed(array, sender) for array in arrays)
