@@ -206,7 +206,9 @@ class _Side:
         return child if _beats(best, child) else best
 
     def _merges(self, solution: Solution, count: int) -> list[tuple[int, int]]:
-        return tournament.disjoint(_with_topics(self.problem, len(solution) - count), solution, self.rng, count)
+        return tournament.disjoint(
+            _with_topics(self.problem, len(solution) - count), solution, self.rng, count
+        )
 
     def _judged(self, solution: Solution) -> _Judged:
         self.progress()

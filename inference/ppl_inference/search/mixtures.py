@@ -5,16 +5,18 @@ A solution is the (element, component) array of responsibilities, from which the
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, Self
 
 import jax
 import numpy as np
 
 from ppl_inference.graph.families.likelihoods import Statistics
+from ppl_inference.runtime.compiling import compiled
 
 # Each component has seen so many elements of the whole data's kind, which keeps it from shrinking onto one point.
 _PRIOR_ELEMENTS = 0.25
+_MIN_COMPILED = 2**18
 _TINY = np.float32(1e-30)
 
 
@@ -30,8 +32,12 @@ class Part:
     rate_axes: tuple[int, ...]
     mean_axes: tuple[int, ...]
 
+    def __post_init__(self) -> None:
+        # Compiled code reads an array that JAX has aligned without copying it first.
+        object.__setattr__(self, "statistics", jax.device_get(jax.device_put(self.statistics)))
+
     def totals(self, weights: np.ndarray) -> Statistics:
-        return jax.tree.map(lambda part: weights.T @ part, self.statistics)
+        return jax.tree.map(partial(_summed, weights), self.statistics)
 
     def fitted(self, totals: Statistics, rate: Any = None) -> tuple[Statistics, Any, Any]:
         """The totals about the components' means, their rates unless those are given, and those means."""
@@ -57,7 +63,7 @@ class Part:
         """
         _, rate, mean = self.fitted(totals)
         log_rate, statistics = np.log(rate), self.statistics
-        logs = statistics.log_likelihoods(log_rate, rate, mean, self.width)
+        logs = statistics.log_likelihoods(log_rate, rate, mean, self.width, _product)
         if own is not None and mean is not None and 0 not in self.mean_axes:
             peaks = Statistics(statistics.shape, 0 * statistics.shape).log_likelihoods(
                 log_rate, rate, None, self.width
@@ -76,6 +82,31 @@ class Part:
         return jax.tree.map(
             lambda part: part.mean(axis=0, keepdims=True, dtype=float).astype(part.dtype), self.statistics
         )
+
+
+_multiplied = compiled(lambda left, right: left @ right)
+_multiplied_across = compiled(lambda left, right: left.T @ right)
+
+
+def _product(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """On one core. NumPy's own takes all of them, and then two searches at once are a hundred times as slow."""
+    if rows.size * columns.shape[1] < _MIN_COMPILED:
+        return rows @ columns
+    return np.asarray(_multiplied(rows, _padded(columns)))[:, : columns.shape[1]]
+
+
+def _summed(weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """`weights.T @ rows`, likewise."""
+    if rows.shape[1] == 1 or rows.size * weights.shape[1] < _MIN_COMPILED:
+        return np.einsum("ek,ed->kd", weights, rows)
+    return np.asarray(_multiplied_across(_padded(weights), rows))[: weights.shape[1]]
+
+
+def _padded(columns: np.ndarray) -> np.ndarray:
+    """So that few shapes are compiled."""
+    padded = np.zeros((len(columns), -(-columns.shape[1] // 8) * 8), np.float32)
+    padded[:, : columns.shape[1]] = columns
+    return padded
 
 
 def _pooled(array: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
@@ -109,13 +140,13 @@ class Mixture:
         parts = [replace(p, statistics=jax.tree.map(lambda a: a[elements], p.statistics)) for p in self.parts]
         return replace(self, parts=parts)
 
-    def improved(self, weights: np.ndarray, passes: int, tolerance: float = 0) -> Solution:
-        """By EM, until a pass changes the objective by less than `tolerance` for each element."""
+    def improved(self, weights: np.ndarray, passes: int, tolerance: float = -np.inf) -> Solution:
+        """By EM, until a pass gains less than `tolerance` for each element."""
         solution = Solution(weights)
         for _ in range(passes):
             earlier, weights = solution.objective, solution.weights
             solution = _responsibilities(self._logs(self, weights, weights))
-            if abs(solution.objective - earlier) < tolerance * len(self):
+            if solution.objective - earlier < tolerance * len(self):
                 break
         return solution
 
@@ -176,4 +207,4 @@ def _responsibilities(logs: np.ndarray) -> Solution:
 def overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """The cosine between each column of one array and each of the other."""
     norms = np.outer(*(np.sqrt(np.einsum("ek,ek->k", side, side)) for side in (first, second)))
-    return first.T @ second / (norms + _TINY)
+    return _summed(first, second) / (norms + _TINY)

@@ -3,7 +3,10 @@
 The arithmetic takes NumPy's arrays as well as JAX's, so that the search can use it without compiling.
 """
 
+import operator
 from collections.abc import Callable
+from functools import reduce
+from itertools import starmap
 from typing import Any, NamedTuple, Self
 
 import jax.numpy as jnp
@@ -42,19 +45,21 @@ class Statistics(NamedTuple):
     def of_mean(self, rate: Any) -> Normal:
         return Normal(rate * self.weight, rate * self.pull)
 
-    def log_likelihoods(self, log_rate: Any, rate: Any, distance: Any, width: int) -> Any:
+    def log_likelihoods(
+        self, log_rate: Any, rate: Any, distance: Any, width: int, product: Any = operator.matmul
+    ) -> Any:
         """(row, component), from statistics by row and parameters by component, as products of matrices."""
         pairs = [(self.shape, log_rate), (self.cost, -rate)]
         if self.pull is not None:
             pairs += [(self.pull, rate * distance), (self.weight, -rate * distance**2 / 2)]
-        return sum(_summed_products(left, right, width) for left, right in pairs)
 
+        def summed(left: Any, right: Any) -> Any:
+            if left.shape[1] == right.shape[1] > 1:
+                return product(left, right.T)
+            totals = [side.sum(axis=1, keepdims=True) for side in (left, right)]
+            return totals[0] * (totals[1].T * (width if left.shape[1] == right.shape[1] else 1))
 
-def _summed_products(left: Any, right: Any, width: int) -> Any:
-    if left.shape[1] == right.shape[1] == width:
-        return left @ right.T
-    totals = [side.sum(axis=1, keepdims=True) for side in (left, right)]
-    return totals[0] * totals[1].T * (width if left.shape[1] == right.shape[1] else 1)
+        return reduce(operator.add, starmap(summed, pairs))
 
 
 class Likelihood(NamedTuple):
