@@ -10,7 +10,7 @@ from ppl_inference.kernels import streams
 from ppl_inference.kernels.chunks import LANES, chunk_size, flatwise, map_chunks, take, to_lanes
 
 # Below this total, weights that were flushed to zero could matter.
-_MIN_TOTAL = 1e-28
+MIN_TOTAL = 1e-28
 _MAX_UNROLLED = 32
 
 
@@ -42,7 +42,7 @@ def draw(stream: Array, tables: Sequence[Array], rows: Sequence[Array], current:
         number = (start + len(current) - 1) // len(current)
         uniforms = streams.uniform(streams.inner(stream, number), (1 + (width > LANES), len(current)))
         value, total = pick(reduce(jnp.multiply, map(take, tables, rows)), list(uniforms))
-        return jnp.where(total > _MIN_TOTAL, value, current)
+        return jnp.where(total > MIN_TOTAL, value, current)
 
     return map_chunks(one_chunk, (list(rows), current), chunk_size(width), jnp.zeros_like(current))
 
@@ -52,21 +52,21 @@ def pick(weights: Array, uniforms: Sequence[Array]) -> tuple[Array, Array]:
     # Fused with the search, the gathers that made `weights` would be repeated for every column.
     weights = lax.optimization_barrier(weights)
     if weights.shape[1] <= LANES:
-        return _search(weights, uniforms[0])
+        return search(weights, uniforms[0])
     blocks = weights.reshape(len(weights), -1, LANES)
     if blocks.shape[1] <= _MAX_UNROLLED:
         sums = reduce(jnp.add, (blocks[:, block] for block in range(blocks.shape[1])))
     else:
         sums = blocks.sum(axis=1)
-    lane, total = lax.optimization_barrier(_search(lax.optimization_barrier(sums), uniforms[0]))
+    lane, total = lax.optimization_barrier(search(lax.optimization_barrier(sums), uniforms[0]))
     lane = jnp.minimum(lane, LANES - 1)
     column = blocks.at[jnp.arange(len(lane)), :, lane].get(
         mode="promise_in_bounds", wrap_negative_indices=False
     )
-    return _search(lax.optimization_barrier(column), uniforms[1])[0] * LANES + lane, total
+    return search(lax.optimization_barrier(column), uniforms[1])[0] * LANES + lane, total
 
 
-def _search(weights: Array, uniform: Array) -> tuple[Array, Array]:
+def search(weights: Array, uniform: Array) -> tuple[Array, Array]:
     """Counts the running sums at or below the target, so that a uniform of 0 skips impossible values."""
     if weights.shape[1] > _MAX_UNROLLED:
         sums = jnp.cumsum(weights, axis=1)

@@ -78,3 +78,8 @@ def add_at(array: Array, index: Array, values: Any) -> Array:
     """The sum keeps the array's precision, which under `enable_x64` may be less than that of the values."""
     values = jnp.asarray(values, array.dtype)
     return array.at[index].add(values, mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def rounded_up(size: int) -> int:
+    """To one of eight sizes in each doubling, so that arrays of about one size share their compiled kernels."""
+    return size + -size % 2 ** max(size.bit_length() - 4, 0)

@@ -23,31 +23,31 @@ from ppl_inference.sampling.estimate import Estimate
 from ppl_inference.sampling.plan import Plan
 from ppl_inference.updates.sweep import State, Sweep
 
-# Draws of large sites are thinned to fit these bytes, but at least so many are kept.
+# The warm-up compares two windows of so many sweeps, and gives up after so many.
 _WINDOW, _MAX_SETTLING = 10, 300
 # Rough sweeps are numbered apart from the exact ones, to have random numbers of their own.
 _ROUGH_SWEEPS = range(2**31, 2**31 + 30)
 
 
 class _Series:
-    """What is kept of each sweep. When the draws pass `max_kept`, every other one goes."""
+    """What is kept of each sweep. Every other draw goes, until at most `max_kept` of `num_draws` will be left."""
 
-    def __init__(self, estimate: Estimate, max_kept: int) -> None:
-        self.thin, self._max_kept, self._scores = estimate.thin, max_kept, list(estimate.scores)
+    def __init__(self, estimate: Estimate, max_kept: int, num_draws: int) -> None:
+        self.thin, self._scores = estimate.thin, list(estimate.scores)
         self._lists = {
             kind: {name: list(array) for name, array in getattr(estimate, kind).items()}
             for kind in ("move_rates", "usage_traces", "draws", "traces")
         }
+        while num_draws // self.thin > max_kept:
+            halves = {name: draws[1::2] for name, draws in self._lists["draws"].items()}
+            self._lists["draws"], self.thin = halves, 2 * self.thin
 
-    def add(self, done: int, score: float, **kinds: Mapping[str, Any]) -> None:
+    def add(self, score: float, **kinds: Mapping[str, Any]) -> None:
         self._scores.append(score)
         for kind, values in jax.device_get(kinds).items():
             for name, value in values.items():
                 # A copy: XLA's own small buffers would pin its freed large ones in the heap.
                 self._lists[kind].setdefault(name, []).append(np.array(value))
-        if done // self.thin > self._max_kept:
-            self._lists["draws"] = {name: draws[1::2] for name, draws in self._lists["draws"].items()}
-            self.thin *= 2
 
     def stacked(self) -> dict[str, Any]:
         arrays = {kind: {n: np.stack(a) for n, a in lists.items()} for kind, lists in self._lists.items()}
@@ -68,6 +68,7 @@ class Chain:
             name: size for name, size in self._recorded.sizes.items() if name not in plan.maximised
         }
         self._max_kept = max(MAX_UNTHINNED, DRAW_BYTES // (4 * sum(self._sizes.values()) + 1))
+        self._kept_apart: set[str] = set()  # the tables whose means a subclass keeps
 
     def warm_up(self, start: State, num_sweeps: int | None = None) -> Estimate:
         """Sweeps that are thrown away: by default until the log joint levels off."""
@@ -92,7 +93,7 @@ class Chain:
         """Continue until there are `num_draws` draws in all."""
         assert estimate.state is not None
         work, running = self._workspace(jax.device_put(estimate.state)), self._running(estimate)
-        series, done = _Series(estimate, self._max_kept), estimate.num_draws
+        series, done = _Series(estimate, self._max_kept, num_draws), estimate.num_draws
         small = [name for name, size in self._sizes.items() if size <= MAX_TRACED]
         while done < num_draws:
             before = dict(work.latents)
@@ -101,7 +102,7 @@ class Chain:
             done += 1
             running, statistics = self._observe(work, running, before, done)
             draws = work.site_values(self._sizes) if done % series.thin == 0 else {}
-            series.add(done, **statistics, draws=draws, traces=work.site_values(small))
+            series.add(**statistics, draws=draws, traces=work.site_values(small))
             self.progress("draws")
         running, state = jax.device_get((running, work.state))
         running["beliefs"] = {n: t.astype(np.float32) / max(done, 1) for n, t in running["beliefs"].items()}
@@ -111,13 +112,14 @@ class Chain:
     def _observe(self, work: Sweep, running: Any, before: Any, number: int) -> tuple[Any, dict[str, Any]]:
         """The running means with this sweep in them, and its statistics."""
         graph = self.plan.graph
-        counts = work.counts(graph.sources)
-        tables = {name: (work.prior(name), counts[name]) for name in graph.tables}
+        counts = work.counts(name for name in graph.sources if name not in self._kept_apart)
+        tables = {name: (work.prior(name), counts[name]) for name in graph.tables if name in counts}
         sparse = {
             n: sparse_dirichlet.excess(t, work.inputs, counts[n]) for n, t in graph.sparse_tables.items()
         }
         current = (tables, sparse, work.site_values(self._computed), before, work.latents, number)
-        observe = partial(_observed, running, *current, tuple(graph.tables.values()), self._recorded.short)
+        short = tuple(name for name in self._recorded.short if name in tables)
+        observe = partial(_observed, running, *current, tuple(graph.tables[name] for name in tables), short)
         (running, statistics), log_joint = spread([observe, partial(checked_log_joint, work)], work.threaded)
         return running, {**statistics, "score": log_joint}
 
@@ -141,7 +143,10 @@ class Chain:
                 {latent.name: np.zeros(latent.size, np.int32) for latent in latents},
                 {name: np.zeros(table.size) for name, table in graph.sparse_tables.items()},
             )
-        named = dict(zip(("means", "usage", "beliefs", "moves", "sparse_means"), parts))
+        own = (
+            {name: array for name, array in part.items() if name not in self._kept_apart} for part in parts
+        )
+        named = dict(zip(("means", "usage", "beliefs", "moves", "sparse_means"), own))
         return jax.device_put(jax.tree.map(np.array, named))  # copies, since each sweep writes over them
 
 

@@ -24,7 +24,9 @@ from ppl_inference.updates.elements import Elements, UserElements
 from ppl_inference.updates.grouped import Grouped
 from ppl_inference.updates.label_swaps import label_swaps
 from ppl_inference.updates.mixing import further_rounds
+from ppl_inference.updates.stacking import Stacking
 from ppl_inference.updates.sweep import Layout, Sweep
+from ppl_inference.updates.token_scan import TokenScan
 from ppl_inference.updates.tree import WholeTree
 
 # A rule is asked about each discrete latent and continuous site. It gives that site's updates, or None.
@@ -109,11 +111,24 @@ def _collapsed(graph: Graph, name: str, directives: Directives) -> Sequence[Upda
     return [CollapsedScan(graph, name, tables), *scans] if tables else scans or None
 
 
+def _tokens(graph: Graph, name: str, directives: Directives) -> Sequence[Update] | None:
+    """A small model does without the scan, since its own chain compiles nothing."""
+    if name not in graph.latents or not directives.sequential:
+        return None
+    tables = {factor.source for factor, _ in graph.touching(name)}
+    if directives.collapse is None:
+        suits = all(map(graph.can_sum_out, graph.latents)) and not Stacking.of(graph)
+    else:
+        suits = tables <= {*directives.collapse}
+    scan = suits and not tables & directives.maximised(graph) and TokenScan.of(graph, name)
+    return [scan] if scan else None
+
+
 def _independent(graph: Graph, name: str, _: Directives) -> Sequence[Update] | None:
     return [Elements(graph, name)] if name in graph.latents else None
 
 
-RULES: tuple[Rule, ...] = (_user_kernel, _in_proportions, _tree, _collapsed, _independent)
+RULES: tuple[Rule, ...] = (_user_kernel, _in_proportions, _tree, _tokens, _collapsed, _independent)
 
 
 @dataclass(frozen=True, eq=False)

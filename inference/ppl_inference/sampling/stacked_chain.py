@@ -1,6 +1,6 @@
 """The chain of a small model like LDA, on kernels that serve every corpus. It takes the steps of any other chain."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -18,6 +18,7 @@ from ppl_inference.runtime.threads import spread
 from ppl_inference.sampling.estimate import Estimate
 from ppl_inference.sampling.gibbs import Chain, checked_log_joint
 from ppl_inference.sampling.plan import Plan
+from ppl_inference.sampling.thin_chain import ThinChain, thin_in
 from ppl_inference.updates.elements import Elements
 from ppl_inference.updates.stacking import Recycling, Stacking
 from ppl_inference.updates.sweep import State, Sweep
@@ -39,7 +40,7 @@ def chain_for(
     )
     if stacking := is_plain and Stacking.of(plan.graph):
         return _StackedChain(stacking, plan, seed, number, progress)
-    return Chain(plan, seed, number, progress)
+    return (ThinChain if thin_in(plan) else Chain)(plan, seed, number, progress)
 
 
 class _StackedSweep(Sweep):
@@ -77,11 +78,12 @@ class _StackedSweep(Sweep):
     def marginal(self) -> stacked.Marginal:
         return jax.tree.map(np.asarray, self._marginal(self.stacking.stack, self._parts))
 
-    def log_joint_parts(self) -> dict[str, float]:
+    def log_joint_parts(self, without: Collection[str] = ()) -> dict[str, float]:
         _, by_row, by_run = self.marginal
         return {
             name: density.total([by_row[place.rows], by_run[place.runs]])
             for name, place in self.stacking.places.items()
+            if name not in without
         }
 
     def site_values(self, names: Iterable[str]) -> dict[str, Any]:

@@ -147,7 +147,7 @@ class RoughScan(CollapsedScan):
     is_exact = False
 
 
-@compiled(static_argnames="name")
+@compiled(static_argnames="name", short_rows=True)
 def _run(
     stream: Array,
     scan: _Scan,

@@ -187,8 +187,9 @@ class Sweep:
         """With all tables integrated out."""
         return sum(self.log_joint_parts().values()) + self.layout.sharing.total(self.graph.log_constant)
 
-    def log_joint_parts(self) -> dict[str, float]:
-        counts = self.counts(self.graph.sources)
+    def log_joint_parts(self, without: Collection[str] = ()) -> dict[str, float]:
+        """By site and source, but for the tables in `without`."""
+        counts = self.counts(name for name in self.graph.sources if name not in without)
         # The latents' updates have computed these already.
         tabulated = (
             n for n, source in self.graph.sources.items() if isinstance(source, Measured) and source.latents
