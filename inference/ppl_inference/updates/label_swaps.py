@@ -22,15 +22,20 @@ _PERIOD = 4
 # Before the warm-up, all swaps are proposed in turn until they have counted so many elements and cells.
 _MAX_COUNTED = 200_000_000
 _FIRST_TRIAL = 2**29
+# In nats. A swap that changes nothing would only undo the order that the search gave to the slices.
+_MIN_GAIN = 1.0
 
 
 class LabelSwap:
-    """Proposes to swap two values in all elements of one slice, and tests that with the tables integrated out.
+    """Swaps two values in all elements of one slice, if the density with the tables integrated out gains by it.
 
-    With several latents, a value is one of their combinations. The proposal is its own inverse, so it is symmetric.
+    With several latents, a value is one of their combinations. It only helps the warm-up to a good mode: among the
+    draws, swaps that the density hardly tells apart would blend different topics in every posterior mean.
     """
 
-    description = f"two labels swapped throughout a slice, with a Metropolis test, in every {_PERIOD}th sweep"
+    description = (
+        f"in every {_PERIOD}th sweep of the warm-up, two labels swapped throughout a slice if that gains"
+    )
 
     def __init__(self, graph: Graph, latents: tuple[str, ...], slice_of: np.ndarray) -> None:
         self.sites, self.slice_of = latents, slice_of
@@ -39,7 +44,7 @@ class LabelSwap:
         self.sources = sorted({factor.source for name in latents for factor, _ in graph.touching(name)})
 
     def __call__(self, sweep: Sweep) -> None:
-        if not isinstance(sweep.number, int) or (sweep.number + 1) % _PERIOD == 0:
+        if sweep.adapt is True and (sweep.number + 1) % _PERIOD == 0:
             self._propose(sweep, _chosen(sweep.stream(), self.num_slices, self.num_values))
 
     def try_all(self, sweep: Sweep, progress: Callable[[str], None]) -> None:
@@ -64,7 +69,7 @@ class LabelSwap:
         )
         readers = {name: layout.lookups[name] for name in self.sources}
         arguments = (swap, self.slice_of, sweep.latents, sweep.counts(self.sources), readers, context)
-        latents, counts = _tested(sweep.stream(), *arguments, sweep.graph.structure, self.sites, self.sizes)
+        latents, counts = _tested(*arguments, sweep.graph.structure, self.sites, self.sizes)
         for name in self.sites:
             sweep.set_latent(name, latents[name])
         sweep.set_counts(counts)
@@ -116,7 +121,6 @@ def _chosen(stream: Array, num_slices: int, num_values: int) -> Array:
 
 @compiled(static_argnames=("structure", "names", "sizes"))
 def _tested(
-    stream: Array,
     swap: Array,
     slice_of: Array,
     latents: Mapping[str, Array],
@@ -138,6 +142,6 @@ def _tested(
     positions, known, constants = context
     old, new = (density.terms(structure, positions, known, side, constants) for side in (counts, new_counts))
     gain = sum((new[name] - old[name]).sum() for name in counts)
-    accepted = gain > jnp.log(1 - streams.uniform(stream, (1,))[0])
+    accepted = gain > _MIN_GAIN
     kept = ({name: latents[name] for name in names}, dict(counts))
     return jax.tree.map(lambda one, other: jnp.where(accepted, one, other), (proposed, new_counts), kept)

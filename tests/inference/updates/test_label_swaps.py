@@ -1,4 +1,4 @@
-"""Swaps of labels within a slice. `test_enumeration` shows that they keep the posterior."""
+"""Swaps of labels within a slice."""
 
 import jax
 import numpy as np
@@ -32,6 +32,17 @@ def test_swaps_undo_a_permutation_of_one_collection():
     work = Sweep(derived.layout, State(jax.device_put({"z": permuted}), {}, {}), np.array([1, 2], np.uint32))
     swap.try_all(work, lambda _: None)
     assert len(set(zip(TOPIC, np.asarray(work.latents["z"])))) == 4
+
+
+def test_the_draws_keep_their_labels_even_where_a_swap_would_gain():
+    derived, (swap,) = swaps(collections)
+    permuted = np.where(COLLECTION == 1, (TOPIC + 1) % 4, TOPIC).astype(np.int32)
+    work = Sweep(derived.layout, State(jax.device_put({"z": permuted}), {}, {}), np.array([1, 2], np.uint32))
+    for adapt in (False, True):
+        for number in range(100):
+            work.begin(number, adapt)
+            swap(work)
+        assert np.array_equal(work.latents["z"], permuted) != adapt
 
 
 def test_only_tables_with_slices_get_swaps():
