@@ -24,10 +24,11 @@ from ppl_inference.search.bags import Problem
 from ppl_inference.search.held_out import HeldOut
 from ppl_inference.search.relaxed import Relaxed
 from ppl_inference.search.solutions import Solution, improved, random_solution, similarities, topic_words
+from ppl_inference.search.tied import Tied
 from ppl_inference.search.tournament import Outcome
 
 # A small topic may have none but rare words, so only words in fewer documents than this sit out the count.
-MIN_OWNERS = 2
+_MIN_OWNERS = 2
 # One step merges at most this share of the topics away.
 _MERGED_AT_ONCE = 0.2
 # So many single merges must fail before a solution stands.
@@ -39,7 +40,7 @@ _MAX_PASSES, _TOLERANCE, _MAX_TOURNAMENTS = 50, 1e-4, 2
 _SHARP_PRIOR, _SHARP_PASSES = 0.03, 8
 _TOKENS_A_BATCH = 2**13
 # Topics are too few once held-out words lose this many nats each, and this many standard errors, against the best.
-_MAX_LOSS, _NOISE_DEVIATIONS = 0.01, 2.0
+_MAX_LOSS, _NOISE_DEVIATIONS = 0.02, 2.0
 # With fewer hidden words, the evidence alone decides.
 _MIN_HIDDEN = 1000
 
@@ -54,24 +55,17 @@ def can_count(problem: Problem) -> bool:
     return not problem.classes.any() and not problem.units.size
 
 
+def counted(form: Tied, rng: np.random.Generator, progress: Callable[[], None]) -> tuple[Tied, Outcome]:
+    """The form whose problem was solved, and the outcome. Its winner has the largest topic first and the empty last."""
+    with_rare_words = replace(form, min_owners=_MIN_OWNERS)
+    if number := _number_for_new_documents(with_rare_words.problem, rng, progress):
+        outcome = tournament.play(_with_topics(form.problem, number), rng, progress)
+        return form, _filled(form.problem, outcome.winner, outcome)
+    return with_rare_words, play(with_rare_words.problem, rng, progress)
+
+
 def play(problem: Problem, rng: np.random.Generator, progress: Callable[[], None]) -> Outcome:
-    """The winner has the largest topic first, and the empty ones last."""
-    if number := _number_for_new_documents(problem, rng, progress):
-        winner, recurrence = tournament.play(_with_topics(problem, number), rng, progress)
-        best = winner
-    else:
-        best, (winner, recurrence) = _by_evidence(problem, rng, progress)
-    solution = best.take(np.argsort(-best.sizes, kind="stable"))
-    recurrence = np.minimum(similarities(problem, solution, winner), recurrence).max(axis=1)
-    empty = (0, problem.num_topics - len(solution))
-    counts = Counts(*(np.pad(table, ((0, 0), empty)) for table in solution.counts))
-    return Outcome(Solution(counts, problem.classes), np.pad(recurrence, empty))
-
-
-def _by_evidence(
-    problem: Problem, rng: np.random.Generator, progress: Callable[[], None]
-) -> tuple[Solution, Outcome]:
-    """The solution with the most evidence, and the last tournament's outcome."""
+    """By the evidence alone."""
     first, second = (_Side(problem, side_rng, progress) for side_rng in rng.spawn(2))
     best = first.child(*spread([first.from_all_topics, second.from_all_topics]))
     for _ in range(_MAX_TOURNAMENTS):
@@ -79,7 +73,16 @@ def _by_evidence(
         best = first.child(best, first.pruned(outcome.winner))
         if len(best.solution) == len(outcome.winner):
             break
-    return best.solution, outcome
+    return _filled(problem, best.solution, outcome)
+
+
+def _filled(problem: Problem, best: Solution, last: Outcome) -> Outcome:
+    """With empty topics up to the bound. A topic recurs as far as its like in the `last` tournament does."""
+    solution = best.take(np.argsort(-best.sizes, kind="stable"))
+    recurrence = np.minimum(similarities(problem, solution, last.winner), last.recurrence).max(axis=1)
+    empty = (0, problem.num_topics - len(solution))
+    counts = Counts(*(np.pad(table, ((0, 0), empty)) for table in solution.counts))
+    return Outcome(Solution(counts, problem.classes), np.pad(recurrence, empty))
 
 
 def _number_for_new_documents(

@@ -121,8 +121,7 @@ def _searched(
     bounded = bounded_latents(plan.graph)
     for form in forms:
         if {*form.latents} <= bounded.keys() and counting.can_count(form.problem):
-            form = replace(form, min_owners=counting.MIN_OWNERS)
-            outcome = counting.play(form.problem, sampled.in_common(rng, sharing), report)
+            form, outcome = counting.counted(form, sampled.in_common(rng, sharing), report)
             relaxed = counting.confined(relaxed, [bounded[name] for name in form.latents], outcome.winner)
         else:
             outcome = sampled.play(form.problem, rng, report, sharing)
