@@ -36,7 +36,7 @@ def pachinko(
     """
     words = corpus.words
     with numpyro.plate("super_topic", num_super_topics):
-        affinity = numpyro.sample("affinity", dist.LogNormal(jnp.full(num_topics, -2.0), 1.5).to_event(1))
+        affinity = numpyro.sample("affinity", dist.Gamma(jnp.full(num_topics, 0.5), 2.0).to_event(1))
     with numpyro.plate("topic", num_topics):
         beta = numpyro.sample("beta", dist.Dirichlet(jnp.full(words.vocab_size, eta)))
     with numpyro.plate("thread", corpus.num_threads):

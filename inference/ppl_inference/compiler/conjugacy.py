@@ -1,7 +1,7 @@
 """Choosing the continuous sites that can be updated from sufficient statistics, and the family of each."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
@@ -21,6 +21,7 @@ from ppl_inference.graph.families.dirichlet import Dirichlet
 from ppl_inference.graph.families.gamma import Gamma, InverseGamma
 from ppl_inference.graph.families.likelihoods import LIKELIHOODS
 from ppl_inference.graph.families.normal import Normal
+from ppl_inference.graph.seatings import Seatings, seatings
 from ppl_inference.graph.sites import Form, Site
 
 # By prior: the family, and the power of the site to which a rate must be proportional.
@@ -55,9 +56,13 @@ class Conjugacy:
     links: tuple[Link, ...]
 
 
-def conjugacies(graph: Graph) -> dict[str, Conjugacy]:
-    """Means come first, since a rate's statistics are taken about them, and then children before their parents."""
+def conjugacies(graph: Graph, drawn: Collection[str] = ()) -> dict[str, Conjugacy]:
+    """Means come first, since a rate's statistics are taken about them, and then children before their parents.
+
+    A table's concentration is conjugate only given further draws, and so only among the sites that are `drawn`.
+    """
     observed, refused = list(_observed(graph)), set[str]()
+    observed += [one for one in seatings(graph) if one.table.inputs & graph.continuous.keys() <= {*drawn}]
     while True:
         found: dict[str, Conjugacy] = {}
         evidence = list(observed)
@@ -160,16 +165,19 @@ def _with_family(site: Site, links: tuple[Link, ...]) -> Conjugacy | None:
         is_conjugate = is_conjugate and all(powers.is_linear(link.node, site.name) for link in links)
         return Conjugacy(site, Normal, links) if is_conjugate else None
     if site.family is dist.Dirichlet:
-        return Conjugacy(site, Dirichlet, links) if all(map(_sums_to_one, links)) else None
+        return Conjugacy(site, Dirichlet, links) if all(_sums_to_one(site, link) for link in links) else None
     if site.family in _RATE_PRIORS:
         family, power = _RATE_PRIORS[site.family]
         if all((powers.powers(link.node, site.name) or {None}) <= {0, power} for link in links):
             return Conjugacy(site, family, links)
-    return None if site.event_shape else Conjugacy(site, None, links)
+    is_concentration = any(isinstance(link.evidence, Seatings) for link in links)
+    return None if site.event_shape or is_concentration else Conjugacy(site, None, links)
 
 
-def _sums_to_one(link: Link) -> bool:
+def _sums_to_one(site: Site, link: Link) -> bool:
     """Whether the rows of a Dirichlet site spread each term over all columns, so that its exposure is a constant."""
+    if isinstance(link.evidence, Seatings):
+        return link.evidence.scales_rows_of(site.name)
     if not isinstance(link.evidence, SplitCounts):
         return False
     source = link.evidence.source

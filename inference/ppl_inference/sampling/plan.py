@@ -24,6 +24,7 @@ from ppl_inference.updates.elements import Elements, UserElements
 from ppl_inference.updates.grouped import Grouped
 from ppl_inference.updates.label_swaps import label_swaps
 from ppl_inference.updates.mixing import further_rounds
+from ppl_inference.updates.nested_swaps import nested_swaps
 from ppl_inference.updates.stacking import Stacking
 from ppl_inference.updates.sweep import Layout, Sweep
 from ppl_inference.updates.token_scan import TokenScan
@@ -192,7 +193,8 @@ def plan(
             chosen_updates = next((found for found in chosen if found is not None), None)
             updates += chosen_updates or []
             left += [name] if chosen_updates is None else []
-    conjugate = [one for name, one in conjugacies(graph).items() if name in left]
+    drawn = {*left} - directives.maximised(graph)
+    conjugate = [one for name, one in conjugacies(graph, drawn).items() if name in left]
     left = [name for name in left if name not in {one.site.name for one in conjugate}]
     maximised = [name for name in left if name in directives.maximised(graph)]
     sampled = blocks.continuous_blocks(graph, [name for name in left if name not in maximised])
@@ -203,7 +205,9 @@ def plan(
     first += [Maximise(blocks.whole(graph, maximised))] if maximised else []
     # A swap integrates the tables out, and counts all the data.
     exact = directives.sequential and not directives.maximised(graph)
-    swaps = [swap for swap in label_swaps(graph) if exact and not {*swap.sites} & {*given}]
+    swaps = [
+        swap for swap in (*label_swaps(graph), *nested_swaps(graph)) if exact and not {*swap.sites} & {*given}
+    ]
     return Plan(graph, directives, (*first, *updates, *further_rounds(graph, [*first, *updates]), *swaps))
 
 

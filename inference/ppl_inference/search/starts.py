@@ -20,7 +20,7 @@ from ppl_inference.runtime.compiling import is_nested
 from ppl_inference.sampling.estimate import Estimate
 from ppl_inference.sampling.plan import Plan
 from ppl_inference.sampling.stacked_chain import chain_for
-from ppl_inference.search import numbers, repeats, switches
+from ppl_inference.search import nesting, numbers, repeats, switches
 from ppl_inference.search.leave_one_out import Progress
 from ppl_inference.search.modes import log_mass
 from ppl_inference.search.relaxed import Relaxed, relax
@@ -29,6 +29,7 @@ from ppl_inference.updates import shared
 from ppl_inference.updates.elements import Elements
 from ppl_inference.updates.label_swaps import LabelSwap
 from ppl_inference.updates.maximising import Maximiser
+from ppl_inference.updates.nested_swaps import NestedSwap
 from ppl_inference.updates.stacking import Stacking
 from ppl_inference.updates.sweep import Layout, State, Sweep
 from ppl_inference.updates.tree import WholeTree
@@ -76,14 +77,17 @@ def start(
             for name in (name for name in graph.latents if name in plan.sharing.sites):
                 work.set_latent(name, in_step({name: work.latents[name]})[name])
             _follow(work, guidance)
+            for nested in (update for update in plan.updates if isinstance(update, NestedSwap)):
+                if not guidance.values.keys() & {*nested.sites, *nested.tables, *graph.continuous}:
+                    nesting.group_topics(work, nested, rng)
             repeats.open_cells(
                 plan, work, {n: case for n, case in sparse.items() if n not in guidance.values}, rng
             )
             yield work
             for name in [n for n in switches.switches(graph) if competes and n not in sparse]:
-                for leading in range(graph.latents[name].num_values):
+                for values in switches.divisions(work, name, rng):
                     rival = Sweep(plan.layout, work.state, stream, plan.maximised, given=given)
-                    rival.set_latent(name, switches.grown_from(rival, name, leading, rng))
+                    rival.set_latent(name, jax.device_put(values))
                     yield rival
 
     rivals = list(states())
