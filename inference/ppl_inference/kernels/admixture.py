@@ -1,13 +1,13 @@
-"""EM passes for a mixture of topics over bags of words, as sparse matrix products: what the search runs.
+"""EM passes for a mixture of topics over bags of words, as matrix products: what the search runs.
 
 A *document* has shares of the topics. Its loose tokens each take a topic of their own, as in LDA, and each of its
-*units*, such as a message, takes one topic for all its words. Every array is padded, and the loops run over the
-real entries alone, so that one compiled pass serves a corpus, its samples, and other corpora of about its size.
+*units*, such as a message, takes one topic for all its words. One table holds the counts, with a row for each document
+and each word. Every array is padded, and the loops run over the real entries alone, so that one compiled pass serves
+all corpora of about one size.
 """
 
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -18,9 +18,6 @@ from ppl_inference.kernels.sparse import sum_rows
 OVERSHOOT, MOMENTUM = 0.5, 0.9
 # With units, which jump between topics, those rates oscillate.
 _UNIT_RATES = (0.0, 0.7)
-# A run is given up if it would not reach its target in this many more passes at its present pace.
-_PATIENCE = 25
-_MIN_PASSES = 6
 _TINY = 1e-30
 
 
@@ -35,9 +32,18 @@ class Rows(NamedTuple):
         return sum_rows(table, self.columns, self.weights, self.starts)
 
 
-class Tokens(NamedTuple):
-    """The counts of (document, word) pairs, in blocks that each belong to one document."""
+class Tiles(NamedTuple):
+    """The counts of common words in long documents, which dense products handle many times as fast."""
 
+    counts: Any  # (tile, document, word)
+    blocks: Any  # (tile, 2): the blocks of the table's rows that hold its documents and its words
+    size: Any
+
+
+class Tokens(NamedTuple):
+    """The counts of (document, word) pairs. Those outside the tiles are in blocks that each belong to one document."""
+
+    tiles: Tiles
     document: Any  # (chunk, block)
     by_document: Rows  # its entries fill the blocks in order
     by_word: Rows  # its weights are the places of its entries in `by_document`
@@ -56,10 +62,10 @@ class Units(NamedTuple):
 
 
 class Bags(NamedTuple):
-    """Each topic has a distribution over the words of each field."""
+    """Each topic has a distribution over the words of each field. Documents and words are named by their rows."""
 
-    field: Any  # (word, field): 1 where the word belongs
-    frequency: Any  # of each word within its field
+    field: Any  # (row, field): 1 where a word belongs
+    frequency: Any  # of each word within its field, and 0 in every other row
     tokens: Tokens | None
     units: Units | None
 
@@ -71,112 +77,96 @@ class Counts(NamedTuple):
     words: Any
 
 
+class Point(NamedTuple):
+    """Where a run stands."""
+
+    counts: Any  # from the last pass
+    ahead: Any  # those counts, carried on by momentum, from which the next pass starts
+    beliefs: Any  # (unit, topic), or None
+
+
+class Heat(NamedTuple):
+    """What smooths the objective, so that it has fewer optima."""
+
+    # A token's topics are weighed by their probabilities to this power (Ueda and Nakano 1998). Their sizes make up
+    # the rest, or heat would reward splitting a large topic into copies.
+    power: Any = 1.0
+    # A unit with more words than this weighs as one of this many.
+    max_length: Any = float("inf")
+
+
 class Effort(NamedTuple):
-    """When a run stops. Objectives are in nats."""
-
     passes: Any
-    tolerance: Any  # the gain of a pass at which it has converged
-    target: Any  # the objective that it must be able to reach
-    held: Any  # so many passes come first in which the topics' words do not change
-    # A unit with more words than this weighs as one of this many, which smooths the objective.
-    max_length: Any
+    is_fresh: Any  # whether the first pass has no momentum to follow
+    heat: Heat
 
 
-class Result(NamedTuple):
-    objective: Array
-    counts: Counts
-    beliefs: Array | None  # (unit, topic)
-    passes: Any
+def run(bags: Bags, start: Point, priors: Array, effort: Effort) -> tuple[Array, Point]:
+    """Raise the log-likelihood plus the sum of prior x log table, and give its value as of the last pass.
+
+    A cell whose prior is 0 is ruled out, as are all the cells of padding.
+    """
+    overshoot, momentum = (OVERSHOOT, MOMENTUM) if bags.units is None else _UNIT_RATES
+    floor = jnp.maximum(priors, _TINY)
+
+    def step(number: Array, state: Any) -> Any:
+        _, _, before, last, beliefs = state
+        mass = jnp.where(priors > 0, flatwise(jnp.exp, before), 0)
+        is_judged = number == effort.passes - 1
+        likelihood, counts, beliefs = _expect(bags, mass, priors, beliefs, effort.heat, is_judged)
+        result = flatwise(jnp.log, counts + floor)
+        gradient, travel = result - before, result - last
+        # Momentum stops once it points downhill (O'Donoghue and Candes 2015).
+        goes_on = ((mass * gradient * travel).sum(axis=0).sum() > 0) & ((number > 0) | ~effort.is_fresh)
+        ahead = jnp.maximum(result + goes_on * (overshoot * gradient + momentum * travel), log_floor)
+        return likelihood, mass, ahead, result, beliefs
+
+    log_floor, ahead, last = (flatwise(jnp.log, floor + more) for more in (0, start.ahead, start.counts))
+    state = (jnp.zeros((), floor.dtype), floor, ahead, last, start.beliefs)
+    likelihood, mass, ahead, last, beliefs = lax.fori_loop(0, effort.passes, step, state)
+    counts = (jnp.where(priors > 0, jnp.maximum(jnp.exp(logs) - priors, 0), 0) for logs in (last, ahead))
+    log_prior = priors * flatwise(jnp.log, jnp.maximum(_normalised(bags, mass), _TINY))
+    return likelihood + log_prior.sum(axis=0).sum(), Point(*counts, beliefs)
 
 
-class _Point(NamedTuple):
-    """One table during a run. Counts include their prior."""
-
-    mass: Array
-    log_mass: Array
-    log_result: Array  # of the last pass, before momentum
-
-
-def run(
-    bags: Bags, start: Counts, beliefs: Array | None, priors: Counts, in_use: Array, effort: Effort
-) -> Result:
-    """Raise the log-likelihood plus the sum of prior x log table. `in_use` masks the columns that hold topics."""
-
-    rates = (OVERSHOOT, MOMENTUM) if bags.units is None else _UNIT_RATES
-
-    def step(state: Any) -> Any:
-        number, objective, pace, points, beliefs = state
-        masses = Counts(*(jnp.where(prior > 0, point.mass, 0) for point, prior in zip(points, priors)))
-        likelihood, counts, beliefs = _expect(bags, masses, priors, in_use, beliefs, effort.max_length)
-        new = likelihood + _log_prior(bags, points, priors, in_use)
-        improved = (new > objective) & (number > 0)
-        documents, words = (
-            _moved(*arguments, *(improved * rate for rate in rates))
-            for arguments in zip(points, counts, priors)
-        )
-        words = jax.tree.map(lambda old, moved: jnp.where(number < effort.held, old, moved), points[1], words)
-        gain = jnp.abs(new - objective)
-        pace = jnp.where(number > 1, 0.6 * pace + 0.4 * gain, gain)
-        return number + 1, new, pace, (documents, words), beliefs
-
-    def goes_on(state: Any) -> Array:
-        number, objective, pace, *_ = state
-        promising = (pace > effort.tolerance) & (objective + _PATIENCE * pace > effort.target)
-        return (number < effort.passes) & (promising | (number < effort.held + _MIN_PASSES))
-
-    masses = [jnp.maximum(counts + prior, _TINY) for counts, prior in zip(start, priors)]
-    points = tuple(_Point(mass, jnp.log(mass), jnp.log(mass)) for mass in masses)
-    zero = jnp.zeros((), in_use.dtype)
-    passes, objective, _, points, beliefs = lax.while_loop(goes_on, step, (0, zero, zero, points, beliefs))
-    counts = (jnp.maximum(jnp.exp(p.log_result) - prior, 0) * in_use for p, prior in zip(points, priors))
-    return Result(objective, Counts(*counts), beliefs, passes)
-
-
-def _moved(point: _Point, counts: Array, prior: Array, overshoot: Array, momentum: Array) -> _Point:
-    floor = jnp.maximum(prior, _TINY)
-    result = flatwise(jnp.log, counts + floor)
-    step = overshoot * (result - point.log_mass) + momentum * (result - point.log_result)
-    log_mass = jnp.maximum(result + step, jnp.log(floor))
-    return _Point(flatwise(jnp.exp, log_mass), log_mass, result)
-
-
-def _totals(bags: Bags, words: Array) -> Array:
+def _totals(bags: Bags, mass: Array) -> Array:
     """(field, topic)."""
-    return jnp.maximum(jnp.matmul(bags.field.T, words, precision="highest"), _TINY)
+    return jnp.maximum(jnp.matmul(bags.field.T, mass, precision="highest"), _TINY)
 
 
-def _log_prior(bags: Bags, points: tuple[_Point, _Point], priors: Counts, in_use: Array) -> Array:
-    documents, words = points
-    shares = documents.log_mass - jnp.log((documents.mass * in_use).sum(axis=1, keepdims=True))
-    in_field = bags.field.sum(axis=1, keepdims=True)
-    totals = jnp.matmul(bags.field, jnp.log(_totals(bags, words.mass)), precision="highest")
-    topics = words.log_mass * in_field - totals
-    return ((priors.documents * shares).sum(axis=0) + (priors.words * topics).sum(axis=0)) @ in_use
+def _normalised(bags: Bags, mass: Array) -> Array:
+    """A document's shares of the topics, or the topics' probabilities of a word."""
+    of_words = jnp.matmul(bags.field, 1 / _totals(bags, mass), precision="highest")
+    of_documents = lax.optimization_barrier(1 / jnp.maximum(mass.sum(axis=1, keepdims=True), _TINY))
+    return mass * jnp.where(bags.frequency[:, None] > 0, of_words, of_documents)
 
 
 def _expect(
-    bags: Bags, masses: Counts, priors: Counts, in_use: Array, beliefs: Any, max_length: Array
-) -> tuple[Array, Counts, Any]:
+    bags: Bags, mass: Array, priors: Array, beliefs: Any, heat: Heat, is_judged: Array
+) -> tuple[Array, Array, Any]:
     """The log-likelihood over that of the word frequencies, the expected counts, and the units' beliefs."""
-    masses, parts = masses._replace(documents=masses.documents * in_use), []
+    likelihood, counts = jnp.zeros((), mass.dtype), jnp.zeros_like(mass)
     if bags.tokens is not None:
-        parts.append(_expect_tokens(bags, bags.tokens, masses))
+        # Only each pair's total needs a pass over pairs x topics. The counts then follow from two products.
+        rows = _normalised(bags, mass) / jnp.where(bags.frequency > 0, bags.frequency, 1)[:, None]
+        rows = flatwise(lambda row: jnp.exp(heat.power * jnp.log(row)), rows)
+        sizes = _totals(bags, mass).sum(axis=0)
+        rows = lax.optimization_barrier(rows * (sizes / sizes.sum()) ** ((1 - heat.power) / 2))
+        likelihood, sums = _scattered_sums(bags.tokens, rows)
+        likelihood = (likelihood + _tile_likelihood(bags.tokens.tiles, rows, is_judged)) / heat.power
+        counts = rows * _with_tile_sums(bags.tokens.tiles, rows, sums)
     if bags.units is not None:
-        likelihood, counts, beliefs = _expect_units(bags, bags.units, masses, priors, beliefs, max_length)
-        parts.append((likelihood, counts))
-    return *jax.tree.map(lambda *arrays: sum(arrays[1:], arrays[0]), *parts), beliefs
+        more, added, beliefs = _expect_units(bags, bags.units, mass, priors, beliefs, heat.max_length)
+        likelihood, counts = likelihood + more, counts + added
+    return likelihood, counts, beliefs
 
 
-def _expect_tokens(bags: Bags, tokens: Tokens, masses: Counts) -> tuple[Array, Counts]:
-    """Only each pair's total needs a pass over pairs x topics. The counts then follow from two sparse products."""
-    shares = masses.documents / jnp.maximum(masses.documents.sum(axis=1, keepdims=True), _TINY)
-    scale = jnp.matmul(bags.field, 1 / _totals(bags, masses.words), precision="highest")
-    shares, lifts = lax.optimization_barrier((shares, masses.words * scale / bags.frequency[:, None]))
+def _scattered_sums(tokens: Tokens, rows: Array) -> tuple[Array, Array]:
     words, counts = (array.reshape(*tokens.document.shape, -1) for array in tokens.by_document[:2])
 
     def one_chunk(number: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
-        rows = lax.optimization_barrier(take(shares, tokens.document[number]))
-        totals = lax.optimization_barrier((take(lifts, words[number]) * rows[:, None]).sum(axis=-1)).ravel()
+        shares = lax.optimization_barrier(take(rows, tokens.document[number]))
+        totals = lax.optimization_barrier((take(rows, words[number]) * shares[:, None]).sum(axis=-1)).ravel()
         count, totals = counts[number].ravel(), jnp.maximum(totals, 1e-20)
         likelihood = lax.optimization_barrier(jnp.log(totals) * count).sum()
         return state[0].at[number].set(count / totals), state[1].at[number].set(likelihood)
@@ -185,25 +175,51 @@ def _expect_tokens(bags: Bags, tokens: Tokens, masses: Counts) -> tuple[Array, C
     ratios, likelihoods = lax.fori_loop(0, tokens.num_chunks, one_chunk, empty)
     by_document = tokens.by_document._replace(weights=ratios.ravel())
     by_word = tokens.by_word._replace(weights=take(ratios.ravel(), tokens.by_word.weights))
-    return likelihoods.sum(), Counts(shares * (by_document @ lifts), lifts * (by_word @ shares))
+    return likelihoods.sum(), by_document @ rows + by_word @ rows
+
+
+def _tile(tiles: Tiles, rows: Array, number: Array) -> tuple[Array, Array, Array, Array]:
+    """Its counts, its documents' rows, its words' rows, and each pair's total."""
+    blocks = rows.reshape(-1, tiles.counts.shape[1], rows.shape[1])
+    shares, lifts = (blocks[tiles.blocks[number, side]] for side in range(2))
+    totals = shares @ lifts.T
+    return tiles.counts[number].astype(rows.dtype), shares, lifts, jnp.maximum(totals, 1e-20)
+
+
+def _with_tile_sums(tiles: Tiles, rows: Array, sums: Array) -> Array:
+    def one_tile(number: Array, sums: Array) -> Array:
+        counts, shares, lifts, totals = _tile(tiles, rows, number)
+        ratios = lax.optimization_barrier(counts / totals)
+        # Only a CPU has tiles. Asking for a precision, which it does not need, makes these twenty times as slow.
+        parts = [ratios @ lifts, ratios.T @ shares]
+        return add_at(sums, tiles.blocks[number], jnp.stack(lax.optimization_barrier(parts)))
+
+    blocks = sums.reshape(-1, tiles.counts.shape[1], rows.shape[1])
+    return lax.fori_loop(0, tiles.size, one_tile, blocks).reshape(rows.shape)
+
+
+def _tile_likelihood(tiles: Tiles, rows: Array, is_judged: Array) -> Array:
+    """The logs cost as much as the rest of a tile's pass, so they are taken only when asked for."""
+
+    def one_tile(number: Array, sums: Array) -> Array:
+        counts, _, _, totals = _tile(tiles, rows, number)
+        return sums + counts * jnp.log(totals)
+
+    sums = lax.fori_loop(0, tiles.size * is_judged, one_tile, jnp.zeros(tiles.counts.shape[1:], rows.dtype))
+    return sums.sum(axis=0).sum()
 
 
 def _expect_units(
-    bags: Bags, units: Units, masses: Counts, priors: Counts, beliefs: Array, max_length: Array
-) -> tuple[Array, Counts, Array]:
+    bags: Bags, units: Units, mass: Array, priors: Array, beliefs: Array, max_length: Array
+) -> tuple[Array, Array, Array]:
     """A unit's own words would pin it to its topic, so they are left out as far as it is believed to be there."""
-
-    def rows(array: Array, index: Array) -> Array:
-        return array if len(array) == 1 else take(array, index)
-
     # The middle term of a bundle's rising factorial stands for each of its terms.
     size, frequency = units.bundle_size[:, None], take(bags.frequency, units.bundle_word)[:, None]
-    mass = take(masses.words, units.bundle_word)
-    without = jnp.maximum(mass - size, rows(priors.words, units.bundle_word))
-    both = jnp.concatenate([mass, without], axis=1)
+    of_word = take(mass, units.bundle_word)
+    both = jnp.concatenate([of_word, jnp.maximum(of_word - size, take(priors, units.bundle_word))], axis=1)
     logs = flatwise(jnp.log, jnp.where(both > 0, both + (size - 1) / 2, _TINY) / frequency)
     outside, inside = jnp.split(units.by_unit @ logs, 2, axis=1)
-    totals, lengths = _totals(bags, masses.words), units.lengths
+    totals, lengths = _totals(bags, mass), units.lengths
     evidence = outside + beliefs * (inside - outside)
     for field, total in enumerate(totals):
         length = lengths[:, field, None]
@@ -211,8 +227,7 @@ def _expect_units(
 
     length = lengths.sum(axis=1, keepdims=True)
     temperature, is_real = jnp.maximum(length / max_length, 1), length > 0
-    shares = take(masses.documents, units.document)
-    shares = jnp.where(shares > 0, jnp.maximum(shares - beliefs, rows(priors.documents, units.document)), 0)
+    shares = jnp.maximum(take(mass, units.document) - beliefs, take(priors, units.document))
     evidence = jnp.where(shares > 0, evidence / temperature, -1e30)
     evidence, shares = lax.optimization_barrier((evidence, shares))
     peak = evidence.max(axis=1, keepdims=True)
@@ -220,25 +235,22 @@ def _expect_units(
     total = jnp.maximum(weights.sum(axis=1, keepdims=True), _TINY)
     likelihood = temperature * (peak + jnp.log(total / jnp.maximum(shares.sum(axis=1, keepdims=True), _TINY)))
     beliefs = lax.optimization_barrier(weights * (is_real / total))
-    counts = Counts(
-        add_at(jnp.zeros_like(masses.documents), units.document, beliefs), units.by_word @ beliefs
-    )
+    counts = add_at(units.by_word @ beliefs, units.document, beliefs)
     return jnp.where(is_real, likelihood, 0).sum(), counts, beliefs
 
 
-def merge_costs(shares: Array, words: Array, sizes: Array, pairs: Array) -> Array:
-    """For each of (pair, 2) topics, the log-likelihood a token that merging them would lose.
+def merge_costs(shares: Array, words: Array, sizes: Array, pairs: Array, size: Array) -> Array:
+    """For the first `size` of (pair, 2) topics, the log-likelihood a token that merging them would lose, beyond the first order.
 
-    `shares` and `words` are (topic, sampled token). The first-order term is 0 over all tokens but noisy in a sample,
-    so it is left out.
+    `shares` and `words` are (topic, sampled token). The first-order term would be noisy in a sample.
     """
     totals = jnp.maximum((shares * words).sum(axis=0), _TINY)
 
-    def cost(pair: Array) -> Array:
-        first, second = pair
+    def with_cost(number: Array, costs: Array) -> Array:
+        first, second = pairs[number]
         weight = sizes[first] / (sizes[first] + sizes[second])
         change = (words[first] - words[second]) * (weight * shares[second] - (1 - weight) * shares[first])
         change = jnp.maximum(change / totals, -0.99)
-        return (change - jnp.log(1 + change)).mean()
+        return costs.at[number].set((change - jnp.log(1 + change)).mean())
 
-    return lax.map(cost, pairs)
+    return lax.fori_loop(0, size, with_cost, jnp.zeros(len(pairs), totals.dtype))

@@ -72,7 +72,7 @@ def find_tables(plan: Plan, guidance: Guidance, rng: np.random.Generator, progre
     if guidance.search and not held and sampled.can_pool(relaxed.start, sharing):
         sample = sampled.sample(relaxed.start, sharing, rng)
         forms = tied_forms(sample.graph, guidance.vocabularies)
-        if any(tournament.rounds_for(form.problem) for form in forms):
+        if any(tournament.can_play(form.problem) for form in forms):
             return _searched(plan, relaxed, sample, forms, sharing, rng, progress)
     relaxed = relax(graph) if guidance.search else relaxed
     if held:

@@ -13,7 +13,8 @@ import numpy as np
 
 from ppl_inference.graph.factor_graph import Factor, Graph
 from ppl_inference.kernels.admixture import Counts
-from ppl_inference.search.bags import Pairs, Problem
+from ppl_inference.search.bags import Problem
+from ppl_inference.search.packing import Pairs
 from ppl_inference.updates.lookups import rows_of
 
 # Words in fewer documents or units than this mostly memorise those, and sit the search out. They may hold only

@@ -12,7 +12,8 @@ import ppl_models as ppl
 from ppl_inference import bounded_latents, build
 from ppl_inference.kernels.admixture import Counts
 from ppl_inference.search import counting
-from ppl_inference.search.bags import Pairs, Problem
+from ppl_inference.search.bags import Problem
+from ppl_inference.search.packing import Pairs
 from ppl_models.analysis.words import in_use
 from ppl_models.examples import tiny_corpus
 from ppl_models.models import resolve

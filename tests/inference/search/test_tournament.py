@@ -1,15 +1,19 @@
 """The search's passes against plain NumPy, and its tournament on planted topics."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 import pytest
 from scipy import special
 
-from ppl_inference.kernels.admixture import Counts
+from ppl_inference.kernels.admixture import Counts, Heat
 from ppl_inference.search import solutions, tournament
-from ppl_inference.search.bags import Pairs, Problem
+from ppl_inference.search.arena import Arena, heat_for
+from ppl_inference.search.bags import Problem
+from ppl_inference.search.packing import Pairs
 from ppl_inference.search.solutions import Solution, improved
+from ppl_inference.search.swaps import Swaps
 
 K, WORDS, DOCUMENTS = 5, 120, 400
 NONE = Pairs.of(np.zeros(0, int), np.zeros(0, int))
@@ -48,15 +52,31 @@ def found(problem, solution, topics):
     return solutions.matched(problem, truth, solution)[1]
 
 
-@pytest.mark.parametrize("share", [1, 0.4])
-def test_a_pass_over_tokens_is_a_step_of_em(share):
-    rng = np.random.default_rng(1)
-    problem = planted()[0].sample(share, rng)
-    start = solutions.random_solution(problem, rng)
-    (shares, words), counts = tables(start), dense(problem.tokens)
-    ratios, step = counts / (shares @ words.T), improved(problem, start, 1)
+@pytest.mark.parametrize("power", [1, 0.8])
+def test_a_pass_over_tokens_is_a_step_of_tempered_em(power):
+    """The shortest documents lie outside the tiles, and so does a count too large for one."""
+    problem = planted()[0]
+    count = np.concatenate([[300], problem.tokens.count[1:]]).astype(np.float32)
+    problem = replace(problem, tokens=problem.tokens._replace(count=count))
+    tokens = problem.packed.bags.tokens
+    assert tokens.tiles.size > 0 and tokens.by_document.weights.sum() > 300
+    start = solutions.random_solution(problem, np.random.default_rng(1))
+    (shares, words), counts = (table**power for table in tables(start)), dense(problem.tokens)
+    sizes = (start.counts.words + PRIORS.words).sum(axis=0)
+    words *= (sizes / sizes.sum()) ** (1 - power)
+    ratios, step = counts / (shares @ words.T), improved(problem, start, 1, heat=Heat(power))
     np.testing.assert_allclose(step.counts.documents, shares * (ratios @ words), atol=2e-4, rtol=1e-4)
     np.testing.assert_allclose(step.counts.words, words * (ratios.T @ shares), atol=2e-4, rtol=1e-4)
+    likelihood = (counts * (np.log(shares @ words.T) / power - np.log(problem.frequencies))).sum()
+    prior = sum((prior * np.log(table)).sum() for prior, table in zip(PRIORS, tables(start)))
+    assert step.objective == pytest.approx((likelihood + prior) / counts.sum(), abs=1e-5)
+
+
+def test_a_run_in_stages_is_the_same_run():
+    problem = planted()[0]
+    start = solutions.random_solution(problem, np.random.default_rng(1))
+    whole, staged = improved(problem, start, 10), solutions.Climb(problem, start).advance(4).advance(6)
+    np.testing.assert_allclose(staged.solution.counts.words, whole.counts.words, rtol=1e-2, atol=1e-2)
 
 
 def test_a_unit_is_weighed_with_its_own_words_left_out():
@@ -66,7 +86,7 @@ def test_a_unit_is_weighed_with_its_own_words_left_out():
     beliefs = np.eye(K)[rng.integers(K, size=DOCUMENTS)]
     documents = beliefs.reshape(-1, 2, K).sum(axis=1)
     start = Solution(Counts(documents, counts.T @ beliefs), problem.classes, beliefs=beliefs)
-    step = improved(problem, start, 1, max_length=np.inf)
+    step = improved(problem, start, 1, heat=Heat())
     for unit in range(0, DOCUMENTS, 40):
         mass = start.counts.words - np.outer(counts[unit], beliefs[unit]) + 0.3
         logs = (special.gammaln(mass + counts[unit, :, None]) - special.gammaln(mass)).sum(axis=0)
@@ -94,15 +114,6 @@ def test_the_tournament_finds_what_single_starts_miss(units):
         assert found(problem, outcome.winner, topics).min() > 0.95 and outcome.recurrence.min() > 0.9
 
 
-def test_a_large_corpus_plays_its_early_rounds_on_samples(monkeypatch):
-    problem, topics = planted()
-    monkeypatch.setattr(tournament, "_ARENA_PAIRS", problem.size * 3 // 4)
-    monkeypatch.setattr(tournament, "_SAMPLED_PAIRS", problem.size // 2)
-    winner = tournament.play(problem, np.random.default_rng(0), lambda: None).winner
-    assert found(problem, winner, topics).min() > 0.95
-    np.testing.assert_allclose(winner.counts.documents.sum(axis=1), 40, rtol=1e-3)
-
-
 def test_topics_with_priors_of_their_own_keep_their_places():
     problem, topics = planted()
     words = np.full((WORDS, K), 0.3, np.float32)
@@ -115,10 +126,24 @@ def test_topics_with_priors_of_their_own_keep_their_places():
     assert cosines[4, 1] > 0.9 and cosines[2, 3] > 0.9 and cosines.max(axis=1).min() > 0.9
 
 
-def test_finalists_that_agree_end_the_search():
-    problem, _ = planted()
-    rounds, play_round = [], tournament._Side.play_round
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(tournament._Side, "play_round", lambda side: rounds.append(side) or play_round(side))
-        tournament.play(problem, np.random.default_rng(0), lambda: None)
-    assert len(rounds) / 2 < tournament.rounds_for(problem)
+def test_swaps_undo_a_split_topic_and_a_joined_pair():
+    problem, topics = planted()
+    rng = np.random.default_rng(0)
+    right = tournament.play(problem, rng, lambda: None).winner
+    right = right.take(np.argsort(-right.sizes))
+    arena = Arena(problem, heat_for(problem, [right]), lambda: None)
+    stuck = arena.raced(right.take(np.array([0, 1, 2, 3, 4, 0])).merged([(3, 4)]), None, 10)
+    assert found(problem, stuck, topics).min() < 0.8
+    swaps = Swaps(arena, [stuck], right, rng)
+    swaps.play(300, threaded=False)
+    assert found(problem, swaps.champion, topics).min() > 0.95
+
+
+def test_finalists_that_agree_end_the_search(monkeypatch):
+    played = []
+    monkeypatch.setattr(Swaps, "play", lambda *_, **how: played.append(how))
+    tournament.play(planted()[0], np.random.default_rng(0), lambda: None)
+    assert not played
+    monkeypatch.setattr(tournament, "SAME", 1.1)
+    tournament.play(planted()[0], np.random.default_rng(0), lambda: None)
+    assert len(played) == 3
