@@ -16,6 +16,8 @@ _NOT_COVARIATES = [name for name in SCHEMA if name != "created"]
 MAX_LEVELS = 100_000
 _MAX_LEVEL_BYTES = 200
 _MAX_FRACTIONS = 100
+# Lists that all hold more numbers than this are vectors, and no labels.
+_MAX_ITEMS = 32
 # A scale such as 1, 2, 3, "4+" has no more levels than this, and none of them is as rare as a slip.
 _MAX_SCALE_LEVELS, _MAX_SLIP_SHARE = 12, 0.1
 
@@ -123,7 +125,7 @@ def lists(column: pl.Series, levels: tuple[str, ...]) -> Lists:
 
 def _describe(column: pl.Series) -> Statistics:
     width = vectors.width_of(column)
-    if width and vectors.are_measurements(column, width):
+    if width and width > _MAX_ITEMS:
         return Statistics(None, None, None, None, width=width)
     return replace(_describe_cells(column), width=width)
 

@@ -8,11 +8,9 @@ import polars as pl
 from ppl_models.corpus.arrays import Floats, Mask
 from ppl_models.errors import InputError
 
-# A list as JSON or NumPy writes it, which is how a CSV file holds one.
-_WRITTEN = r"^\s*\[[-+\d\s.,eE]*\d[-+\d\s.,eE]*\]\s*$"
+# A list as a CSV file holds it, written by JSON or by NumPy; or without brackets, as the reader of JSON leaves it.
+_WRITTEN = r"^\s*\[[-+\d\s.,eE]*\d[-+\d\s.,eE]*\]\s*$|^[-+\d.eE]+(?:, [-+\d.eE]+)+$"
 _NUMBER = r"[^\s,\[\]]+"
-# A short list of whole numbers may be one of labels.
-_MAX_LABELS = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,12 +34,6 @@ def width_of(column: pl.Series) -> int | None:
     lists = _as_lists(column)
     lengths = [] if lists is None else lists.list.len().replace(0, None).drop_nulls().unique()
     return int(lengths[0]) if len(lengths) == 1 else None
-
-
-def are_measurements(column: pl.Series, width: int) -> bool:
-    """Whether vectors of this width cannot be lists of labels."""
-    lists = _as_lists(column.drop_nulls().head(100))
-    return width > _MAX_LABELS or (lists is not None and bool((lists.explode() % 1 > 0).any()))
 
 
 def vectors(column: pl.Series, width: int) -> Vectors:
