@@ -34,8 +34,8 @@ from ppl_models.ranking import top
 _SAME, _TOP_WORDS = 0.9, 10
 
 
-def ours(corpus: ppl.Corpus, model: str, seed: int, search: bool = True, **keywords: object) -> np.ndarray:
-    fit = ppl.fit(model, corpus, seed=seed, search=search, progress=False, **keywords)
+def ours(corpus: ppl.Corpus, model: str, seed: int, search: bool, num_topics: int) -> np.ndarray:
+    fit = ppl.fit(model, corpus, seed=seed, search=search, progress=False, num_topics=num_topics)
     return fit.posterior_mean("z").values.argmax(axis=1)
 
 

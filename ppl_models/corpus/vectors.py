@@ -31,8 +31,9 @@ class Vectors:
 
 def width_of(column: pl.Series) -> int | None:
     """The length of the column's lists of numbers, if they all have one."""
-    lists = _as_lists(column)
-    lengths = [] if lists is None else lists.list.len().replace(0, None).drop_nulls().unique()
+    if (lists := _as_lists(column)) is None:
+        return None
+    lengths = lists.list.len().replace(0, None).drop_nulls().unique()
     return int(lengths[0]) if len(lengths) == 1 else None
 
 

@@ -102,12 +102,9 @@ def test_simulated_counts_and_stacked_columns_take_their_places(caplog):
             "places", dist.Normal(numpyro.sample("mean", dist.Normal(50, 1)), 1), obs=stacked(corpus)
         )
 
-    drawn = ppl.simulate(
-        model, corpus_of(MESSAGES.with_columns(x=pl.int_range(4) + 0.5, y=pl.int_range(4) * -1.5))
-    )
-    assert (
-        drawn.truth["bags"].min() > 5 and drawn.truth["places"].min() > 40 and "no place" not in caplog.text
-    )
+    real = corpus_of(MESSAGES.with_columns(x=pl.int_range(4) + 0.5, y=pl.int_range(4) * -1.5))
+    drawn = ppl.simulate(model, real, given={"bags": [[7, 0, 30], [1, 9, 2]]})
+    assert drawn.truth["places"].min() > 40 and "no place" not in caplog.text
     again = drawn.encoder.encode(drawn.table)
-    np.testing.assert_array_equal(bags(again), drawn.truth["bags"])
+    np.testing.assert_array_equal(bags(again), [[7, 0, 30], [1, 9, 2]])
     np.testing.assert_allclose(stacked(again), drawn.truth["places"])

@@ -80,18 +80,14 @@ def _observed(graph: Graph) -> Iterator[Evidence]:
         if isinstance(source, Measured):
             yield Measurements(source)
         elif isinstance(source, RateSum):
-            shares = next((s for s in graph.sources.values() if _divides(s, source)), None)
-            is_paired = isinstance(shares, Computed)
-            yield (
-                SplitCounts(source, shares, _is_balanced(graph, source, shares))
-                if is_paired
-                else SplitCounts(source)
-            )
+            computed = (other for other in graph.sources.values() if isinstance(other, Computed))
+            shares = next((other for other in computed if _divides(other, source)), None)
+            yield SplitCounts(source, shares, shares is not None and _is_balanced(graph, source, shares))
 
 
-def _divides(shares: Any, total: RateSum) -> bool:
+def _divides(shares: Computed, total: RateSum) -> bool:
     """Whether a source holds the terms of each row of a sum, over that sum."""
-    if not isinstance(shares, Computed) or total.right is not None:
+    if total.right is not None:
         return False
     plain = (
         unnormalised(shares.node, shares.form) if shares.form is Form.PROBS else (shares.node, shares.form)
@@ -189,7 +185,7 @@ def _better_together(graph: Graph, found: dict[str, Conjugacy]) -> set[str]:
 
     Those are the coefficients of a regression without discrete latents, and its random effects.
     """
-    refused = set()
+    refused: set[str] = set()
     for source in graph.sources.values():
         if isinstance(source, Measured) and not source.latents:
             free = source.inputs & graph.continuous.keys()

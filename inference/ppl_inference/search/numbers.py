@@ -15,7 +15,7 @@ from scipy.optimize import linear_sum_assignment
 from ppl_inference.compiler.conjugacy import conjugacies
 from ppl_inference.compiler.trace import trace
 from ppl_inference.graph import density, measured
-from ppl_inference.graph.evidence import SplitCounts
+from ppl_inference.graph.evidence import Evidence, SplitCounts
 from ppl_inference.graph.expression import evaluate
 from ppl_inference.graph.factor_graph import Graph, Measured, RateSum
 from ppl_inference.graph.families.likelihoods import LIKELIHOODS, Statistics
@@ -190,7 +190,7 @@ def _factors(
     exposure = np.zeros((source.rows, 1), np.float32)
     exposure[graph.reading(source.name)[0].offset] = 1
     step = OnStatistics([replace(one, links=one.links[:1]) for one in own])
-    gathered = {evidence: jax.device_put((Split(by_row, by_term.T), exposure))}
+    gathered: dict[Evidence, Any] = {evidence: jax.device_put((Split(by_row, by_term.T), exposure))}
     positions = dict(positions)
     for _ in range(_BALANCING_STEPS if all(one.family for one in own) else 2):
         positions |= step.given(gathered, graph.structure, positions, known, None)

@@ -105,7 +105,8 @@ def collapsed_numbers(graph: Graph, names: Collection[str]) -> Iterator[Collapse
     found, chosen = conjugacies(graph) if names else {}, dict[Measured, list[Conjugacy]]()
     for name in names:
         one = found.get(name)
-        mixed = [e.source for e in (link.evidence for link in one.links) if _is_mixed(e)] if one else []
+        evidence = [link.evidence for link in one.links] if one else []
+        mixed = [e.source for e in evidence if isinstance(e, Measurements) and e.source.latents]
         if one is None or one.family is None or len(mixed) != 1:
             reason = (
                 "cannot be collapsed: that takes a Dirichlet or Beta table that is only indexed, or a conjugate "
@@ -116,13 +117,9 @@ def collapsed_numbers(graph: Graph, names: Collection[str]) -> Iterator[Collapse
     for source, members in chosen.items():
         means, rates = ([one for one in members if (one.family is Normal) is side] for side in (True, False))
         integrated = _Integrated(source, next(iter(means), None), next(iter(rates), None))
-        if reason := _obstacle(graph, integrated, len(members)):
-            raise refusal(members[-1].site.name, f"cannot be collapsed, since {reason}", _REMEDY)
+        if obstacle := _obstacle(graph, integrated, len(members)):
+            raise refusal(members[-1].site.name, f"cannot be collapsed, since {obstacle}", _REMEDY)
         yield CollapsedNumbers(graph, integrated)
-
-
-def _is_mixed(evidence: Any) -> Any:
-    return isinstance(evidence, Measurements) and evidence.source.latents
 
 
 def _obstacle(graph: Graph, integrated: _Integrated, num_sites: int) -> str | None:
@@ -250,7 +247,10 @@ def _scan(
         is_seen, row = row >= 0, jnp.maximum(row, 0)
         data, own = (
             [take(array, row)[None] for array in observed],
-            {name: take(array, take(group, row) if len(array) > 1 else 0) for name, array in arrays.items()},
+            {
+                name: take(array, take(group, row)) if len(array) > 1 else array[0]
+                for name, array in arrays.items()
+            },
         )
 
         def with_mean(tallies: list[Any], one: Arrays, sign: Any) -> list[Any]:

@@ -19,7 +19,7 @@ OWNER = np.array([0, 0, 1, 3, 3, 2, 1])
 
 
 def model(size):
-    mu = sample("mu", dist.Normal(0, 2).expand([size]))
+    mu = sample("mu", dist.Cauchy(0, 2).expand([size]))
     z = sample("z", dist.Categorical(jnp.full(size, 1 / size)).expand([2, 2])).ravel()
     s = sample("s", dist.Bernoulli(0.3).expand([7]))
     sample("y", dist.Normal(mu[z[OWNER]], 1.0 + s).mask(np.arange(7) != 2), obs=np.arange(7.0))

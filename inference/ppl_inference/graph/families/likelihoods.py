@@ -71,7 +71,7 @@ class Likelihood(NamedTuple):
 
     rate: Callable[[Any], Any]
     location: Callable[[Any], Any] | None
-    statistics: Callable[[Any, Any, Any], Statistics]
+    statistics: Callable[..., Statistics]
     log_base: Callable[[Any, Any], Any]
     in_words: tuple[str, str]
 
