@@ -5,6 +5,7 @@ from ppl_models.zoo.blog import background_comment_lda, comment_lda, cross_site_
 from ppl_models.zoo.bursty import special_words_lda
 from ppl_models.zoo.conversation import content_model, conversation_model
 from ppl_models.zoo.dated import topics_over_time
+from ppl_models.zoo.dynamic import dynamic_topics
 from ppl_models.zoo.embedded import embedding_flow
 from ppl_models.zoo.factorisation import poisson_factorisation
 from ppl_models.zoo.flow import group_topic_flow, topic_flow
@@ -30,6 +31,7 @@ __all__ = [
     "correspondence_lda",
     "cross_site_comment_lda",
     "dmr",
+    "dynamic_topics",
     "embedding_flow",
     "forum_lda",
     "group_topic_flow",

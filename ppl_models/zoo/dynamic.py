@@ -15,7 +15,7 @@ def dynamic_topics(corpus: Corpus, num_topics: int = 15, num_eras: int = 5, alph
     to the last. The size of a step, `sigma`, is learned, and the prior on a thread's shares is the same in all eras.
     """
     words, era = corpus.words, corpus.eras(num_eras)
-    spread = numpyro.sample("spread", dist.LogNormal(0.7, 0.3))
+    spread = numpyro.sample("spread", dist.LogNormal(0.9, 0.2))
     sigma = numpyro.sample("sigma", dist.LogNormal(-1.2, 0.7))
     noise = dist.Normal(0, 1).expand([words.vocab_size]).to_event(1)
     with numpyro.plate("topic", num_topics):

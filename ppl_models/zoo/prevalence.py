@@ -8,6 +8,7 @@ import numpyro
 import numpyro.distributions as dist
 
 from ppl_models.corpus import Corpus
+from ppl_models.corpus.columns import Categories
 from ppl_models.corpus.views import Words
 
 
@@ -17,6 +18,33 @@ def _words_given(theta: jax.Array, words: Words, eta: float) -> None:
     with numpyro.plate("word", len(words)):
         z = numpyro.sample("z", dist.Categorical(theta[words.thread]))
         numpyro.sample("w", dist.Categorical(beta[z]), obs=words.id)
+
+
+def _words_by_level(theta: jax.Array, words: Words, level: Categories) -> None:
+    """A word's log-odds are its background, a part for the topic, and sparse parts for the level and for both."""
+
+    def by_word(name: str, prior: dist.Distribution) -> jax.Array:
+        return numpyro.sample(name, prior.expand([words.vocab_size]).to_event(1))
+
+    spread = numpyro.sample("spread", dist.LogNormal(0.9, 0.2))
+    interaction_scale = numpyro.sample("interaction_scale", dist.LogNormal(-1.5, 0.7))
+    background = by_word("background", dist.Normal(0, 2))
+    with numpyro.plate("level", level.size):
+        kappa_level = by_word("kappa_level", dist.Laplace(0, 0.2))
+    with numpyro.plate("topic", theta.shape[1]):
+        kappa_topic = by_word("kappa_topic", dist.Normal(0, spread))
+        with numpyro.plate("level", level.size):
+            kappa_interaction = by_word("kappa_interaction", dist.Laplace(0, interaction_scale))
+    odds = background + kappa_topic + kappa_level[:, None] + kappa_interaction
+    beta = numpyro.deterministic("beta", jax.nn.softmax(odds))
+    with numpyro.plate("word", len(words)):
+        z = numpyro.sample("z", dist.Categorical(theta[words.thread]))
+        numpyro.sample("w", dist.Categorical(beta[level.id[words.thread], z]), obs=words.id)
+
+
+def _correlated_normal(mean: jax.Array, sigma: jax.Array) -> dist.Distribution:
+    correlation = numpyro.sample("correlation", dist.LKJ(len(sigma), 2.0))
+    return dist.MultivariateNormal(mean, correlation * jnp.outer(sigma, sigma))
 
 
 def asymmetric_lda(corpus: Corpus, num_topics: int = 15, eta: float = 0.01) -> None:
@@ -60,9 +88,9 @@ def correlated_topics(corpus: Corpus, num_topics: int = 15, eta: float = 0.01) -
     with numpyro.plate("topic", num_topics):
         mu = numpyro.sample("mu", dist.Normal(0, 1))
         sigma = numpyro.sample("sigma", dist.LogNormal(0.7, 0.3))
-    correlation = numpyro.sample("correlation", dist.LKJ(num_topics, 2.0))
+    around = _correlated_normal(mu, sigma)
     with numpyro.plate("thread", corpus.num_threads):
-        logits = numpyro.sample("logits", dist.MultivariateNormal(mu, correlation * jnp.outer(sigma, sigma)))
+        logits = numpyro.sample("logits", around)
     _words_given(numpyro.deterministic("theta", jax.nn.softmax(logits)), corpus.words, eta)
 
 
@@ -72,12 +100,15 @@ def structural_topics(
     covariates: str | Sequence[str] = (),
     num_periods: int = 6,
     eta: float = 0.01,
+    correlated: bool = True,
+    content: str | None = None,
 ) -> None:
     """A thread's topic shares are logistic-normal, around a regression on covariates and a drift over time.
 
-    The prevalence part of Roberts, Stewart and Airoldi (2016), "A Model of Text for Experimentation in the
-    Social Sciences". `drift` is a random walk over evenly spaced dates, with straight lines between them.
-    The softmax hides what all topics share, so effects are reported less their mean over the topics.
+    Roberts, Stewart and Airoldi (2016), "A Model of Text for Experimentation in the Social Sciences". `drift` is a
+    random walk over evenly spaced dates, with straight lines between them. The softmax hides what all topics share,
+    so effects are reported less their mean over the topics. Unless `correlated`, the covariance is diagonal.
+    `content` names a column of labels that also changes the topics' words, and `eta` then has no part.
     """
     design, periods = corpus.threads.design(covariates).matrix, corpus.threads.periods(num_periods)
     with numpyro.plate("covariate", design.shape[1]):
@@ -87,6 +118,11 @@ def structural_topics(
     drift = numpyro.deterministic("drift", jnp.cumsum(jnp.pad(step, ((1, 0), (0, 0))), axis=0))
     with numpyro.plate("topic", num_topics):
         sigma = numpyro.sample("sigma", dist.LogNormal(0.7, 0.3))
+    mean = design @ effect + periods @ drift
+    around = _correlated_normal(mean, sigma) if correlated else dist.Normal(mean, sigma).to_event(1)
     with numpyro.plate("thread", corpus.num_threads):
-        logits = numpyro.sample("logits", dist.Normal(design @ effect + periods @ drift, sigma).to_event(1))
-    _words_given(numpyro.deterministic("theta", jax.nn.softmax(logits)), corpus.words, eta)
+        theta = numpyro.deterministic("theta", jax.nn.softmax(numpyro.sample("logits", around)))
+    if content is None:
+        _words_given(theta, corpus.words, eta)
+    else:
+        _words_by_level(theta, corpus.words, corpus.threads.labels(content))

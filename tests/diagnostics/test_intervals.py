@@ -15,7 +15,7 @@ def test_noise_covariates_seldom_exclude_zero_and_two_seeds_overlap():
     messages = planted.corpus("structural_topics").table
     noise = np.random.default_rng(0).normal(size=(len(NOISE), len(messages)))
     corpus = ppl.Corpus.from_messages(messages.with_columns(**dict(zip(NOISE, noise))), stop_words=False)
-    options = {"num_topics": planted.K, "covariates": ["score", *NOISE], "num_periods": 2, "search": False}
+    options = planted.keywords("structural_topics") | {"covariates": ["score", *NOISE], "search": False}
     fit, other = (ppl.fit("structural_topics", corpus, seed=seed, **options) for seed in (0, 1))
     effects = fit.summary("effect")
     excludes_zero = (pl.col("lower") > 0) | (pl.col("upper") < 0)

@@ -4,6 +4,7 @@ from functools import cache
 
 import numpy as np
 import polars as pl
+from scipy import special
 
 import ppl_models as ppl
 from ppl_models.examples import skeleton
@@ -45,7 +46,8 @@ def keywords(name):
         "pachinko": {"num_super_topics": 2},
         "cross_site_comment_lda": {"sites": "year"},
         "dmr": {"covariates": "score"},
-        "structural_topics": {"covariates": "score", "num_periods": 2},
+        "dynamic_topics": {"num_eras": 3},
+        "structural_topics": {"covariates": "score", "num_periods": 2, "correlated": False},
     }
     return own.get(name, {}) | ({} if name == "labelled_lda" else {"num_topics": K})
 
@@ -56,6 +58,8 @@ def values(name):
     flow, background = {"A": CYCLE, "pi": EVEN}, {"topical": 0.7, "background": block(32, 42)}
     stances = np.stack([(block(32, 37) + block(0, 1)) / 2, (block(37, 42) + block(1, 2)) / 2])
     sticky = {"A_stance": [[0.85, 0.15], [0.15, 0.85]], "pi_stance": [0.5, 0.5]}
+    if name == "dynamic_topics":
+        return {"start": (np.log(beta) - np.log(beta).mean()) / 3, "spread": 3.0, "sigma": 0.2}
     if name == "blockmodel":  # each block mostly answers the next, and has a third of the users
         users = np.arange(shape().num_authors)
         members = (users % K == np.arange(K)[:, None]) & (users < len(shape().encoder.authors))
@@ -100,4 +104,10 @@ def values(name):
 
 @cache
 def corpus(name):
-    return ppl.simulate(name, shape(), seed=1, given=values(name), **keywords(name))
+    drawn = ppl.simulate(name, shape(), seed=1, given=values(name), **keywords(name))
+    if name == "dynamic_topics":  # its topics are computed, and those of the middle era stand for all
+        truth = drawn.truth
+        truth["beta"] = special.softmax(
+            truth["spread"] * truth["start"] + truth["sigma"] * truth["step"][0], axis=1
+        )
+    return drawn

@@ -18,7 +18,7 @@ from tests.zoo import planted
 QUICK = {"lda", "comment_lda", "topic_flow"}
 # Their reports have the same parts as LDA's.
 LIKE_LDA = {"asymmetric_lda", "labelled_lda", "plsa", "seeded_lda"}
-BY_NUTS = {"correlated_topics", "structural_topics"}
+BY_NUTS = {"correlated_topics", "dynamic_topics", "structural_topics"}
 
 
 def cases(names):
@@ -72,6 +72,9 @@ def assert_own_parameters(name, fit, truth, order):
             centre @ matrix @ centre for matrix in (mean("correlation") * scale, truth["correlation"])
         )
         close(*(m / np.sqrt(np.outer(m.diagonal(), m.diagonal())) for m in (found, true)), 0.25)
+    if name == "dynamic_topics":
+        close(mean("sigma"), truth["sigma"], 0.05)
+        assert fit.topics(1)["era"].n_unique() == 3
     if name == "supervised_lda":
         close(mean("effect"), truth["effect"], 0.15)
         predicted = fit.predict_outcome(fit.corpus.table)["prediction"]
@@ -97,7 +100,9 @@ def assert_own_parameters(name, fit, truth, order):
 def test_from_simulation_to_report(name, tmp_path):
     corpus = planted.corpus(name)
     fit = ppl.fit(name, corpus, num_draws=40, **planted.keywords(name))
-    order, cosines = matched(fit.topic_word(), corpus.truth["beta"])
+    order, cosines = matched(
+        fit.topic_word().sel(era=1) if name == "dynamic_topics" else fit.topic_word(), corpus.truth["beta"]
+    )
     assert cosines.min() > 0.9
     assert_own_parameters(name, fit, corpus.truth, order)
 

@@ -13,6 +13,7 @@ from numpyro.distributions import constraints
 from ppl_inference.compiler import recording
 from ppl_inference.compiler.coordinates import Opaque
 from ppl_inference.compiler.factors import Factoriser
+from ppl_inference.compiler.topic_tables import with_topic_tables
 from ppl_inference.declare.markov_tree import MarkovTree
 from ppl_inference.errors import refusal
 from ppl_inference.graph import expression, sources
@@ -64,7 +65,7 @@ def build(
         trees[name] = replace(tree, sources=tuple(renamed.get(s, s) for s in tree.sources))  # type: ignore[arg-type]
     free = {n: s for n, s in trace.sites.items() if not (s.observed or s.discrete or n in tables)}
     fixed = {name: source for name, source in all_sources.items() if source.inputs <= data.keys()}
-    return Graph(
+    graph = Graph(
         trace=trace,
         data=data,
         latents={
@@ -81,6 +82,7 @@ def build(
         log_constant=factoriser.log_constant,
         given=frozenset(given),
     )
+    return with_topic_tables(graph)
 
 
 def _size(site: Site) -> int:

@@ -22,8 +22,6 @@ from ppl_inference.kernels import dirichlet, streams
 # This stands for the log of 0, whose differences would be NaN.
 _LOWEST = -1e4
 _MIN_PRECISION = 1e-3
-# Coordinates that are not probed move by this share of a probe, since a gradient at a kink favours one side.
-_OFF_KINK = 1e-5
 # A cell's count is taken to tell its own rate once it is well above this.
 _SHRINKAGE = 3.0
 _STEPS = (0.35, 0.85)
@@ -93,23 +91,24 @@ def _approximate(model: Model, counts: Array) -> _Approximation:
     def probed(place: Array) -> tuple[Array, ...]:
         probe = jnp.broadcast_to((jnp.arange(size)[:, None] == place).astype(centre.dtype), centre.shape)
         logits, slopes = jax.jvp(lambda x: model.terms(x)[0], (centre,), (probe,))
-        reach = 2 * model.scales * (probe + _OFF_KINK)
-        above, below = (_prior_gradient(model, centre + side * reach) for side in (1, -1))
-        return slopes[..., :size], (below - above)[..., :size], logits, (above + below) / 2
+        above, below = (_prior_gradient(model, centre + side * model.scales * probe) for side in (2, -2))
+        return slopes[..., :size], (below - above)[..., :size], logits
 
     def matrices(pieces: Array) -> Array:
         return jnp.nan_to_num(jnp.concatenate(list(pieces), axis=-1)[..., :size], posinf=0, neginf=0)
 
     # One pass is enough unless the table is narrow. A batch of one would slow XLA's cumulative sums tenfold.
     passes = jax.vmap(probed)(places) if size > width else [array[None] for array in probed(places[0])]
-    slopes, curvatures, logits, pull = passes
+    slopes, curvatures, logits = passes
+    # At a kink, the gradient itself would be that of one side.
+    pull = sum(_prior_gradient(model, centre + side * model.scales) for side in (1, -1)) / 2
     loadings = matrices(slopes)
     precisions, directions = jnp.linalg.eigh(matrices(curvatures) / (4 * model.scales.mT))
     roots = jnp.sqrt(jnp.maximum(precisions, _MIN_PRECISION))[:, None]
     root, inverse_root = (_times(directions * scale, directions.mT) for scale in (roots, 1 / roots))
     seen = _times(jnp.sqrt(_shares(counts)) * loadings, inverse_root)
     gains, axes = jnp.linalg.eigh(_times(seen.mT, seen))
-    at_centre = (jnp.maximum(logits[0], _LOWEST), jnp.nan_to_num(pull[0], posinf=0, neginf=0))
+    at_centre = (jnp.maximum(logits[0], _LOWEST), jnp.nan_to_num(pull, posinf=0, neginf=0))
     return _Approximation(
         root, inverse_root, _sum(jnp.log(roots)), axes, jnp.maximum(gains, 0)[..., None], loadings, *at_centre
     )

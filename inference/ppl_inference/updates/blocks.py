@@ -107,7 +107,7 @@ def continuous_blocks(graph: Graph, names: Sequence[str]) -> list[Block]:
 
 
 def _without_offsets(graph: Graph, block: Block, others: Sequence[Block]) -> Block:
-    """The block with the offsets integrated out of some normal rows whose prior it sets, if only a softmax reads them."""
+    """If it sets the prior of normal rows that only a softmax reads, the block with their offsets integrated out."""
     terms = _terms(graph)[0]
     for name in (other.sites[0] for other in others if other.owners):
         site = graph.continuous[name]

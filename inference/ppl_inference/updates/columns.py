@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -141,8 +142,12 @@ def column_sets(
     by_axes: dict[frozenset[int], list[str]] = {}
     for name in sorted(axes, key=lambda name: (len(axes[name]), math.prod(shapes[name]), name)):
         by_axes.setdefault(frozenset(axes[name]), []).append(name)
+    # Crossed effects can trade a part that has only the axes which they share.
+    shared: dict[frozenset[int], list[str]] = {
+        first & second: [] for first, second in combinations(by_axes, 2)
+    }
     found: list[Columns] = []
-    for own, members in by_axes.items():
+    for own, members in sorted((shared | by_axes).items(), key=lambda item: len(item[0])):
         finer = [other for other in by_axes if own < other and not any(own < o < other for o in by_axes)]
         if not finer and all(any(name in earlier.names for earlier in found) for name in members):
             continue

@@ -119,8 +119,7 @@ def exact_updates(graph: Graph, blocks: Sequence[Block]) -> list[Update]:
     plain = [block for block in blocks if not isinstance(block, ColumnBlock)]
     updates: list[Update] = [Hamiltonian(block, other_form(graph, block, plain)) for block in plain]
     for block in (block for block in blocks if isinstance(block, ColumnBlock)):
-        updates += map(softmax_tables.ByColumns, block.carriers)
-        updates += [softmax_tables.Carrying(carrier) for carrier in block.carriers if carrier.sites]
+        updates += softmax_tables.column_updates(block)
         updates += [Hamiltonian(block.vectors)] if block.vectors else []
     return [*updates, *offset_moves(graph, plain)]
 

@@ -13,6 +13,7 @@ from ppl_inference.updates import Update
 from ppl_inference.updates.continuous import Hamiltonian
 from ppl_inference.updates.elements import Elements
 from ppl_inference.updates.sweep import Sweep
+from ppl_inference.updates.token_scan import TokenScan
 
 # The rounds go on up to this many elements x values in a sweep. With few elements, one round mixes well.
 _MAX_WORK, _MAX_ROUNDS, _MIN_ELEMENTS = 20_000_000, 4, 5_000
@@ -39,7 +40,7 @@ def further_rounds(graph: Graph, updates: Sequence[Update]) -> list[FurtherRound
     effects &= {site.name for site in offsets.candidates(graph)}
     chosen: list[Update] = []
     work = 0
-    for update in (update for update in updates if isinstance(update, Elements)):
+    for update in (update for update in updates if isinstance(update, Elements | TokenScan)):
         latent = graph.latents[update.sites[0]]
         inputs = {n for f in graph.factors if f.site == latent.name for n in graph.sources[f.source].inputs}
         rows = [step for step in steps if step.by_rows and step.sites[0] in inputs]

@@ -13,6 +13,7 @@ from ppl_inference.graph.offsets import is_real
 from ppl_inference.kernels import poisson_columns, streams
 from ppl_inference.kernels.poisson_columns import Tuning
 from ppl_inference.runtime.compiling import compiled
+from ppl_inference.updates import Update
 from ppl_inference.updates.blocks import Block, Carrier, ColumnBlock
 from ppl_inference.updates.columns import Columns
 from ppl_inference.updates.sweep import Sweep
@@ -67,43 +68,60 @@ def _floats(counts: Arrays) -> dict[str, Array]:
 
 
 class _OnColumns:
-    """The tunings of both steps on a set of columns stand in one flat tuple, under the name of its first site."""
+    """A step on the `number`-th set of columns of a block.
 
-    _OF_COLUMNS = 3
+    The tunings of all the block's steps stand in one flat tuple, under the name of its first site. Each set has
+    three arrays for its columns, and then two for the sites that they carry.
+    """
 
-    def __init__(self, carrier: Carrier) -> None:
-        self._carrier, self._key = carrier, carrier.columns.names[0]
+    _SIZE = 5
+    _OWN: slice
+
+    def __init__(self, block: ColumnBlock, number: int) -> None:
+        self._block, self._carrier = block, block.carriers[number]
+        self._places = slice(self._SIZE * number + self._OWN.start, self._SIZE * number + self._OWN.stop)
 
     def prepare(self, sweep: Sweep) -> None:
-        if len(sweep.tuning.get(self._key, ())) != self._OF_COLUMNS + 2:
+        if len(sweep.tuning.get(self._block.sites[0], ())) == self._SIZE * len(self._block.carriers):
+            return
+        arrays: list[Array] = []
+        for columns, shared, _ in self._block.carriers:
             # The more cells there are, the better they tell a shared site.
-            length = min(5 * math.prod(self._carrier.columns.table.shape) ** -0.4, 0.5)
-            log_lengths = jnp.full(len(self._carrier.sites), math.log(length), float)
-            sweep.tuning[self._key] = (*_first_tuning(self._carrier.columns), log_lengths, jnp.zeros(()))
+            length = min(5 * math.prod(columns.table.shape) ** -0.4, 0.5)
+            arrays += [*_first_tuning(columns), jnp.full(len(shared), math.log(length), float), jnp.zeros(())]
+        sweep.tuning[self._block.sites[0]] = tuple(arrays)
 
-    def _tunings(self, sweep: Sweep) -> tuple[Any, Any]:
+    def __call__(self, sweep: Sweep) -> None:
         self.prepare(sweep)
-        return sweep.tuning[self._key][: self._OF_COLUMNS], sweep.tuning[self._key][self._OF_COLUMNS :]
+        arrays = list(sweep.tuning[self._block.sites[0]])
+        arrays[self._places] = self._run(sweep, tuple(arrays[self._places]))
+        sweep.tuning[self._block.sites[0]] = tuple(arrays)
+
+    def _run(self, sweep: Sweep, tuning: tuple[Array, ...]) -> tuple[Array, ...]:
+        """Gives the new tuning."""
+        raise NotImplementedError
 
 
 class ByColumns(_OnColumns):
     """A step on all the columns of a set at once."""
 
-    def __init__(self, carrier: Carrier) -> None:
-        super().__init__(carrier)
-        self.sites, (groups, size, width) = carrier.columns.names, carrier.columns.shape
+    _OWN = slice(0, 3)
+
+    def __init__(self, block: ColumnBlock, number: int) -> None:
+        super().__init__(block, number)
+        self.sites, (groups, size, width) = self._carrier.columns.names, self._carrier.columns.shape
         self.description = (
             "a Gamma auxiliary variable for each row of the softmax makes the counts Poisson; then HMC in "
             f"{groups * width:,} independent blocks of {size}, each with its own Metropolis test"
         )
 
-    def __call__(self, sweep: Sweep) -> None:
-        columns, (tuning, of_shared) = self._carrier.columns, self._tunings(sweep)
+    def _run(self, sweep: Sweep, tuning: tuple[Array, ...]) -> tuple[Array, ...]:
+        columns = self._carrier.columns
         (counts,) = _floats(sweep.counts([columns.table.name])).values()
         state = (columns, sweep.positions, sweep.known, counts)
         positions, tuning = _step(sweep.stream(), tuning, sweep.adapt, 1.0, *state)
         sweep.set_positions(positions)
-        sweep.tuning[self._key] = (*tuning, *of_shared)
+        return tuning
 
 
 @compiled(static_argnames=("columns", "names"))
@@ -152,13 +170,15 @@ class Carrying(_OnColumns):
     Given a million numbers drawn with it, a scale is known to a thousandth, however little the data say of it.
     """
 
-    def __init__(self, carrier: Carrier) -> None:
-        super().__init__(carrier)
-        self.sites, carried = carrier.sites, " and ".join(carrier.columns.names)
+    _OWN = slice(3, 5)
+
+    def __init__(self, block: ColumnBlock, number: int) -> None:
+        super().__init__(block, number)
+        self.sites, carried = self._carrier.sites, " and ".join(self._carrier.columns.names)
         self.description = f"a Metropolis step that carries {carried} along, in a partially non-centred form"
 
-    def __call__(self, sweep: Sweep) -> None:
-        (of_columns, (log_lengths, num_sweeps)), gains = self._tunings(sweep), []
+    def _run(self, sweep: Sweep, tuning: tuple[Array, ...]) -> tuple[Array, ...]:
+        (log_lengths, num_sweeps), gains = tuning, []
         columns, _, others = self._carrier
         counts = _floats(sweep.counts([columns.table.name, *others.sources]))
         for lengths in jnp.diag(jnp.exp(log_lengths)):
@@ -166,7 +186,16 @@ class Carrying(_OnColumns):
             positions, gain = _carry(sweep.stream(), lengths, 1.0, *self._carrier, *state)
             sweep.set_positions(positions)
             gains.append(gain)
-        sweep.tuning[self._key] = (*of_columns, *_retuned(log_lengths, num_sweeps, gains, sweep.adapt))
+        return _retuned(log_lengths, num_sweeps, gains, sweep.adapt)
+
+
+def column_updates(block: ColumnBlock) -> list[Update]:
+    """A step on each set of columns, and then on the sites that each carries."""
+    numbers = range(len(block.carriers))
+    return [
+        *(ByColumns(block, n) for n in numbers),
+        *(Carrying(block, n) for n in numbers if block.carriers[n].sites),
+    ]
 
 
 def climb(

@@ -65,6 +65,7 @@ def smoothed(z, words):
         (
             crossed,
             [
+                (("era", "topic"), (1, ERAS + TOPICS, WORDS), ()),
                 (("era", "both"), (ERAS, 1 + TOPICS, WORDS), ("scale",)),
                 (("topic", "both"), (TOPICS, 1 + ERAS, WORDS), ()),
             ],
