@@ -86,6 +86,14 @@ class ColumnBlock(Block):
     carriers: tuple[Carrier, ...] = ()
     vectors: Block | None = None
 
+    @property
+    def em_steps(self) -> dict[str, str]:
+        """What EM does with each site, in words."""
+        by_columns = {name for carrier in self.carriers for name in carrier.columns.names}
+        own = "gradient steps on each column of the softmax, whose expected counts are taken as Poisson"
+        shared = "a line search, with the columns of the softmax integrated out by Laplace's method"
+        return {name: f"M step: {own if name in by_columns else shared}" for name in self.sites}
+
 
 def continuous_blocks(graph: Graph, names: Sequence[str]) -> list[Block]:
     """A block for each softmax table and for each site with many independent rows, and one for all the others."""
