@@ -7,11 +7,19 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from ppl_inference.kernels import streams
-from ppl_inference.kernels.chunks import LANES, chunk_size, flatwise, map_chunks, take, to_lanes
+from ppl_inference.kernels.chunks import (
+    LANES,
+    MAX_UNROLLED,
+    chunk_size,
+    flatwise,
+    lane_sums,
+    map_chunks,
+    take,
+    to_lanes,
+)
 
 # Below this total, weights that were flushed to zero could matter.
 MIN_TOTAL = 1e-28
-_MAX_UNROLLED = 32
 
 
 def weights_from_logs(logs: Array) -> Array:
@@ -54,11 +62,7 @@ def pick(weights: Array, uniforms: Sequence[Array]) -> tuple[Array, Array]:
     if weights.shape[1] <= LANES:
         return search(weights, uniforms[0])
     blocks = weights.reshape(len(weights), -1, LANES)
-    if blocks.shape[1] <= _MAX_UNROLLED:
-        sums = reduce(jnp.add, (blocks[:, block] for block in range(blocks.shape[1])))
-    else:
-        sums = blocks.sum(axis=1)
-    lane, total = lax.optimization_barrier(search(lax.optimization_barrier(sums), uniforms[0]))
+    lane, total = lax.optimization_barrier(search(lane_sums(weights), uniforms[0]))
     lane = jnp.minimum(lane, LANES - 1)
     column = blocks.at[jnp.arange(len(lane)), :, lane].get(
         mode="promise_in_bounds", wrap_negative_indices=False
@@ -68,7 +72,7 @@ def pick(weights: Array, uniforms: Sequence[Array]) -> tuple[Array, Array]:
 
 def search(weights: Array, uniform: Array) -> tuple[Array, Array]:
     """Counts the running sums at or below the target, so that a uniform of 0 skips impossible values."""
-    if weights.shape[1] > _MAX_UNROLLED:
+    if weights.shape[1] > MAX_UNROLLED:
         sums = jnp.cumsum(weights, axis=1)
         sums = jnp.where(weights > 0, sums, 0)  # a parallel cumsum need not be flat across a zero
         total = sums.max(axis=1)

@@ -1,6 +1,6 @@
 """Working through long arrays a piece at a time, so that no tokens x topics array is ever whole."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -11,6 +11,8 @@ from ppl_inference.runtime import hardware
 
 # Rows of probabilities are padded to a multiple of this. XLA's loops over 15 take twice as long as over 16.
 LANES = 16
+# So many columns, or blocks of lanes, are written out one by one.
+MAX_UNROLLED = 32
 
 
 def chunk_size(row_size: int) -> int:
@@ -25,6 +27,22 @@ def lanes_for(num_values: int) -> int:
 def to_lanes(rows: Array, fill: Any = 0) -> Array:
     extra = lanes_for(rows.shape[1]) - rows.shape[1]
     return jnp.pad(rows, ((0, 0), (0, extra)), constant_values=fill)
+
+
+def lane_sums(rows: Array) -> Array:
+    """Rows of several blocks of lanes, with their blocks added up."""
+    if rows.shape[1] <= LANES:
+        return rows
+    blocks = rows.reshape(len(rows), -1, LANES)
+    if blocks.shape[1] > MAX_UNROLLED:
+        return lax.optimization_barrier(blocks.sum(axis=1))
+    return lax.optimization_barrier(pairwise_sum([blocks[:, block] for block in range(blocks.shape[1])]))
+
+
+def pairwise_sum(terms: Sequence[Array]) -> Array:
+    """In a tree, whose additions need not wait for each other."""
+    half = len(terms) // 2
+    return pairwise_sum(terms[:half]) + pairwise_sum(terms[half:]) if half else terms[0]
 
 
 def fold_chunks[State](

@@ -7,13 +7,14 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from ppl_inference.kernels.admixture import MOMENTUM, OVERSHOOT
+from ppl_inference.kernels.chunks import lane_sums
+from ppl_inference.kernels.native import vectorised
 
 
 def product_and_total(factors: Sequence[Array]) -> tuple[Array, Array]:
     """Of arrays of (element, lane). The total is never 0."""
-    product = lax.optimization_barrier(reduce(jnp.multiply, factors))
-    # As a matrix product, the sum takes a seventh to a third off the whole pass.
-    total = jnp.matmul(product, jnp.ones(product.shape[1]), precision="highest")
+    product = lax.optimization_barrier(vectorised(reduce(jnp.multiply, factors)))
+    total = lane_sums(product).sum(axis=1)
     return product, lax.optimization_barrier(jnp.maximum(total, jnp.finfo(product.dtype).tiny))
 
 

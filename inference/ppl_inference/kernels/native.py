@@ -11,16 +11,34 @@ kernel and runs as C would, under three conditions:
 Where they fail, and on other devices, the results are the same and only the speed is lost.
 """
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.experimental.xla_metadata import xla_metadata_call
 
+from ppl_inference.kernels.chunks import add_at
+from ppl_inference.runtime import hardware
+
+_STEP = 32
+
 
 def fused[Function: Callable[..., Any]](function: Function) -> Function:
+    if not hardware.current().is_cpu:
+        return function
     return xla_metadata_call(function, xla_cpu_small_call="true", inlineable="false")
+
+
+def step_size(chunk: int) -> int:
+    """How many of a chunk's elements a step takes: on a CPU, as many as stay in the nearest cache."""
+    return math.gcd(chunk, _STEP) if hardware.current().is_cpu else chunk
+
+
+def vectorised(weights: Array) -> Array:
+    """Finite weights, unchanged. LLVM would unroll a loop over 16 lanes into scalar code if it did less than this."""
+    return jnp.clip(weights, 0, jnp.finfo(weights.dtype).max)
 
 
 def at(array: Array, index: Any) -> Array:
@@ -38,6 +56,21 @@ def put(array: Array, index: Any, value: Any) -> Array:
 
 def bump(array: Array, index: Any, amount: Any) -> Array:
     return put(array, index, at(array, index) + jnp.asarray(amount, array.dtype))
+
+
+def add_rows(tallies: Sequence[Any], rows: Sequence[Array], weights: Array, scale: Array) -> list[Any]:
+    """`weights * scale[:, None]` added to its `rows` of each tally that is not None."""
+
+    def to_each(tallies: Sequence[Any], add: Callable[[Array, Array], Array]) -> list[Any]:
+        return [None if tally is None else add(tally, row) for tally, row in zip(tallies, rows)]
+
+    def one(number: Array, tallies: Sequence[Any]) -> list[Any]:
+        amounts = vectorised(at(weights, number) * at(scale, number))
+        return to_each(tallies, lambda tally, row: bump(tally, at(row, number), amounts))
+
+    if hardware.current().is_cpu:
+        return lax.fori_loop(0, len(weights), one, list(tallies))
+    return to_each(tallies, lambda tally, row: add_at(tally, row, weights * scale[:, None]))
 
 
 def redraw(weights: Array, old: Array, uniform: Array) -> Array:

@@ -14,13 +14,12 @@ import numpy as np
 from jax import Array, lax
 
 from ppl_inference.kernels import categorical, dirichlet, streams
-from ppl_inference.kernels.chunks import LANES, take
+from ppl_inference.kernels.chunks import LANES, lane_sums, pairwise_sum, take
 from ppl_inference.kernels.native import at, bump, fused, put
 
 _barrier = lax.optimization_barrier
 # A token's place in its cumulative distribution is turned by a share of the whole that lies between these.
 _TURNS = (0.4, 0.6)
-_MAX_UNROLLED = 32
 
 
 class Block(NamedTuple):
@@ -97,24 +96,14 @@ def _drawn(weights: Array, old: Array, uniforms: Sequence[Array], turn: Array, u
     is turned round it as on a dial. Wide rows choose a lane like that, and then draw among the lane's values.
     """
     slots, width = len(weights), len(up_to)
-    blocks = weights.reshape(slots, -1, width)
-    if blocks.shape[1] > _MAX_UNROLLED:
-        sums = _barrier(blocks.sum(axis=1))
-    else:
-        sums = _barrier(_pairwise([blocks[:, block] for block in range(blocks.shape[1])]))
-    running = _barrier(_pairwise([sums[:, column, None] * up_to[column] for column in range(width)]))
+    sums, num_blocks = lane_sums(weights), weights.shape[1] // width
+    running = _barrier(pairwise_sum([sums[:, column, None] * up_to[column] for column in range(width)]))
     cell, total = jnp.arange(slots) * width + jnp.maximum(old, 0) % width, running[:, -1]
     place = take(running.ravel(), cell) - uniforms[0] * take(sums.ravel(), cell) + turn * total
     place = _barrier(jnp.where(place < total, place, place - total))
     new = _barrier((running <= place[:, None]).sum(axis=1))
-    if blocks.shape[1] > 1:
+    if num_blocks > 1:
         cells = jnp.arange(slots) * weights.shape[1] + jnp.minimum(new, width - 1)
-        column = _barrier(take(weights.ravel(), cells + width * jnp.arange(blocks.shape[1])[:, None]))
+        column = _barrier(take(weights.ravel(), cells + width * jnp.arange(num_blocks)[:, None]))
         new += width * categorical.search(column.T, uniforms[1])[0]
     return jnp.where(total > categorical.MIN_TOTAL, new, old)
-
-
-def _pairwise(terms: Sequence[Array]) -> Array:
-    """Their sum, in a tree, whose additions need not wait for each other."""
-    half = len(terms) // 2
-    return _pairwise(terms[:half]) + _pairwise(terms[half:]) if half else terms[0]

@@ -10,7 +10,6 @@ from jax import Array
 
 from ppl_inference.graph.factor_graph import Graph
 from ppl_inference.kernels import dirichlet, left_out
-from ppl_inference.kernels.chunks import flatwise
 from ppl_inference.runtime.cluster import Sharing
 from ppl_inference.runtime.compiling import compiled
 from ppl_inference.updates.stacking import Stacking
@@ -133,11 +132,10 @@ def _extrapolated(priors: Any, old: Any, last: Any, new: Any, shapes: Any) -> di
     """Counts beyond those of a pass. The rows keep their new totals."""
 
     def beyond(name: str, shape: tuple[int, int]) -> Array:
-        masses = [
-            dirichlet.posterior(priors[name], counts[name].reshape(shape)) for counts in (old, last, new)
-        ]
-        mass = flatwise(left_out.extrapolated, *masses)
-        mass *= masses[-1].sum(axis=1, keepdims=True) / mass.sum(axis=1, keepdims=True)
+        prior = priors[name].ravel() if priors[name].ndim else priors[name]
+        masses = [dirichlet.posterior(prior, counts[name]) for counts in (old, last, new)]
+        mass = jax.lax.optimization_barrier(left_out.extrapolated(*masses)).reshape(shape)
+        mass *= masses[-1].reshape(shape).sum(axis=1, keepdims=True) / mass.sum(axis=1, keepdims=True)
         return jnp.maximum(mass - priors[name], 0).ravel()
 
     return {name: beyond(name, shape) for name, shape in shapes}

@@ -45,7 +45,7 @@ def on_device(prior: Tree) -> Forest:
         )
 
 
-@compiled
+@compiled(short_rows=True)
 def _sample(
     stream: Array, prior: Forest, logs: Mapping[str, Array], chooser: Any, evidence: Array, old: Array
 ) -> Array:

@@ -15,7 +15,7 @@ import numpy as np
 from jax import Array, lax
 
 from ppl_inference.graph.factor_graph import Factor, Graph, Term
-from ppl_inference.kernels import dirichlet
+from ppl_inference.kernels import dirichlet, native
 from ppl_inference.kernels.chunks import add_at, chunk_size, lanes_for, take, to_lanes
 from ppl_inference.kernels.left_out import product_and_total, without_own_count
 from ppl_inference.runtime.compiling import compiled, is_nested
@@ -36,12 +36,26 @@ class _Side:
     counted: bool = field(metadata={"static": True})
     # Whether the source's row changes with the factor's row, and with the value.
     varies: tuple[bool, bool] = field(metadata={"static": True})
+    # Where the cells are the whole source: whether they are its transpose. Copying is quicker than indexing.
+    transposed: bool | None = field(metadata={"static": True})
     base: Any
     step: Any
 
     @property
     def cells(self) -> Array:
         return self.base[:, None] + self.step
+
+    def read(self, flat: Array) -> Array:
+        """(row, value)."""
+        if self.transposed is None:
+            return take(flat, self.cells)
+        return flat.reshape(self.shape).T if self.transposed else flat.reshape(self.shape)
+
+    def written(self, rows: Array) -> Array:
+        """The flat source, with these in its cells."""
+        if self.transposed is None:
+            return add_at(jnp.zeros(math.prod(self.shape)), self.cells, rows)
+        return (rows.T if self.transposed else rows).ravel()
 
 
 class _Table(NamedTuple):
@@ -114,7 +128,10 @@ def _side(graph: Graph, factor: Factor, term: Term, counted: bool) -> tuple[_Sid
         row = lookups.placed(row, term.element, size, len(base))
     by_row = len(factor) < size or bool(np.ptp(base // source.width))
     varies = (by_row, bool((term.step >= source.width).any()))
-    return _Side(source.name, source.matrix, counted, varies, base, term.step), row
+    along = (np.arange(source.rows) * source.width, np.arange(source.width))
+    is_whole = [all(map(np.array_equal, pair, along)) for pair in ((base, term.step), (term.step, base))]
+    transposed = is_whole[1] if counted and any(is_whole) else None
+    return _Side(source.name, source.matrix, counted, varies, transposed, base, term.step), row
 
 
 def _chunked(length: int, lanes: int, rows: int) -> tuple[int, int, int]:
@@ -159,7 +176,7 @@ def _padded(rows: Array, fill: float) -> Array:
 
 
 def _from_logs(side: _Side, logs: Array) -> _Table:
-    rows = take(logs, side.cells)
+    rows = side.read(logs)
     shift = jnp.nan_to_num(rows.max(axis=1), neginf=0)
     return _Table(_padded(jnp.exp(rows - shift[:, None]), 1), None, None, shift)
 
@@ -167,11 +184,11 @@ def _from_logs(side: _Side, logs: Array) -> _Table:
 def _from_mass(side: _Side, prior: Array, counts: Array) -> _Table:
     mass = dirichlet.posterior(prior, counts.reshape(side.shape))
     inverse = 1 / mass.sum(axis=1)
-    probability = _padded(take((mass * inverse[:, None]).ravel(), side.cells), 1)
+    probability = _padded(side.read((mass * inverse[:, None]).ravel()), 1)
     by_row, by_value = side.varies
     unit = take(inverse, side.cells[: None if by_row else 1, : None if by_value else 1] // side.shape[1])
     unit = jnp.pad(unit, ((0, int(by_row)), (0, (probability.shape[1] - len(side.step)) * by_value)))
-    prior = _padded(take(prior.ravel(), side.cells), 0) if prior.ndim else prior.reshape(1, 1)
+    prior = _padded(side.read(prior.ravel()), 0) if prior.ndim else prior.reshape(1, 1)
     return _Table(probability, unit, prior, None)
 
 
@@ -192,31 +209,40 @@ def _tables(
     return [table(side) if kept is None else kept for side, kept in zip(sides, held)]
 
 
-@compiled(static_argnames=("counted", "update_without"))
+@compiled(static_argnames=("counted", "update_without"), short_rows=True)
 def _pass(
     tables: Sequence[_Table], shard: Sequence[Array], counted: tuple[bool, ...], update_without: bool
 ) -> Any:
+    columns = [column.reshape(-1, native.step_size(column.shape[1])) for column in shard]
+
     def rows_at(array: Array, row: Array) -> Array:
         return array if len(array) == 1 else take(array, row)
 
-    def one_chunk(counts: list[Any], chunk: Sequence[Array]) -> tuple[list[Any], Array]:
-        *rows, repeats = chunk
-        factors = [take(table.probability, row) for table, row in zip(tables, rows)]
-        product, total = used, used_total = without, without_total = product_and_total(factors)
-        if any(table.unit is not None for table in tables):
-            share = product * (1 / total)[:, None]
-            for number, (table, row) in enumerate(zip(tables, rows)):
-                if table.unit is not None and table.prior is not None:
-                    unit, prior = rows_at(table.unit, row), rows_at(table.prior, row)
-                    factors[number] = without_own_count(factors[number], share, unit, prior)
-            without, without_total = product_and_total(factors)
-            used, used_total = (without, without_total) if update_without else (product, total)
-        expected = lax.optimization_barrier(used * (repeats / used_total)[:, None])
-        counts = [None if tally is None else add_at(tally, row, expected) for tally, row in zip(counts, rows)]
-        return counts, (jnp.log(jnp.stack([total, without_total])) * repeats).sum(axis=1)
+    def left_out(table: _Table, row: Array, share: Array) -> Array:
+        # Without the barrier, XLA would keep the rows from their first use, and copy them cell by cell.
+        factor = take(*lax.optimization_barrier((table.probability, row)))
+        if table.unit is None or table.prior is None:
+            return factor
+        return without_own_count(factor, share, rows_at(table.unit, row), rows_at(table.prior, row))
 
-    start = [jnp.zeros_like(table.probability) if count else None for table, count in zip(tables, counted)]
-    return lax.scan(one_chunk, start, list(shard))
+    @native.fused
+    def expected_in(step: Array) -> tuple[list[Array], Array, Array, Array]:
+        *rows, repeats = lax.optimization_barrier([native.at(column, step) for column in columns])
+        used = without = plain = product_and_total([take(t.probability, row) for t, row in zip(tables, rows)])
+        if any(table.unit is not None for table in tables):
+            share = plain[0] * lax.optimization_barrier(1 / plain[1])[:, None]
+            without = product_and_total([left_out(*pair, share) for pair in zip(tables, rows)])
+            used = without if update_without else plain
+        scores = (jnp.log(jnp.stack([plain[1], without[1]])) * repeats).sum(axis=1)
+        return rows, used[0], repeats / used[1], scores
+
+    def visit(step: Array, state: Any) -> Any:
+        *expected, scores = expected_in(step)
+        return native.add_rows(state[0], *expected), native.put(state[1], step, scores)
+
+    counts = [jnp.zeros_like(table.probability) if count else None for table, count in zip(tables, counted)]
+    start = (counts, jnp.zeros((len(columns[0]), 2)))
+    return native.fused(lambda start: lax.fori_loop(0, len(columns[0]), visit, start))(start)
 
 
 @compiled
@@ -226,8 +252,7 @@ def _collected(sides: Sequence[_Side], tables: Sequence[_Table], parts: Sequence
     for number, (side, table) in enumerate(zip(sides, tables)):
         if side.counted:
             rows = reduce(jnp.add, (part[0][number] for part in parts))[:-1, : len(side.step)]
-            earlier = counts.get(side.source, jnp.zeros(math.prod(side.shape)))
-            counts[side.source] = add_at(earlier, side.cells, rows)
+            counts[side.source] = counts.get(side.source, 0) + side.written(rows)
             shifts += [] if table.shift is None else [rows.sum(axis=1) * table.shift]
     scores = jnp.concatenate([part[1] for part in parts])
     return counts, [jnp.concatenate([scores[:, column], *shifts]) for column in range(2)]
