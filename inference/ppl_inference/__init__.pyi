@@ -67,6 +67,7 @@ from .sampling.plan import Directives as Directives
 from .sampling.plan import Plan as Plan
 from .sampling.plan import Rule as Rule
 from .sampling.plan import plan as plan
+from .sampling.rehearsal import rehearsing as rehearsing
 from .sampling.stacked_chain import chain_for as chain_for
 from .search.starts import start_em as start_em
 from .search.starts import warmed_up as warmed_up

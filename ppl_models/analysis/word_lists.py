@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
-from scipy import stats
 
 from ppl_models.analysis import words
 from ppl_models.analysis.naming import Naming, naming
@@ -25,6 +24,8 @@ def frex(table: np.ndarray, counts: np.ndarray) -> np.ndarray:
 
     As in stm, a rare word's exclusivity is first shrunk towards equal shares, by James and Stein's estimator.
     """
+    from scipy import stats  # a quarter of a second, which the other lists do without
+
     shares, even = table / np.maximum(table.sum(axis=0), 1e-300), 1 / len(table)
     noise = (shares * (1 - shares)).sum(axis=0) / np.maximum(counts - 1, 1)
     pull = np.where(counts > 1, noise / np.maximum(((shares - even) ** 2).sum(axis=0), 1e-300), 1).clip(0, 1)

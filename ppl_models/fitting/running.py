@@ -17,6 +17,7 @@ from ppl_inference import (
     em_steps,
     num_cores,
     plan,
+    rehearsing,
     run_em,
     start_em,
     warmed_up,
@@ -64,7 +65,8 @@ def fit_alone(job: Job, data: Any, checkpoint: str | os.PathLike[str] | None, re
         if resume and checkpoint is not None and checkpoints.exists(checkpoint):
             estimates = checkpoints.resumed(base, derived, checkpoint, job.num_chains, job.num_draws)
         else:
-            estimates = run([partial(warm_up, job, derived, guidance, n) for n in numbers])
+            with rehearsing(derived):
+                estimates = run([partial(warm_up, job, derived, guidance, n) for n in numbers])
         return checkpoints.sample(base, derived, estimates, job.num_draws, run, checkpoint, began)
 
 

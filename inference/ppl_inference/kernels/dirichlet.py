@@ -7,11 +7,12 @@ from jax import Array, lax
 
 from ppl_inference.kernels import streams
 from ppl_inference.kernels.chunks import add_at, chunk_size, flatwise, take
+from ppl_inference.runtime.host import library
 
 
 def posterior(prior: Array, counts: Array) -> Array:
     """A prior of 0 rules a value out, even if a chain's start has used it."""
-    return jnp.where(prior == 0, 0, prior + counts) if jnp.ndim(prior) else prior + counts
+    return library(prior, counts).where(prior == 0, 0, prior + counts) if jnp.ndim(prior) else prior + counts
 
 
 def log_gamma(stream: Array, shapes: Array, size: Any) -> Array:

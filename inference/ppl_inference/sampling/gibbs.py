@@ -17,7 +17,7 @@ from ppl_inference.graph.families.dirichlet import as_declared
 from ppl_inference.graph.recorded import DRAW_BYTES, MAX_TRACED, MAX_UNTHINNED, Recorded
 from ppl_inference.kernels import dirichlet, streams
 from ppl_inference.kernels.chunks import add_at
-from ppl_inference.runtime.compiling import compiled
+from ppl_inference.runtime.host import compiled_unless_small
 from ppl_inference.runtime.threads import spread
 from ppl_inference.sampling.estimate import Estimate
 from ppl_inference.sampling.plan import Plan
@@ -27,6 +27,8 @@ from ppl_inference.updates.sweep import State, Sweep
 _WINDOW, _MAX_SETTLING = 10, 300
 # Rough sweeps are numbered apart from the exact ones, to have random numbers of their own.
 _ROUGH_SWEEPS = range(2**31, 2**31 + 30)
+# Most of these numbers are the latents' values and tallies, which are only compared and copied.
+_MAX_OBSERVED_ON_HOST = 2**18
 
 
 class _Series:
@@ -68,6 +70,7 @@ class Chain:
             name: size for name, size in self._recorded.sizes.items() if name not in plan.maximised
         }
         self._max_kept = max(MAX_UNTHINNED, DRAW_BYTES // (4 * sum(self._sizes.values()) + 1))
+        self._add_sweep = _observed
         self._kept_apart: set[str] = set()  # the tables whose means a subclass keeps
 
     def warm_up(self, start: State, num_sweeps: int | None = None) -> Estimate:
@@ -119,7 +122,9 @@ class Chain:
         }
         current = (tables, sparse, work.site_values(self._computed), before, work.latents, number)
         short = tuple(name for name in self._recorded.short if name in tables)
-        observe = partial(_observed, running, *current, tuple(graph.tables[name] for name in tables), short)
+        observe = partial(
+            self._add_sweep, running, *current, tuple(graph.tables[name] for name in tables), short
+        )
         (running, statistics), log_joint = spread([observe, partial(checked_log_joint, work)], work.threaded)
         return running, {**statistics, "score": log_joint}
 
@@ -150,7 +155,9 @@ class Chain:
         return jax.device_put(jax.tree.map(np.array, named))  # copies, since each sweep writes over them
 
 
-@compiled(static_argnames=("declared", "short"), donate_argnames="running")
+@compiled_unless_small(
+    _MAX_OBSERVED_ON_HOST, static_argnames=("declared", "short"), donate_argnames="running"
+)
 def _observed(
     running: Mapping[str, Any],
     tables: Mapping[str, tuple[Array, Array]],
@@ -174,11 +181,19 @@ def _observed(
         "means": {name: old + (means[name] - old) / number for name, old in running["means"].items()},
         "sparse_means": {n: old + (sparse[n] - old) / number for n, old in running["sparse_means"].items()},
         "usage": {name: old + (usage[name] - old) / number for name, old in running["usage"].items()},
-        "beliefs": {n: add_at(t, (jnp.arange(len(t)), after[n]), 1) for n, t in running["beliefs"].items()},  # type: ignore[arg-type]
+        "beliefs": {n: _tallied(tally, after[n]) for n, tally in running["beliefs"].items()},
         "moves": {name: tally + moved[name] for name, tally in running["moves"].items()},
     }
     rates = {name: changed.sum() / len(changed) for name, changed in moved.items()}
     return new, {"move_rates": rates, "usage_traces": {name: usage[name] for name in short}}
+
+
+def _tallied(tally: Any, values: Any) -> Any:
+    if isinstance(tally, Array):
+        return add_at(tally, (jnp.arange(len(tally)), values), 1)  # type: ignore[arg-type]
+    tally = tally.copy()
+    tally[np.arange(len(tally)), values] += 1
+    return tally
 
 
 def _has_settled(history: list[float], least: int) -> bool:

@@ -1,22 +1,22 @@
 """The chain of a small model like LDA, on kernels that serve every corpus. It takes the steps of any other chain."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from functools import cached_property, partial
+from inspect import unwrap
 from typing import Any
 
 import jax
 import numpy as np
-from jax import Array
 
 from ppl_inference.graph import density
 from ppl_inference.graph.families.dirichlet import as_declared
 from ppl_inference.graph.recorded import kept_deterministic
 from ppl_inference.kernels import stacked, streams
 from ppl_inference.runtime.compiling import compiled
+from ppl_inference.runtime.host import on_host
 from ppl_inference.runtime.threads import spread
-from ppl_inference.sampling.estimate import Estimate
-from ppl_inference.sampling.gibbs import Chain, checked_log_joint
+from ppl_inference.sampling.gibbs import Chain
 from ppl_inference.sampling.plan import Plan
 from ppl_inference.sampling.thin_chain import ThinChain, thin_in
 from ppl_inference.updates.elements import Elements
@@ -47,7 +47,7 @@ class _StackedSweep(Sweep):
     """Holds its tables and counts as a stack, and shows them, and its latents, on the host."""
 
     def __init__(self, stacking: Stacking, plan: Plan, state: State, stream: Any) -> None:
-        super().__init__(plan.layout, jax.device_get(state), stream)
+        super().__init__(plan.layout, jax.device_get(state), stream, threaded=False)
         self.stacking, self._stream = stacking, stream
         self._sharded, self._parts = stacking.sharded(self.latents), stacking.count(self.latents)
         prior, run_prior = stacking.stack.prior, stacking.stack.run_prior
@@ -62,7 +62,7 @@ class _StackedSweep(Sweep):
         self._tables = self._coming.get(self.number) or self._drawn_tables(self.number)
         stream = streams.for_use(self._stream, self.number, _VALUES)
         self._sharded, self._parts = self.stacking.draw(stream, self._tables.weights, self._sharded)
-        self.latents, self._coming = self.stacking.latents(self._sharded), {}
+        self.latents, self._coming, self._counts = self.stacking.latents(self._sharded), {}, {}
         vars(self).pop("marginal", None)
 
     def meanwhile[Result](self, call: Callable[[], Result]) -> Result:
@@ -88,6 +88,9 @@ class _StackedSweep(Sweep):
 
     def site_values(self, names: Iterable[str]) -> dict[str, Any]:
         return {name: self._declared(name) for name in names}
+
+    def _count(self, name: str) -> Any:
+        return self.stacking.places[name].cells(self.marginal.counts).astype(np.float32)
 
     def _declared(self, name: str) -> np.ndarray:
         """Clipped inside the support, as `Sweep` does it."""
@@ -119,40 +122,10 @@ class _StackedChain(Chain):
 
     def __init__(self, stacking: Stacking, plan: Plan, *others: Any) -> None:
         super().__init__(replace(plan, updates=(_AllElements(plan.graph.latents),)), *others)
-        self._stacking = stacking
+        self._stacking, self._add_sweep = stacking, partial(on_host, unwrap(self._add_sweep))
 
     def _workspace(self, state: State) -> Sweep:
         return _StackedSweep(self._stacking, self.plan, state, self._stream)
 
-    def _running(self, estimate: Estimate) -> dict[str, Any]:
-        return jax.tree.map(np.array, super()._running(estimate))
-
     def _observe(self, work: Any, running: Any, before: Any, number: int) -> tuple[Any, dict[str, Any]]:
-        return running, work.meanwhile(partial(self._add, work, running, before, number))
-
-    def _add(
-        self, work: _StackedSweep, running: Any, before: Mapping[str, Array], number: int
-    ) -> dict[str, Any]:
-        """Add the sweep to the running means, in place, and give its statistics."""
-        score, usage = checked_log_joint(work), {}
-        for name, place in self._stacking.places.items():
-            counts, prior = (
-                place.cells(work.marginal.counts).reshape(place.table.matrix),
-                work.graph.priors[name],
-            )
-            mean, used = running["means"][name], running["usage"][name]
-            mass = counts.astype(mean.dtype)
-            usage[name] = mass.sum(axis=1)
-            mass += prior
-            mass /= mass.sum(axis=1, keepdims=True)
-            mean += (as_declared(place.table, mass) - mean) / number
-            used += (usage[name] - used) / number
-        moved = {name: before[name] != value for name, value in work.latents.items()}
-        for name, tally in running["beliefs"].items():
-            tally[np.arange(len(tally)), work.latents[name]] += 1
-            running["moves"][name] += moved[name]
-        return {
-            "move_rates": {name: np.float32(np.count_nonzero(m) / len(m)) for name, m in moved.items()},
-            "usage_traces": {name: usage[name] for name in self._recorded.short},
-            "score": score,
-        }
+        return work.meanwhile(partial(super()._observe, work, running, before, number))

@@ -20,7 +20,7 @@ from ppl_inference.runtime.compiling import is_nested
 from ppl_inference.sampling.estimate import Estimate
 from ppl_inference.sampling.plan import Plan
 from ppl_inference.sampling.stacked_chain import chain_for
-from ppl_inference.search import nesting, numbers, repeats, switches
+from ppl_inference.search import first_draw, nesting, numbers, repeats, switches
 from ppl_inference.search.leave_one_out import Progress
 from ppl_inference.search.modes import log_mass
 from ppl_inference.search.relaxed import Relaxed, relax
@@ -149,6 +149,9 @@ def drawn_from(
     logs = {
         name: log_mean(graph.priors[name], counts[name], table.matrix) for name, table in graph.tables.items()
     }
+    if first_draw.suits(graph):
+        drawn = first_draw.drawn(graph, logs, np.random.default_rng(np.asarray(stream)))
+        return jax.device_put(relaxed.declared(drawn)), logs
     zeros = {name: np.zeros(latent.size, np.int32) for name, latent in graph.latents.items()}
     work = Sweep(Layout(graph), State(jax.device_put(zeros), {}, {}), stream, threaded=not is_nested())
     work.begin(1)

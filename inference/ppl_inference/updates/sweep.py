@@ -6,16 +6,24 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from ppl_inference.graph import density, sources
 from ppl_inference.graph.expression import evaluate
 from ppl_inference.graph.factor_graph import Graph, Measured, Source, SparseTable, Summary, Table
 from ppl_inference.graph.families import sparse_dirichlet
-from ppl_inference.graph.families.dirichlet import as_declared, concentration, log_draw, log_mean
+from ppl_inference.graph.families.dirichlet import (
+    as_declared,
+    concentration,
+    host_log_marginal,
+    log_draw,
+    log_mean,
+)
 from ppl_inference.kernels import streams
 from ppl_inference.runtime.cluster import Sharing
 from ppl_inference.runtime.compiling import compiled
+from ppl_inference.runtime.host import are_small, compiled_unless_small, library
 from ppl_inference.runtime.threads import spread
 from ppl_inference.updates import lookups
 
@@ -49,15 +57,21 @@ class Layout:
         self.is_large = sum(map(len, graph.factors)) > _MIN_THREADED
 
 
-@compiled(static_argnames=("tables", "shapes", "nodes"))
-def _declared(logs: Any, values: Any, tables: Any, shapes: Any, nodes: Any) -> dict[str, Array]:
+@compiled_unless_small(static_argnames=("tables", "shapes"))
+def _declared(logs: Any, values: Any, tables: Any, shapes: Any) -> dict[str, Array]:
     values = values | {name: values[name].reshape(shape) for name, shape in shapes}
     for table in tables:
         log = logs[table.name]
         # Clipped inside the support, where NumPyro's own density is finite.
-        limits = jnp.finfo(log.dtype)
-        inside = jnp.clip(jnp.exp(log), limits.tiny, 1 - limits.epsneg * (table.width > 1))
-        values[table.name] = as_declared(table, jnp.where(log == -jnp.inf, 0, inside))
+        xp, limits = library(log), jnp.finfo(log.dtype)
+        inside = xp.clip(xp.exp(log), limits.tiny, 1 - limits.epsneg * (table.width > 1))
+        values[table.name] = as_declared(table, xp.where(log == -jnp.inf, 0, inside))
+    return values
+
+
+@compiled(static_argnames=("tables", "shapes", "nodes"))
+def _with_computed(logs: Any, values: Any, tables: Any, shapes: Any, nodes: Any) -> dict[str, Array]:
+    values = _declared(logs, values, tables, shapes)
     return values | {name: evaluate([node], values)[0] for name, node in nodes}
 
 
@@ -159,7 +173,8 @@ class Sweep:
         values = {**self.graph.data, **self.values, **self.latents}
         values = {name: value for name, value in values.items() if name in needed}
         shapes = tuple((n, trace.sites[n].value_shape) for n in self.latents if n in needed)
-        result = _declared(self.logs(table.name for table in tables), values, tables, shapes, nodes)
+        arguments = (self.logs(table.name for table in tables), values, tables, shapes)
+        result = _with_computed(*arguments, nodes) if nodes else _declared(*arguments)
         return {name: result[name] for name in names}
 
     def set_latent(self, name: str, value: Array) -> None:
@@ -190,6 +205,12 @@ class Sweep:
     def log_joint_parts(self, without: Collection[str] = ()) -> dict[str, float]:
         """By site and source, but for the tables in `without`."""
         counts = self.counts(name for name in self.graph.sources if name not in without)
+        graph, is_plain = self.graph, not (self.graph.continuous or self.graph.direct)
+        if is_plain and counts.keys() <= graph.tables.keys() & graph.priors.keys() and are_small(counts):
+            rows = {
+                name: np.asarray(tally).reshape(graph.tables[name].matrix) for name, tally in counts.items()
+            }
+            return self.layout.sharing.numbers({n: host_log_marginal(graph.priors[n], rows[n]) for n in rows})
         # The latents' updates have computed these already.
         tabulated = (
             n for n, source in self.graph.sources.items() if isinstance(source, Measured) and source.latents

@@ -9,11 +9,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from scipy.special import gammaln
 
 from ppl_inference.graph.expression import evaluate
 from ppl_inference.graph.factor_graph import Table
 from ppl_inference.kernels import dirichlet, streams
 from ppl_inference.runtime.compiling import compiled, is_nested
+from ppl_inference.runtime.host import compiled_unless_small, library
 from ppl_inference.runtime.threads import num_shards, spread
 
 # A `numpyro.param` has no prior. This one only keeps an unseen value from being impossible for ever.
@@ -70,6 +72,17 @@ class Dirichlet(NamedTuple):
         return jnp.log(shares * self.prior.sum(axis=-1, keepdims=True))
 
 
+def host_log_marginal(prior: np.ndarray, counts: np.ndarray) -> float:
+    """The sum of `dirichlet.log_marginal` over a small table. In float64, its terms need no care."""
+    prior = np.broadcast_to(prior, counts.shape).astype(float)
+
+    def rising(start: np.ndarray, count: np.ndarray) -> float:
+        start, count = start[count > 0], count[count > 0]
+        return float(np.sum(gammaln(start + count) - gammaln(start)))
+
+    return rising(prior, counts) - rising(prior.sum(axis=1), counts.sum(axis=1))
+
+
 def log_draw(stream: Any, prior: Array, counts: Array, shape: tuple[int, int], threaded: bool) -> Array:
     return _normalised(*_log_gamma_pieces(stream, prior, counts, shape, threaded), shape)
 
@@ -92,29 +105,32 @@ def _log_gamma_pieces(
     return spread(calls, threaded), size
 
 
-@compiled(static_argnames="shape")
+@compiled_unless_small(static_argnames="shape")
 def log_mean(prior: Array, counts: Array, shape: tuple[int, int]) -> Array:
     """The log of a table's normalised counts plus prior."""
     mass = dirichlet.posterior(prior, counts.reshape(shape))
-    return jnp.log(mass / mass.sum(axis=1, keepdims=True)).ravel()
+    return library(mass).log(mass / mass.sum(axis=1, keepdims=True)).ravel()
 
 
 _log_gamma = compiled(dirichlet.log_gamma)
 
 
-@compiled(static_argnames=("shape", "shards", "size", "length"))
+@compiled_unless_small(static_argnames=("shape", "shards", "size", "length"))
 def _pieces(prior: Array, counts: Array, shape: Any, shards: int, size: int, length: int) -> list[Array]:
     mass = dirichlet.posterior(prior, counts.reshape(shape)).ravel().astype(float)
     pieces = (mass[number * size : (number + 1) * size] for number in range(shards))
-    return [jnp.pad(piece, (0, length - len(piece)), constant_values=1) for piece in pieces]
+    return [library(piece).pad(piece, (0, length - len(piece)), constant_values=1) for piece in pieces]
 
 
-@compiled(static_argnames=("shape", "size"))
+@compiled_unless_small(static_argnames=("shape", "size"))
 def _joined(pieces: list[Array], size: int, shape: tuple[int, ...]) -> Array:
-    logs = jnp.concatenate([piece[:size] for piece in pieces])[: math.prod(shape)]
-    return jax.lax.optimization_barrier(logs).reshape(shape)
+    xp = library(*pieces)
+    logs = xp.concatenate([piece[:size] for piece in pieces])[: math.prod(shape)]
+    return (logs if xp is np else jax.lax.optimization_barrier(logs)).reshape(shape)
 
 
-@compiled(static_argnames=("shape", "size"))
+@compiled_unless_small(static_argnames=("shape", "size"))
 def _normalised(pieces: list[Array], size: int, shape: tuple[int, int]) -> Array:
-    return jax.nn.log_softmax(_joined(pieces, size, shape)).ravel()
+    logs, xp = _joined(pieces, size, shape), library(*pieces)
+    lowered = logs - logs.max(axis=1, keepdims=True)
+    return (lowered - xp.log(xp.exp(lowered).sum(axis=1, keepdims=True))).ravel()
