@@ -19,6 +19,7 @@ from ppl_inference.runtime import hardware
 ENGINE = __name__.partition(".")[0]
 # The code of these is named by their versions, and the engine's by its source.
 _LIBRARIES = ("jax", "jaxlib", "numpy", "numpyro", "scipy")
+_OF_COMPILING = ("jax_disable_most_optimizations", "jax_compilation_cache_dir")
 _PLAIN = (type(None), bool, int, float, str, bytes)
 
 
@@ -31,7 +32,7 @@ def fingerprint(function: Callable[..., Any], arguments: Any) -> str:
     if _source_stamps() != _STAMPS_AT_IMPORT or not _STAMPS_AT_IMPORT:
         raise Unnamed("the engine's files are not those that were imported")
     versions = [getattr(sys.modules.get(name), "__version__", "") for name in _LIBRARIES]
-    settings = {name: repr(value) for name, value in jax.config.values.items()}
+    settings = {name: repr(value) for name, value in jax.config.values.items() if name not in _OF_COMPILING}
     digest = _Digest()
     try:
         digest.add((function, jax.tree.flatten(arguments)))

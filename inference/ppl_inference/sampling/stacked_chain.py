@@ -23,8 +23,8 @@ from ppl_inference.updates.elements import Elements
 from ppl_inference.updates.stacking import Recycling, Stacking
 from ppl_inference.updates.sweep import State, Sweep
 
-_draw_tables = compiled(stacked.draw_tables, donate_argnames="out")
-_marginal = compiled(stacked.marginal, donate_argnames="out")
+_draw_tables = compiled(stacked.draw_tables, short_rows=True, donate_argnames="out")
+_marginal = compiled(stacked.marginal, short_rows=True, donate_argnames="out")
 _TABLES, _VALUES = 1, 2  # the uses of a sweep's random numbers
 
 

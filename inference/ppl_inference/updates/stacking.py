@@ -24,8 +24,8 @@ _MAX_VALUES, _MAX_FACTORS = 64, 4
 _NUM_SHARDS = 2
 _MIN_THREADED = 20_000
 
-mean_tables = compiled(stacked.mean_tables, donate_argnames="out")
-_draw_values = compiled(stacked.draw_values, donate_argnames="out")
+mean_tables = compiled(stacked.mean_tables, short_rows=True, donate_argnames="out")
+_draw_values = compiled(stacked.draw_values, short_rows=True, donate_argnames="out")
 
 
 class Recycling:

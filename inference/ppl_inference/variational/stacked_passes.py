@@ -15,7 +15,7 @@ from ppl_inference.runtime.compiling import compiled
 from ppl_inference.runtime.threads import spread
 from ppl_inference.updates.stacking import Recycling, Stacking, as_parts, in_shards, mean_tables, shards_of
 
-_extrapolate = compiled(stacked.extrapolate, donate_argnames="out")
+_extrapolate = compiled(stacked.extrapolate, short_rows=True, donate_argnames="out")
 _expect = compiled(stacked.expect_left_out, donate_argnames="out", short_rows=True)
 
 
