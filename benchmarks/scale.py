@@ -1,24 +1,34 @@
 """How time and memory grow with the data, the topics and the vocabulary, on made-up corpora.
 
 Each case runs in a process of its own, without the compilation cache, for a few sweeps after the quick start.
+`--memory` and `--processes` run the `fit` command instead, on a real corpus that is enlarged.
 """
 
 import argparse
 import multiprocessing
 import os
+import socket
+import subprocess
+import sys
+import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+from pyarrow.parquet import ParquetWriter
 
 import ppl_models as ppl
-from benchmarks.measuring import peak_gigabytes
+from benchmarks.measuring import command, peak_gigabytes
 from ppl_inference.sampling.plan import RULES
+from ppl_models.corpus.arrays import grouped
 from ppl_models.corpus.tokens import joined
 
 _SWEEPS = 7
+# With these, r/college becomes 3.5 million messages of 100 million tokens.
+_COPIES, _LONGER = 20, 1.72
 
 
 class Case(NamedTuple):
@@ -101,12 +111,99 @@ def _one(name: str) -> str:
     )
 
 
+def enlarge(source: Path, path: Path, copies: int, longer: float) -> None:
+    """Copies with new ids and authors. Texts are drawn from their thread's words, or all would be repeated texts."""
+    table = ppl.read(source).sort("thread_id", maintain_order=True)
+    lists, thread = table["text"].str.split(" "), table["thread_id"].rle_id().to_numpy()
+    words, lengths = lists.explode(), lists.list.len().to_numpy()
+    sizes = np.bincount(thread, lengths).astype(int)
+    row = np.repeat(np.arange(len(table), dtype=np.int32), np.ceil(lengths * longer).astype(int))
+    first, size, rng = (np.cumsum(sizes) - sizes)[thread][row], sizes[thread][row], np.random.default_rng(0)
+    with ParquetWriter(path, table.to_arrow().schema) as writer:
+        for copy in range(copies):
+            text = grouped(words[first + rng.integers(size)], row, len(table)).list.join(" ")
+            renamed = pl.col("id", "parent_id", "thread_id", "author") + f"x{copy}"
+            writer.write_table(table.with_columns(renamed, text=text).to_arrow())
+
+
+def _pool() -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1)
+
+
+def _enlarged(source: Path, folder: Path, copies: int, longer: float) -> Path:
+    """In a process of its own, since a child's peak is counted from the size of its parent."""
+    with _pool() as pool:
+        pool.submit(enlarge, source, folder / "messages.parquet", copies, longer).result()
+    return folder / "messages.parquet"
+
+
+def _memory(source: Path, folder: Path, copies: int) -> None:
+    messages = _enlarged(source, folder, copies, _LONGER)
+    seconds, peak = command("fit", messages, "--method", "em", "--out", folder / "fit.nc")
+    sizes = ppl.load(folder / "fit.nc").corpus.sizes()
+    print("| messages | tokens | from the file to a saved EM fit | peak memory |")
+    print(f"| {sizes['threads'] + sizes['replies']:,} | {sizes['tokens']:,} | {seconds:.0f} s | {peak:.1f} GB |")
+
+
+def _on_cores(line: list[str], count: int) -> tuple[float, list[Any]]:
+    """The seconds that a command takes on so many processes with a core each, and what each of them used."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        together = ["--coordinator", f"127.0.0.1:{probe.getsockname()[1]}", "--processes", str(count)]
+    cores, began = sorted(os.sched_getaffinity(0)), time.perf_counter()
+    processes = [
+        subprocess.Popen(
+            ["taskset", "-c", str(cores[index]), *line, *([*together, "--process-index", str(index)] * (count > 1))],
+            stdout=subprocess.DEVNULL,
+            env=os.environ | {"PPL_MODELS_CACHE": ""},
+        )
+        for index in range(count)
+    ]
+    usages = []
+    for process in processes:
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+        if process.returncode:
+            raise subprocess.CalledProcessError(process.returncode, line)
+        usages.append(usage)
+    return time.perf_counter() - began, usages
+
+
+def _processes(source: Path, folder: Path, copies: int, draws: int) -> None:
+    """Neither run has the compilation cache. Linux only."""
+    messages, out, times = _enlarged(source, folder, copies, 1), folder / "fit.nc", []
+    line = [str(Path(sys.executable).with_name("ppl-models")), "fit", str(messages), "--draws", str(draws)]
+    print("| processes | time | times as fast | CPU time of each | peak memory of each | mean log joint |")
+    for count in (1, 2):
+        seconds, usages = _on_cores([*line, "--out", str(out)], count)
+        times.append(seconds)
+        cpu = ", ".join(f"{usage.ru_utime + usage.ru_stime:.0f} s" for usage in usages)
+        peaks = ", ".join(f"{peak_gigabytes(usage):.1f} GB" for usage in usages)
+        with _pool() as pool:
+            score = pool.submit(_score, out).result()
+        print(f"| {count} | {seconds:.0f} s | {times[0] / seconds:.2f} | {cpu} | {peaks} | {score:,.0f} |", flush=True)
+
+
+def _score(path: Path) -> float:
+    return ppl.load(path).chain().score
+
+
 def main(argv: list[str]) -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks scale", description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"of {', '.join(CASES)}; default: all")
-    names = parser.parse_args(argv).cases or list(CASES)
-    print("| model | K | tokens | threads | words | warm-up | a sweep | peak memory |", flush=True)
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
-        for row in pool.map(_one, names):
-            print(row, flush=True)
+    parser.add_argument("--memory", type=Path, metavar="FILE", help="the peak of an EM fit to copies of these messages")
+    parser.add_argument("--processes", type=Path, metavar="FILE", help="two processes against one, on such copies")
+    parser.add_argument("--copies", type=int, help=f"default: {_COPIES} for --memory, and 2 for --processes")
+    parser.add_argument("--draws", type=int, default=400, help="for --processes (default: 400)")
+    args = parser.parse_args(argv)
+    with tempfile.TemporaryDirectory() as folder:
+        if args.memory:
+            _memory(args.memory, Path(folder), args.copies or _COPIES)
+        if args.processes:
+            _processes(args.processes, Path(folder), args.copies or 2, args.draws)
+    if args.cases or not (args.memory or args.processes):
+        print("| model | K | tokens | threads | words | warm-up | a sweep | peak memory |", flush=True)
+        with _pool() as pool:
+            for row in pool.map(_one, args.cases or list(CASES)):
+                print(row, flush=True)
     return 0
