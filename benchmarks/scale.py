@@ -142,7 +142,9 @@ def _memory(source: Path, folder: Path, copies: int) -> None:
     seconds, peak = command("fit", messages, "--method", "em", "--out", folder / "fit.nc")
     sizes = ppl.load(folder / "fit.nc").corpus.sizes()
     print("| messages | tokens | from the file to a saved EM fit | peak memory |")
-    print(f"| {sizes['threads'] + sizes['replies']:,} | {sizes['tokens']:,} | {seconds:.0f} s | {peak:.1f} GB |")
+    print(
+        f"| {sizes['threads'] + sizes['replies']:,} | {sizes['tokens']:,} | {seconds:.0f} s | {peak:.1f} GB |"
+    )
 
 
 def _on_cores(line: list[str], count: int) -> tuple[float, list[Any]]:
@@ -153,7 +155,13 @@ def _on_cores(line: list[str], count: int) -> tuple[float, list[Any]]:
     cores, began = sorted(os.sched_getaffinity(0)), time.perf_counter()
     processes = [
         subprocess.Popen(
-            ["taskset", "-c", str(cores[index]), *line, *([*together, "--process-index", str(index)] * (count > 1))],
+            [
+                "taskset",
+                "-c",
+                str(cores[index]),
+                *line,
+                *([*together, "--process-index", str(index)] * (count > 1)),
+            ],
             stdout=subprocess.DEVNULL,
             env=os.environ | {"PPL_MODELS_CACHE": ""},
         )
@@ -181,7 +189,10 @@ def _processes(source: Path, folder: Path, copies: int, draws: int) -> None:
         peaks = ", ".join(f"{peak_gigabytes(usage):.1f} GB" for usage in usages)
         with _pool() as pool:
             score = pool.submit(_score, out).result()
-        print(f"| {count} | {seconds:.0f} s | {times[0] / seconds:.2f} | {cpu} | {peaks} | {score:,.0f} |", flush=True)
+        print(
+            f"| {count} | {seconds:.0f} s | {times[0] / seconds:.2f} | {cpu} | {peaks} | {score:,.0f} |",
+            flush=True,
+        )
 
 
 def _score(path: Path) -> float:
@@ -191,8 +202,12 @@ def _score(path: Path) -> float:
 def main(argv: list[str]) -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks scale", description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"of {', '.join(CASES)}; default: all")
-    parser.add_argument("--memory", type=Path, metavar="FILE", help="the peak of an EM fit to copies of these messages")
-    parser.add_argument("--processes", type=Path, metavar="FILE", help="two processes against one, on such copies")
+    parser.add_argument(
+        "--memory", type=Path, metavar="FILE", help="the peak of an EM fit to copies of these messages"
+    )
+    parser.add_argument(
+        "--processes", type=Path, metavar="FILE", help="two processes against one, on such copies"
+    )
     parser.add_argument("--copies", type=int, help=f"default: {_COPIES} for --memory, and 2 for --processes")
     parser.add_argument("--draws", type=int, default=400, help="for --processes (default: 400)")
     args = parser.parse_args(argv)

@@ -60,6 +60,7 @@ from .runtime.cluster import Sharing as Sharing
 from .runtime.compiling import release_kernels as release_kernels
 from .runtime.disk_cache import keep_kernels_in as keep_kernels_in
 from .runtime.disk_cache import kernel_cache as kernel_cache
+from .runtime.heap import trim_heap as trim_heap
 from .runtime.threads import num_cores as num_cores
 from .sampling.divided import divided as divided
 from .sampling.estimate import Estimate as Estimate

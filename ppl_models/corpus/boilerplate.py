@@ -17,7 +17,7 @@ from ppl_models.corpus.threads import is_post
 from ppl_models.corpus.tokens import LEFT_OUT, Lexer, Tokenised, message_texts
 from ppl_models.reading.records import DELETED, REMOVED
 from ppl_models.reading.series import matching
-from ppl_models.reading.spilling import text_pieces
+from ppl_models.reading.spilling import pieces_among
 
 # Distinct content words. A reply with fewer, such as "thanks, good luck", is everybody's to repeat.
 MIN_WORDS = 5
@@ -148,9 +148,10 @@ def without_bots(table: pl.DataFrame, known: Boilerplate, options: Options) -> p
 
 
 def _matching_among(texts: pl.Series, rows: np.ndarray, pattern: str) -> np.ndarray:
-    """As `matching(texts[rows], pattern)`, for sorted rows. Even a few of them may lie on every page of the texts."""
-    spans = (np.searchsorted(rows, [piece.start, piece.stop]) for piece in text_pieces(texts))
-    return np.concatenate([start + matching(texts[rows[start:stop]], pattern) for start, stop in spans])
+    """As `matching(texts[rows], pattern)`, for sorted rows."""
+    return np.concatenate(
+        [piece.start + matching(texts[rows[piece]], pattern) for piece in pieces_among(texts, rows)]
+    )
 
 
 def _by_name(authors: pl.Series, known: Boilerplate, options: Options) -> tuple[Mask, Mask]:

@@ -26,6 +26,7 @@ from ppl_models.corpus.tokens import (
     message_texts,
 )
 from ppl_models.errors import InputError
+from ppl_models.reading import spilling
 from ppl_models.reading.columns import SCHEMA
 from ppl_models.reading.series import nulls
 
@@ -58,11 +59,13 @@ def screen(table: pl.DataFrame, choice: Choice, tokenizer: Tokenizer | None, tea
     kept = threads.without_deleted(table) if options.drop_deleted else table
     counts["deleted_replies_and_descendants"] = len(table) - len(kept)
     table, counts["posts_above_roots"] = _rooted(kept, options, keep_lone_posts=False)
-    table = team.divided(table)
+    table = spilling.moved_to_disk(team.divided(table), but=["text"])
+    del kept
 
     texts = message_texts(table)
     lexer = Lexer(detection.settle(choice, texts, tokenizer is not None, team), tokenizer)
     found = lexer.tokenise(texts)
+    spilling.tidy()
     shingles = Shingles(found.tokens, table, lexer)
     learnt = boilerplate.learn(table, found, shingles, lexer.options, team)
     reasons = boilerplate.reasons(table, shingles, learnt, lexer.options)
@@ -73,7 +76,9 @@ def train_on_messages(
     table: pl.DataFrame, choice: Choice, tokenizer: Tokenizer | None, team: Team = ALONE
 ) -> Contents:
     """Apply every rule. The result may be empty."""
-    return train_on_screened(screen(table, choice, tokenizer, team))
+    contents = train_on_screened(screen(table, choice, tokenizer, team))
+    spilling.tidy()
+    return contents
 
 
 def train_on_screened(screened: Screened) -> Contents:

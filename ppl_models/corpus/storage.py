@@ -22,6 +22,7 @@ _INDICES = ("author", "word", "responder", "word_author")
 
 
 def to_arrays(contents: Contents) -> dict[str, Any]:
+    spilling.tidy()
     parts = {name: getattr(contents, name) for name in (*_MASKS, *_INDICES)}
     table, encoder = contents.table, contents.encoder
     arrays: dict[str, Any] = {

@@ -275,7 +275,9 @@ def message_texts(table: pl.DataFrame) -> pl.Series:
         texts.scatter(empty, "")
     if len(titled := np.flatnonzero(has_title(table))):
         titles, bodies = table["title"][titled], texts[titled]
-        whole = ((titles[rows] + "\n\n" + bodies[rows]).to_frame() for rows in spilling.text_pieces(bodies))
+        whole = (
+            (titles[rows] + "\n\n" + bodies[rows]).to_frame() for rows in spilling.pieces_among(texts, titled)
+        )
         texts.scatter(titled, pl.concat(spilling.shelved(whole)).to_series())
     return texts
 

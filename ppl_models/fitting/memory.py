@@ -8,7 +8,7 @@ import psutil
 from ppl_inference import DRAW_BYTES, MAX_TRACED, MAX_UNTHINNED, Graph, Recorded
 from ppl_models.reading import spilling
 
-_COMPILER_BYTES = 200 * 2**20
+_COMPILER_BYTES, _SEARCH_BYTES = 200 * 2**20, 500 * 2**20
 # A container's limit, its usage, and the entry of its statistics for the files that it merely caches.
 _CGROUPS = {
     "/sys/fs/cgroup": ("memory.max", "memory.current", "file"),
@@ -26,16 +26,21 @@ def result_bytes(graph: Graph, num_draws: int) -> int:
     kept = [graph.latents[name] for name in recorded.latents]
     beliefs = 4 * sum(latent.size * (latent.num_values + 1) for latent in kept)
     cells = 12 * sum(table.size for table in graph.sparse_tables.values())
-    return (
-        cells + draw + draws + num_draws * traced + beliefs + 4 * sum(z.size for z in graph.latents.values())
-    )
+    state = 4 * sum(z.size for z in graph.latents.values()) if num_draws else 0
+    return cells + draw + draws + num_draws * traced + beliefs + state
 
 
 def needed_bytes(graph: Graph, at_once: int, num_chains: int, num_draws: int) -> int:
     """The peak of fitting and saving, beyond what the process holds already."""
     # A running chain holds about a dozen arrays of each table's size.
     running = 12 * sum(_table_bytes(graph).values()) + 3 * sum(_belief_bytes(graph).values())
-    lookups = (20 + 8 * at_once) * sum(map(len, graph.factors))
+    # EM keeps no value of a latent that it sums out, and its search sees only a sample of a large corpus.
+    elements, is_summed = (
+        sum(map(len, graph.factors)),
+        not num_draws and all(map(graph.can_sum_out, graph.latents)),
+    )
+    lookups = (20 + 8 * at_once) * elements
+    lookups = min(lookups, at_once * (_SEARCH_BYTES + 5 * elements)) if is_summed else lookups
     # A result is held twice while its draws are stacked, relabelled or saved.
     results = 2 * num_chains * result_bytes(graph, num_draws)
     return _COMPILER_BYTES + at_once * running + lookups + results
@@ -43,7 +48,7 @@ def needed_bytes(graph: Graph, at_once: int, num_chains: int, num_draws: int) ->
 
 def check_memory(graph: Graph, at_once: int, num_chains: int, num_draws: int = 200) -> None:
     """Refuse a job that cannot fit. `at_once` chains run together."""
-    spilling.release()  # compiling the model has read the tokens
+    spilling.tidy()  # compiling the model has read the tokens
     needed, available = needed_bytes(graph, at_once, num_chains, num_draws), _available()
     if needed > available:
         parts = _table_bytes(graph) | _belief_bytes(graph)

@@ -5,12 +5,13 @@ mapped page takes memory from when it is read until `release`. A pass over a who
 `pieces`, and holds one piece at a time. Nothing here touches the disk for a corpus of one piece.
 """
 
+import ctypes
 import itertools
 import mmap
 import tempfile
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import IO, Any
 
@@ -18,22 +19,33 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from ppl_inference import trim_heap
 from ppl_models.errors import InputError
 
 PIECE_BYTES = 64 * 2**20
 PIECE_ENTRIES = 2**22
 
 _mapped: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
+_loans: list["_Loan"] = []
 _lock = threading.Lock()
 
 
 def release() -> None:
     """Give back the memory of all mapped pages. They are read again when they are needed."""
     with _lock:
+        _loans[:] = [loan for loan in _loans if loan.is_open]
         files = list(_mapped) if hasattr(mmap, "MADV_DONTNEED") else []
     for file in files:
         with suppress(OSError):  # locked memory stays where it is
             file.madvise(mmap.MADV_DONTNEED)
+
+
+def tidy() -> None:
+    """Between the stages of work on a large corpus, also give back what the allocators have kept of its pieces."""
+    if _mapped:
+        release()
+        pa.default_memory_pool().release_unused()
+        trim_heap()
 
 
 def pieces(size: int) -> Iterator[slice]:
@@ -57,6 +69,11 @@ def text_pieces(texts: pl.Series) -> Iterator[slice]:
     if texts.dtype != pl.String or not is_large(texts):
         return _slices([0, len(texts)])
     return runs(texts.str.len_bytes().fill_null(0).to_numpy(), PIECE_BYTES)
+
+
+def pieces_among(texts: pl.Series, rows: np.ndarray) -> Iterator[slice]:
+    """Slices of sorted `rows`, for a piece of the texts at a time. Even a few rows may lie on every page."""
+    return (slice(*np.searchsorted(rows, [piece.start, piece.stop]).tolist()) for piece in text_pieces(texts))
 
 
 def frame_pieces(frame: pl.DataFrame) -> Iterator[pl.DataFrame]:
@@ -169,6 +186,13 @@ def shelved(frames: Iterable[pl.DataFrame]) -> list[pl.DataFrame]:
     return shelf.frames
 
 
+def moved_to_disk(table: pl.DataFrame, but: Collection[str]) -> pl.DataFrame:
+    """With all columns of text on disk, `but` for those, if they pass one piece."""
+    if not is_large(others := table.drop(but)):
+        return table
+    return table.with_columns(pl.concat(shelved(frame_pieces(others))))
+
+
 def _on_disk(frames: list[pl.DataFrame]) -> list[pl.DataFrame]:
     """One file holds them all, since each mapped file stays open."""
     texts = [pl.DataFrame([column for column in frame if column.dtype == pl.String]) for frame in frames]
@@ -179,12 +203,39 @@ def _on_disk(frames: list[pl.DataFrame]) -> list[pl.DataFrame]:
             frame.write_ipc_stream(file, compat_level=pl.CompatLevel.newest())
             edges.append(file.tell())
 
-    content = written(write)
-    streams = (pa.py_buffer(content[start:stop]) for start, stop in itertools.pairwise(edges))
-    tables = [pa.ipc.open_stream(stream).read_all() for stream in streams]
+    loan = _Loan(pa.py_buffer(written(write)))
+    tables = (
+        pa.ipc.open_stream(loan.content[start:stop]).read_all() for start, stop in itertools.pairwise(edges)
+    )
     moved = [
-        frame.with_columns(pl.Series(name, table[name]) for name in table.column_names)
+        frame.with_columns(loan.column(name, table[name]) for name in table.column_names)
         for frame, table in zip(frames, tables)
     ]
+    with _lock:
+        _loans.append(loan)
     release()
     return moved
+
+
+class _Loan:
+    """Holds a mapped file for as long as Polars has columns in it.
+
+    Whoever lets go of it last needs the interpreter's lock, and a thread of Polars that waited for that could hang
+    the program. So each column carries a byte from a pool of this loan's own, and an empty pool shows that all are gone.
+    """
+
+    def __init__(self, content: pa.Buffer) -> None:
+        self.content, self._pool = content, pa.proxy_memory_pool(pa.system_memory_pool())
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._pool))  # at exit, a column may outlast this module
+
+    def column(self, name: str, texts: pa.ChunkedArray) -> pl.Series:
+        mark = pa.allocate_buffer(1, memory_pool=self._pool)
+        chunks = [
+            pa.Array.from_buffers(texts.type, len(chunk), [*chunk.buffers(), mark], chunk.null_count)
+            for chunk in texts.chunks
+        ]
+        return pl.Series(name, pa.chunked_array(chunks, texts.type))
+
+    @property
+    def is_open(self) -> bool:
+        return self._pool.bytes_allocated() > 0

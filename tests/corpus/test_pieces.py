@@ -1,5 +1,6 @@
 """A corpus that is read in pieces and kept on disk is the corpus that is read at once."""
 
+import gc
 import pickle
 import tempfile
 
@@ -50,6 +51,12 @@ def test_the_text_of_many_small_files_goes_to_disk(tmp_path, monkeypatch):
     assert table.equals(whole)
     texts = table["text"].head(20).to_arrow(compat_level=pl.CompatLevel.newest())
     assert is_mapped(texts.buffers()[2].address)
+    gc.collect()
+    spilling.release()
+    in_use = len(spilling._mapped)
+    del table, texts
+    spilling.release()
+    assert len(spilling._mapped) < in_use
 
 
 def test_a_folder_that_cannot_take_the_corpus_is_named(tmp_path, monkeypatch):

@@ -132,7 +132,7 @@ def run(address, index):
     found = {"corpora": corpora(cluster)}
     spilling.PIECE_BYTES, spilling.PIECE_ENTRIES = sizes
     Path("found.json").write_text(json.dumps(found | {"refusals": refusals(cluster)}))
-    sampled.MAX_OBSERVATIONS, sampled._MIN_DOCUMENTS = 15_000, 100
+    sampled.MAX_POOLED, sampled._MIN_DOCUMENTS = 15_000, 100
     fits(cluster)
     ppl_inference.Cluster = lambda *_: cluster  # a process can join only once
     command(cluster, "--draws", str(DRAWS))

@@ -21,7 +21,8 @@ from ppl_inference.search.solutions import Solution, matched
 from ppl_inference.search.tournament import Outcome
 from ppl_inference.variational.mean_field import MeanField
 
-MAX_OBSERVATIONS = 5_000_000
+# Every process holds the whole of a pooled sample, so that is the smaller.
+MAX_OBSERVATIONS, MAX_POOLED = 12_000_000, 5_000_000
 # The rows of a smaller table of shares are too few to sample, so their elements are sampled instead.
 _MIN_DOCUMENTS = 1_000
 _SPREADING_PASSES = 4
@@ -59,7 +60,7 @@ def can_pool(graph: Graph, sharing: Sharing) -> bool:
 def sample(graph: Graph, sharing: Sharing, rng: np.random.Generator) -> Sample:
     """Of a relaxed graph, whose factors each have one latent, and whose priors list its elements in order."""
     total = sharing.total(sum(len(factor) for factor in graph.factors if factor.value is not None))
-    share = min(MAX_OBSERVATIONS / total, 1)
+    share = min((MAX_POOLED if sharing.cluster else MAX_OBSERVATIONS) / total, 1)
     if share == 1 and sharing.cluster is None:
         return Sample(graph, graph, 1, {})
     rng = in_common(rng, sharing)

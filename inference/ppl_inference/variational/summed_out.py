@@ -19,6 +19,7 @@ from ppl_inference.kernels import dirichlet, native
 from ppl_inference.kernels.chunks import add_at, chunk_size, lanes_for, take, to_lanes
 from ppl_inference.kernels.left_out import product_and_total, without_own_count
 from ppl_inference.runtime.compiling import compiled, is_nested
+from ppl_inference.runtime.heap import trim_heap
 from ppl_inference.runtime.threads import num_shards, spread
 from ppl_inference.updates import lookups
 
@@ -78,6 +79,8 @@ class SummedOut:
     def of(cls, graph: Graph, name: str, held: Mapping[str, Callable[[], Any]]) -> "SummedOut":
         """`held` gives the logs of the sources that never change, and whose counts are not wanted."""
         latent = graph.latents[name]
+        trim = trim_heap if latent.size > _MERGED_AT_ONCE else lambda: None
+        trim()
         sides, rows = zip(*(_side(graph, *pair, pair[0].source not in held) for pair in graph.touching(name)))
         pieces = _merged_in_pieces(rows, [len(side.base) + 1 for side in sides])
         del rows
@@ -89,8 +92,10 @@ class SummedOut:
             if number < len(sides):
                 narrowed[number], array = _narrowed(sides[number], array, math.prod(shape))
             size = math.prod(shape[1:])
-            parts = (array[start : start + size] for start in range(0, math.prod(shape), size))
+            parts = [array[start : start + size] for start in range(0, math.prod(shape), size)]
             arrays.append([jax.device_put(np.pad(p, (0, size - len(p))).reshape(shape[1:])) for p in parts])
+            del array, parts
+            trim()
         sides = tuple(narrowed)
         tables = [None if side.counted else _held_table(side, held[side.source]()) for side in sides]
         work = math.prod(shape) * lanes_for(latent.num_values)
