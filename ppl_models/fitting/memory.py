@@ -1,5 +1,6 @@
 """Refusing a fit that the memory cannot hold."""
 
+import math
 from contextlib import suppress
 from pathlib import Path
 
@@ -41,9 +42,11 @@ def needed_bytes(graph: Graph, at_once: int, num_chains: int, num_draws: int) ->
     )
     lookups = (20 + 8 * at_once) * elements
     lookups = min(lookups, at_once * (_SEARCH_BYTES + 5 * elements)) if is_summed else lookups
+    # Observed numbers, such as embeddings, are copied to the device once, and twice more while a chain searches.
+    observed = (1 + 2 * at_once) * sum({id(array): array.nbytes for array in graph.inputs.values()}.values())
     # A result is held twice while its draws are stacked, relabelled or saved.
     results = 2 * num_chains * result_bytes(graph, num_draws)
-    return _COMPILER_BYTES + at_once * running + lookups + results
+    return _COMPILER_BYTES + at_once * running + lookups + observed + results
 
 
 def check_memory(graph: Graph, at_once: int, num_chains: int, num_draws: int = 200) -> None:
@@ -60,7 +63,9 @@ def check_memory(graph: Graph, at_once: int, num_chains: int, num_draws: int = 2
 
 
 def _table_bytes(graph: Graph) -> dict[str, int]:
-    return {name: 4 * source.size for name, source in graph.sources.items()}
+    sizes = {name: source.size for name, source in graph.sources.items()}
+    sizes |= {name: math.prod(site.value_shape) for name, site in graph.continuous.items()}
+    return {name: 4 * size for name, size in sizes.items()}
 
 
 def _belief_bytes(graph: Graph) -> dict[str, int]:

@@ -221,7 +221,7 @@ class _Loan:
     """Holds a mapped file for as long as Polars has columns in it.
 
     Whoever lets go of it last needs the interpreter's lock, and a thread of Polars that waited for that could hang
-    the program. So each column carries a byte from a pool of this loan's own, and an empty pool shows that all are gone.
+    the program. So each column carries a byte from a pool of this loan's own, which is empty once all are gone.
     """
 
     def __init__(self, content: pa.Buffer) -> None:
