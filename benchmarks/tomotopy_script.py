@@ -14,7 +14,8 @@ import tomotopy
 
 if __name__ == "__main__":
     messages, stop_list, out = sys.argv[1:]
-    stop_words, threads = set(Path(stop_list).read_text().split()), defaultdict(list)
+    stop_words = set(Path(stop_list).read_text().split())
+    threads: dict[str, list[str]] = defaultdict(list)
     for thread, title, text in pl.read_parquet(messages, columns=["thread_id", "title", "text"]).iter_rows():
         words = re.findall(
             r"[^\W\d_]+(?:'[^\W\d_]+)?", f"{title or ''} {text or ''}".lower().replace("’", "'")

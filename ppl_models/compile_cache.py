@@ -1,4 +1,4 @@
-"""The folder in which compiled kernels are kept between runs."""
+"""The folder in which traced and compiled kernels are kept between runs."""
 
 import os
 import sys
@@ -15,7 +15,8 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-_CACHE_BYTES = 2**29
+# Every process looks at each entry's dates, so their number is limited too.
+_CACHE_BYTES, _CACHE_ENTRIES = 2**29, 4000
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 
 
@@ -44,7 +45,7 @@ def _folder(chosen: str | None, caches: str | None) -> str | None:
 
 
 def tidy(folder: Path) -> None:
-    """Remove the oldest entries of a full folder, and damaged ones, which JAX would warn of and never replace.
+    """Remove a full folder's least recently used entries, and damaged ones, which JAX would never replace.
 
     This runs once in a process, and reads only the entries that have changed since it last ran.
     """
@@ -56,12 +57,12 @@ def tidy(folder: Path) -> None:
         with suppress(FileNotFoundError):  # another process is tidying too
             status = path.stat()
             if status.st_ctime < last_check or _is_whole(path.read_bytes()):
-                entries.append((status.st_mtime, status.st_size, path))
+                entries.append((max(status.st_atime, status.st_mtime), status.st_size, path))
             else:
                 path.unlink()
     total = sum(size for _, size, _ in entries)
-    for _, size, path in sorted(entries):
-        if total > _CACHE_BYTES:
+    for number, (_, size, path) in enumerate(sorted(entries)):
+        if total > _CACHE_BYTES or len(entries) - number > _CACHE_ENTRIES:
             path.unlink(missing_ok=True)
             total -= size
 

@@ -27,7 +27,7 @@ def call(function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
     def of_traced(*arrays: Any) -> Any:
         given = iter(arrays)
         filled = (next(given) if isinstance(leaf, jax.core.Tracer) else leaf for leaf in leaves)
-        return function(*structure.unflatten(filled))
+        return function(*jax.tree.unflatten(structure, filled))
 
     entry = None
     if folder := disk_cache.folder_in_use():

@@ -10,11 +10,12 @@ import numpy as np
 from ppl_inference.runtime.threads import num_cores
 from ppl_inference.sampling.plan import Plan
 from ppl_inference.sampling.stacked_chain import chain_for
+from ppl_inference.updates.elements import Elements
 from ppl_inference.updates.sweep import State
 
 # Below these numbers of factors' elements there is no time to fill. Above, a spare sweep costs time and memory.
 _SIZES = range(50_000, 2_000_000)
-# Some updates run only once in so many sweeps.
+# Some updates, but never plain `Elements`, run only once in so many sweeps.
 _SWEEPS = 8
 
 
@@ -54,5 +55,6 @@ def _rehearse(plan: Plan, report: Callable[[str], None], wide: bool) -> None:
     }
     # A random state may be impossible. The real chain meets any other error too, and raises it.
     with jax.enable_x64(wide), suppress(Exception):
+        num_sweeps = 1 if all(isinstance(update, Elements) for update in plan.updates) else _SWEEPS
         chain = chain_for(plan, seed=0, progress=report)
-        chain.sample(chain.warm_up(State(jax.device_put(latents), {}, {}), 0), _SWEEPS)
+        chain.sample(chain.warm_up(State(jax.device_put(latents), {}, {}), 0), num_sweeps)
