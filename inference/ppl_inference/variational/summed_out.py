@@ -242,8 +242,8 @@ def _pass(
         return rows, used[0], repeats / used[1], scores
 
     def visit(step: Array, state: Any) -> Any:
-        *expected, scores = expected_in(step)
-        return native.add_rows(state[0], *expected), native.put(state[1], step, scores)
+        rows, weights, scale, scores = expected_in(step)
+        return native.add_rows(state[0], rows, weights, scale), native.put(state[1], step, scores)
 
     counts = [jnp.zeros_like(table.probability) if count else None for table, count in zip(tables, counted)]
     start = (counts, jnp.zeros((len(columns[0]), 2)))
