@@ -54,7 +54,9 @@ def main(argv: list[str]) -> int:
     parser.add_argument("--eras", type=int, default=5, help="default: 5")
     parser.add_argument("--method", choices=["gibbs", "em"], default="gibbs")
     parser.add_argument("--search", action=argparse.BooleanOptionalAction, default=True)
-    parser.add_argument("--rate", type=float, default=0.01, help="tomotopy's lr_a (default: its own, 0.01)")
+    parser.add_argument(
+        "--rate", type=float, default=0.1, help="tomotopy's lr_a (default: 0.1; its own 0.01 does worse)"
+    )
     parser.add_argument(
         "--patience", type=float, default=2.2, help="stop the peer at this multiple of our time"
     )

@@ -18,6 +18,8 @@ from ppl_models.models import Model
 _PACKAGES = ("ppl-models", "jax", "numpyro")
 # These mark a keyword that was an array.
 _ARRAY, _JAX_ARRAY = "__array__", "__jax_array__"
+# A file holds every keyword that its model had. These values stand for those that the zoo has gained since.
+_IMPLIED_KEYWORDS = {"structural_topics": {"correlated": False}}
 
 
 class Method(StrEnum):
@@ -82,6 +84,11 @@ class Settings:
             init,
             {"Python": platform.python_version(), **{name: version(name) for name in _PACKAGES}},
         )
+
+    @classmethod
+    def from_saved(cls, saved: Mapping[str, Any]) -> "Settings":
+        implied = _IMPLIED_KEYWORDS.get(saved["model"], {}) if saved["in_zoo"] else {}
+        return cls(**{**saved, "keywords": {**implied, **saved["keywords"]}})
 
     @staticmethod
     def plain(keywords: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:

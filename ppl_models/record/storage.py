@@ -147,7 +147,10 @@ def load(path: Location, model: Any = None, tokenizer: Tokenizer | None = None) 
         for name in description["sites"]:
             for number, chain in enumerate(chains):
                 chain.draws[name] = file["posterior"][_storable(variable_name(name))][number]
-        settings, schema = Settings(**description["settings"]), Schema.from_dict(description["schema"])
+        settings, schema = (
+            Settings.from_saved(description["settings"]),
+            Schema.from_dict(description["schema"]),
+        )
         digest = contents["digest"] and Digest(**contents["digest"])
     corpus = Corpus.from_arrays({**contents["corpus"], "meta": description["corpus"]}, tokenizer)
     declared, names = _model(settings, model), dict(description.get("names", ()))

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from dataclasses import asdict
 from pathlib import Path
 
 import arviz
@@ -169,6 +170,12 @@ def test_format_1_still_opens(tmp_path):
     assert_same_chains(again, fit)
     assert_frame_equal(again.corpus.table, fit.corpus.table)
     assert (again.settings, again.schema.plan) == (fit.settings, fit.schema.plan)
+
+
+def test_a_fit_saved_before_its_model_gained_a_keyword_keeps_the_model_that_it_had(fit):
+    saved = asdict(fit.settings) | {"model": "structural_topics", "keywords": {"num_topics": 3}}
+    assert Settings.from_saved(saved).keywords == {"num_topics": 3, "correlated": False}
+    assert Settings.from_saved(saved | {"keywords": {"correlated": True}}).keywords == {"correlated": True}
 
 
 def test_a_used_fit_pickles(fit, new):

@@ -91,7 +91,7 @@ class ColumnBlock(Block):
         """What EM does with each site, in words."""
         by_columns = {name for carrier in self.carriers for name in carrier.columns.names}
         own = "gradient steps on each column of the softmax, whose expected counts are taken as Poisson"
-        shared = "a line search, with the columns of the softmax integrated out by Laplace's method"
+        shared = "its size by Laplace's method, on the assignments that the start drew"
         return {name: f"M step: {own if name in by_columns else shared}" for name in self.sites}
 
 

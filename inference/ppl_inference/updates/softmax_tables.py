@@ -209,6 +209,8 @@ def climb(
     """Towards the mode of the columns, and of the shared sites' density with the columns integrated out.
 
     The joint mode would be of no use: there a scale is huge or 0, so that all that it scales sits at a prior's peak.
+    Expected counts are smoother than any data, and would shrink a scale by half. So the shared sites' sizes move on
+    whole counts alone, and EM keeps those that its start found on drawn assignments.
     """
     counts, positions = (
         _floats(counts),
@@ -218,6 +220,7 @@ def climb(
     # Other counts get other step lengths, so that a column which failed to move is not tried in the same way again.
     root = streams.root(np.random.default_rng(zlib.crc32(np.asarray(table))))
     tunings = {carrier.columns: _first_tuning(carrier.columns) for carrier in block.carriers}
+    carriers = () if (np.asarray(table) % 1).any() else block.carriers
     for number in range(rounds):
         uses = (streams.for_use(root, number, use) for use in range(2**10))
         for columns, tuning in tunings.items():
@@ -226,7 +229,7 @@ def climb(
         if block.vectors:
             positions |= climb_shared(block.vectors, positions)
         # The columns need most of the rounds to reach their mode, at which alone the shared sites can be judged.
-        for carrier in block.carriers if 2 * number >= rounds - 1 and (rounds - number) % 2 else ():
+        for carrier in carriers if 2 * number >= rounds - 1 and (rounds - number) % 2 else ():
             for direction in np.eye(len(carrier.sites), dtype=table.dtype):
                 positions |= _to_vertex(next(uses), carrier, direction, positions, inputs, counts)
     return {name: positions[name] for name in block.sites}
