@@ -124,9 +124,11 @@ def run(bags: Bags, start: Point, priors: Array, effort: Effort) -> tuple[Array,
     log_floor, ahead, last = (flatwise(jnp.log, floor + more) for more in (0, start.ahead, start.counts))
     state = (jnp.zeros((), floor.dtype), floor, ahead, last, start.beliefs)
     likelihood, mass, ahead, last, beliefs = lax.fori_loop(0, effort.passes, step, state)
-    counts = (jnp.where(priors > 0, jnp.maximum(jnp.exp(logs) - priors, 0), 0) for logs in (last, ahead))
+    counts, ahead = (
+        jnp.where(priors > 0, jnp.maximum(jnp.exp(logs) - priors, 0), 0) for logs in (last, ahead)
+    )
     log_prior = priors * flatwise(jnp.log, jnp.maximum(_normalised(bags, mass), _TINY))
-    return likelihood + log_prior.sum(axis=0).sum(), Point(*counts, beliefs)
+    return likelihood + log_prior.sum(axis=0).sum(), Point(counts, ahead, beliefs)
 
 
 def _totals(bags: Bags, mass: Array) -> Array:

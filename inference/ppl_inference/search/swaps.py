@@ -17,11 +17,11 @@ from ppl_inference.search.arena import Arena
 from ppl_inference.search.solutions import NEW, Solution, merge_costs, similarities
 
 # Topics with this similarity have one entry in the library, and so one gain and one cost.
-_KIN = 0.8
+_KIN = 0.87
 # In each round so many guests are measured, for at most so many passes, and so many swaps are run.
 _GUESTS, _GUEST_PASSES, _SWAPS = 4, 15, 4
-# A swap is worth a run if it is expected to lose no more than this share of the best gain.
-_MARGIN = 0.08
+# A swap is worth a run if it is expected to lose no more than this share of the gains' standard deviation.
+_MARGIN = 0.4
 # Only the best pools are kept, and the latest runs.
 _POOLS, _REMEMBERED = 8, 40
 
@@ -117,7 +117,7 @@ class Swaps:
 
     @property
     def _margin(self) -> float:
-        return _MARGIN * max((entry.gain or 0 for entry in self.library), default=0)
+        return _MARGIN * float(np.std([entry.gain for entry in self.library if entry.gain is not None] or 0))
 
     def _guests(self) -> list[_Entry]:
         """Those that gained most beside earlier champions take turns with untried ones from the best solutions."""

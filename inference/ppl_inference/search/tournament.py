@@ -5,7 +5,7 @@ pools its topics with novel ones from other solutions, and merges the pool down 
 After that it swaps single topics. The two finalists are independent, so their agreement says which topics would come
 back from another seed. Unless they agree on all, the better one goes on swapping, with all that both sides have found.
 
-All of this runs hot, which melts the many optima that differ only in where a minor theme has settled.
+Starts are heated, and all of this runs warm, which melts many optima that differ only in where a minor theme lies.
 """
 
 import itertools
@@ -35,7 +35,7 @@ from ppl_inference.search.solutions import (
 from ppl_inference.search.swaps import Swaps
 
 # For each topic, the passes that each side spends on swaps, and that both then spend together.
-_PASSES_APART, _PASSES_TOGETHER = 30, 50
+_PASSES_APART, _PASSES_TOGETHER = 30, 60
 # Work is counted in pairs x (columns + 16), since a pass has a cost to which no column adds. Past the first figure
 # the swaps get fewer passes, and past the second there is no search.
 _FULL_WORK, _MAX_WORK = 1.2e8, 3.2e9
@@ -47,7 +47,7 @@ _UNIT_WORK = 2
 # A pool takes in so many new topics for each of the champion's, and sheds this share of its surplus at a time.
 _NOVEL_SHARE, _MERGED_AT_ONCE = 0.3, 0.45
 # The passes for a start, for warming it, for a new pool, and after each round of merges.
-_START_PASSES, _WARMING_PASSES, _POOL_PASSES, _BETWEEN_PASSES = 25, 40, 8, 4
+_START_PASSES, _WARMING_PASSES, _POOL_PASSES, _BETWEEN_PASSES = 25, 20, 8, 4
 
 
 class Outcome(NamedTuple):
@@ -107,8 +107,8 @@ def _opening(arena: Arena, starts: list[Solution], rng: np.random.Generator) -> 
         return sorted(solutions, key=lambda solution: -solution.objective)
 
     problem, (first, second) = arena.problem, ranked(starts)
-    first = arena.raced(first, None, _WARMING_PASSES)
-    field = ranked([first, arena.raced(second, first, _WARMING_PASSES)])
+    first = arena.raced(arena.melted(first), None, _WARMING_PASSES)
+    field = ranked([first, arena.raced(arena.melted(second), first, _WARMING_PASSES)])
     finer = arena.improved(random_solution(problem, rng, pool_size(problem.num_topics)), _START_PASSES)
     for other in (field[1], finer):
         field = ranked([*field, arena.raced(_child(arena, field[0], other, rng), field[0])])
