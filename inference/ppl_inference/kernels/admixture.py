@@ -242,7 +242,7 @@ def _expect_units(
 
 
 def merge_costs(shares: Array, words: Array, sizes: Array, pairs: Array, size: Array) -> Array:
-    """For the first `size` of (pair, 2) topics, the log-likelihood a token that merging them would lose, beyond the first order.
+    """For the first `size` of (pair, 2) topics, what merging them would lose a token, beyond the first order.
 
     `shares` and `words` are (topic, sampled token). The first-order term would be noisy in a sample.
     """

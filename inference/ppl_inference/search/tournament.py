@@ -2,8 +2,8 @@
 
 Two sides first play apart, side by side. Each makes a champion of the better of two random starts. The champion then
 pools its topics with novel ones from other solutions, and merges the pool down again to a child that races against it.
-After that it swaps single topics. The two finalists are independent, so their agreement says which topics would come
-back from another seed. Unless they agree on all, the better one goes on swapping, with all that both sides have found.
+If the sides then agree, the search ends. Otherwise each swaps single topics. The two finalists are independent, so their
+agreement says which topics would come back from another seed. The better one goes on, with all that both have found.
 
 Starts are heated, and all of this runs warm, which melts many optima that differ only in where a minor theme lies.
 """
@@ -71,17 +71,13 @@ def play(
     arena = Arena(problem, heat_for(problem, [*itertools.chain(*starts)]), progress)
     sides = spread([partial(_opening, arena, *side) for side in zip(starts, rngs)])
     effort *= problem.num_topics * min(problem.size / _FULL_PAIRS, _FULL_WORK / _work(problem), 1)
-
-    def agree() -> bool:
-        return arena.are_alike(sides[0].champion, sides[1].champion, SAME)
-
-    if not agree():
+    # Sides that agree this early have an easy problem. Later they may share a common optimum that is not the best.
+    is_easy = arena.are_alike(sides[0].champion, sides[1].champion, SAME)
+    if not is_easy:
         spread([partial(side.play, effort * _PASSES_APART, threaded=False) for side in sides])
-    finalists, (winning, other) = (
-        [side.champion for side in sides],
-        sorted(sides, key=lambda side: -side.champion.objective),
-    )
-    if not agree():
+    finalists = [side.champion for side in sides]
+    winning, other = sorted(sides, key=lambda side: -side.champion.objective)
+    if not is_easy:
         winning.join(other)
         winning.play(effort * _PASSES_TOGETHER, threaded=True)
     places = np.argsort(np.argsort(problem.classes, kind="stable"))
