@@ -15,6 +15,7 @@ import argparse
 import itertools
 import json
 import logging
+import os
 import subprocess
 import tempfile
 from pathlib import Path
@@ -46,7 +47,10 @@ def bertopic(texts: list[str], vectors: np.ndarray, args: argparse.Namespace) ->
         files[0].write_text(json.dumps(texts), encoding="utf-8")
         np.save(files[1], vectors)
         script = Path(__file__).with_name("bertopic_script.py")
-        subprocess.run(list(map(str, [*command, script, *files, args.topics, args.seeds])), check=True)
+        # Transformers imports a package `kernels`, and must not find the benchmark of that name.
+        environment = os.environ | {"PYTHONSAFEPATH": "1"}
+        arguments = [*command, script, *files, args.topics, args.seeds]
+        subprocess.run(list(map(str, arguments)), check=True, env=environment)
         with np.load(files[2]) as found:
             return dict(found)
 

@@ -155,6 +155,9 @@ def log_joint_parts(
     return terms(structure, {}, values, counts, logs)
 
 
+position_terms = compiled(terms, static_argnames="structure")
+
+
 def total(arrays: Iterable[Any]) -> float:
     """On the host, in float64: a float32 sum over millions of tokens would drown the changes of a sweep."""
     return float(sum(np.sum(np.asarray(array), dtype=np.float64) for array in arrays))

@@ -65,8 +65,8 @@ def evaluate(nodes: Sequence[Node], inputs: Mapping[Any, Any]) -> list[Any]:
     for node in ancestors(sorted(nodes, key=lambda node: node.serial)):
         if node.op in ("input", "slot"):
             value = inputs[node.value].reshape(node.shape)
-            # Under `enable_x64`, saved fits and starts still hold float32, and primitives do not promote.
-            is_narrow = value.dtype == np.float32 and node.dtype == np.float64
+            # Under `enable_x64`, fits, starts and latents still have 32 bits, and primitives do not promote.
+            is_narrow = (value.dtype, node.dtype) in ((np.float32, np.float64), (np.int32, np.int64))
             values[node] = value.astype(node.dtype) if is_narrow else value
         else:
             values[node] = (

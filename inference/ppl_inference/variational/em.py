@@ -11,6 +11,7 @@ from ppl_inference.graph.factor_graph import Graph
 from ppl_inference.graph.families import sparse_dirichlet
 from ppl_inference.graph.recorded import kept_deterministic, kept_latents
 from ppl_inference.sampling.estimate import Estimate
+from ppl_inference.updates.blocks import ColumnBlock, continuous_blocks
 from ppl_inference.variational.mean_field import SETTLED, MeanField
 from ppl_inference.variational.posterior import Predictor
 
@@ -74,6 +75,8 @@ def em_steps(graph: Graph) -> dict[str, str]:
         (*graph.tables, *graph.sparse_tables), "M step: its normalised expected counts plus prior"
     )
     steps |= dict.fromkeys(graph.continuous, "M step: L-BFGS on the expected counts")
+    for block in continuous_blocks(graph, list(graph.continuous)):
+        steps |= block.em_steps if isinstance(block, ColumnBlock) else {}
     for name, conjugacy in conjugacies(graph).items():
         method = "its conditional mean, from" if conjugacy.family else "a line search on"
         steps[name] = f"M step: {method} the expected sufficient statistics"

@@ -173,14 +173,14 @@ class MeanField:
         return _summed(parts), Scores(terms, change)
 
     def bound(self, scores: Scores) -> float:
-        """After `expect`: the bound on the log-likelihood, plus prior x log table and continuous sites' priors."""
+        """After `expect`: the bound on the log-likelihood, plus prior x log table and the priors of the positions."""
         logs = {name: self.logs(name) for name in {*self._stored_counts, *self.graph.tables}}
         counts = dict(self._stored_counts)
         for name, table in self.graph.tables.items():
             counts[name] = counts.get(name, 0) + np.broadcast_to(self.prior(name), table.matrix).ravel()
         for name, sparse in self.graph.sparse_tables.items():
             logs[name], counts[name] = self.logs(name), counts.get(name, 0) + self.inputs[sparse.prior]
-        parts = density.log_joint_parts(self.graph.structure, self.positions, self.known, counts, logs)
+        parts = density.position_terms(self.graph.structure, self.positions, self.known, counts, logs)
         return scores.summed + self.graph.log_constant + total([*parts.values(), *self._local_terms.values()])
 
     def alternate(self, steps: int) -> bool:
