@@ -2,8 +2,8 @@
 
 Two sides first play apart, side by side. Each makes a champion of the better of two random starts. The champion then
 pools its topics with novel ones from other solutions, and merges the pool down again to a child that races against it.
-If the sides then agree, the search ends. Otherwise each swaps single topics. The two finalists are independent, so their
-agreement says which topics would come back from another seed. The better one goes on, with all that both have found.
+If the sides then agree, the search ends. Otherwise each swaps single topics. The two finalists are independent, so
+their agreement says which topics would come back from another seed. The better goes on, with all that both have found.
 
 Starts are heated, and all of this runs warm, which melts many optima that differ only in where a minor theme lies.
 """
@@ -39,8 +39,11 @@ _PASSES_APART, _PASSES_TOGETHER = 30, 60
 # Work is counted in pairs x (columns + 16), since a pass has a cost to which no column adds. Past the first figure
 # the swaps get fewer passes, and past the second there is no search.
 _FULL_WORK, _MAX_WORK = 1.2e8, 3.2e9
-# So they do below this many pairs, where the data tell few optima apart, and an answer is wanted at once.
-_FULL_PAIRS = 600_000
+# So they do below this many pairs, where the data tell few optima apart and an answer is wanted at once, but they may
+# always cost as much as for the second number.
+_FULL_PAIRS, _FREE_PAIRS = 600_000, 5_000
+# With fewer passes than this, a side would only measure what the other does.
+_MIN_PASSES_APART = 100
 # A pair in a unit costs as much as this many loose ones.
 _UNIT_WORK = 2
 
@@ -70,10 +73,10 @@ def play(
     starts = spread([partial(_starts, problem, side, progress) for side in rngs])
     arena = Arena(problem, heat_for(problem, [*itertools.chain(*starts)]), progress)
     sides = spread([partial(_opening, arena, *side) for side in zip(starts, rngs)])
-    effort *= problem.num_topics * min(problem.size / _FULL_PAIRS, _FULL_WORK / _work(problem), 1)
+    effort *= problem.num_topics * _share_of_passes(problem)
     # Sides that agree this early have an easy problem. Later they may share a common optimum that is not the best.
     is_easy = arena.are_alike(sides[0].champion, sides[1].champion, SAME)
-    if not is_easy:
+    if not is_easy and effort * _PASSES_APART >= _MIN_PASSES_APART:
         spread([partial(side.play, effort * _PASSES_APART, threaded=False) for side in sides])
     finalists = [side.champion for side in sides]
     winning, other = sorted(sides, key=lambda side: -side.champion.objective)
@@ -84,6 +87,11 @@ def play(
     winner = winning.champion.take(np.argsort(winning.champion.classes, kind="stable")[places])
     recurrence = np.minimum(*(matched(problem, winner, finalist)[1] for finalist in finalists))
     return Outcome(arena.cooled(winner), recurrence)
+
+
+def _share_of_passes(problem: Problem) -> float:
+    wanted = max((problem.size / _FULL_PAIRS) ** 2, _FREE_PAIRS / problem.size)
+    return min(wanted, _FULL_WORK / _work(problem), 1)
 
 
 def _work(problem: Problem) -> float:
