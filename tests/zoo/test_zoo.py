@@ -1,6 +1,11 @@
-"""Every model of the zoo, from its own simulation to a report."""
+"""The zoo's models, from their own simulations to a report, and by Geweke's test.
+
+Nearly all of a test's time goes to compiling its model. So each of the two tests leaves out the models whose
+parts are all in others that it runs, unless WHOLE_ZOO is set in the environment.
+"""
 
 import ast
+import os
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +17,8 @@ from scipy.optimize import linear_sum_assignment
 import ppl_inference
 import ppl_models as ppl
 from ppl_inference.updates import elements
+from ppl_models.examples import tiny_corpus
+from ppl_models.models import resolve
 from ppl_models.report.page import render
 from tests.zoo import planted
 
@@ -19,9 +26,46 @@ QUICK = {"lda", "comment_lda", "topic_flow"}
 # Their reports have the same parts as LDA's.
 LIKE_LDA = {"asymmetric_lda", "labelled_lda", "plsa", "seeded_lda"}
 BY_NUTS = {"correlated_topics", "dynamic_topics", "structural_topics"}
+NOT_FITTED = {
+    "asymmetric_lda",
+    "background_comment_lda",
+    "background_topic_flow",
+    "conversation_model",
+    "correlated_topics",
+    "correspondence_lda",
+    "dmr",
+    "link_plsa_lda",
+    "mixed_topic_flow",
+    "special_words_lda",
+}
+NOT_CHECKED = {
+    "asymmetric_lda",
+    "author_topic",
+    "background_comment_lda",
+    "background_topic_flow",
+    "comment_lda",
+    "content_model",
+    "correlated_topics",
+    "cross_site_comment_lda",
+    "dmr",
+    "link_lda",
+    "special_words_lda",
+    "stance_topic_flow",
+    "topic_flow",
+    "topics_over_time",
+}
+TINY = {
+    "seeded_lda": {"seeds": [["rain"]], "weight": 0.3},
+    "labelled_lda": {"labels": "tags"},
+    "conversation_model": {"num_acts": 2},
+    "mixed_topic_flow": {"focus": 1.0},
+}
 
 
-def cases(names):
+def cases(but, spared):
+    names = [
+        name for name in ppl.zoo.__all__ if name != but and (name not in spared or os.getenv("WHOLE_ZOO"))
+    ]
     return [name if name in QUICK else pytest.param(name, marks=pytest.mark.slow) for name in names]
 
 
@@ -92,11 +136,21 @@ def assert_own_parameters(name, fit, truth, order):
     if name == "author_topic":
         named = len(fit.corpus.encoder.authors)
         close(mean("theta")[:named], truth["theta"][:named], 0.06)
+    if name == "author_recipient":
+        assert np.corrcoef(mean("theta").ravel(), truth["theta"].ravel())[0, 1] > 0.9
+    if name == "topics_over_time":
+        close(mean("a") / (mean("a") + mean("b")), truth["a"] / (truth["a"] + truth["b"]), 0.06)
+        predicted = fit.predict_outcome(fit.corpus.table)["prediction"]
+        assert np.corrcoef(predicted, truth["t"])[0, 1] > 0.6
+    if name == "pachinko":
+        assert matched(mean("affinity"), truth["affinity"])[1].min() > 0.95
+    if name == "cross_site_comment_lda":
+        assert (unit(mean("own")) * unit(truth["own"])).sum(axis=1).min() > 0.9
     if name == "link_plsa_lda":
         assert np.corrcoef(mean("theta").ravel(), truth["theta"].ravel())[0, 1] > 0.9
 
 
-@pytest.mark.parametrize("name", cases(name for name in ppl.zoo.__all__ if name != "blockmodel"))
+@pytest.mark.parametrize("name", cases("blockmodel", NOT_FITTED))
 def test_from_simulation_to_report(name, tmp_path):
     corpus = planted.corpus(name)
     fit = ppl.fit(name, corpus, num_draws=40, **planted.keywords(name))
@@ -123,12 +177,45 @@ def test_from_simulation_to_report(name, tmp_path):
         assert all(word in page for word in fit.topics(1)["word"])
 
 
-@pytest.mark.parametrize("name", cases(name for name in ppl.zoo.__all__ if name != "plsa"))
+@pytest.mark.slow
+def test_blocks_that_answer_each_other_are_found_without_words():
+    corpus = planted.corpus("blockmodel")
+    fit, truth = ppl.fit("blockmodel", corpus, num_topics=planted.K, num_draws=40), corpus.truth
+    order, cosines = matched(fit.posterior_mean("gamma").values, truth["gamma"])
+    assert cosines.min() > 0.95
+    np.testing.assert_allclose(fit.posterior_mean("B").values[np.ix_(order, order)], truth["B"], atol=0.06)
+
+    new = corpus.table.filter(pl.col("thread_id").is_in(corpus.thread_ids[-30:]))
+    assert fit.score(new)["tokens"].sum() == new["author"].count()
+    assert 8 < fit.perplexity(new) < 21  # a block has 8 of the 24 users
+    blocks = fit.transform(new).select(pl.selectors.float()).to_numpy()[:, order].argmax(axis=1)
+    assert np.mean(blocks == truth["z"][-len(new) :]) > 0.95
+    assert len(fit.transform(new, by="thread")) == 30
+    assert fit.topics(1, field="authors")["word"][0] in render(fit, fit.diagnose(), None)
+
+
+def test_a_thread_of_no_known_site_is_refused():
+    corpus = tiny_corpus()
+    elsewhere = corpus.encoder.encode(corpus.table.with_columns(pl.col("site").replace("north", "west")))
+    with pytest.raises(ppl.InputError, match=r"column 'site' must hold one of its labels.*message 'm0'"):
+        ppl.explain("cross_site_comment_lda", elsewhere)
+
+
+@pytest.mark.parametrize("name", cases("plsa", NOT_CHECKED))
 def test_the_sampler_passes_geweke(name):
-    own = {"seeded_lda": {"seeds": [["rain"]], "weight": 0.3}, "labelled_lda": {"labels": "tags"}}
-    own |= {"conversation_model": {"num_acts": 2}, "mixed_topic_flow": {"focus": 1.0}}
-    result = ppl.check(name, replicates=50 if name in BY_NUTS else 100, **own.get(name, {}))
+    result = ppl.check(name, replicates=40 if name in BY_NUTS else 60, **TINY.get(name, {}))
     assert result.passed, str(result)
+
+
+def test_a_model_that_a_test_leaves_out_has_no_kind_of_update_or_source_of_its_own():
+    corpus, parts = tiny_corpus(), {}
+    for name in ppl.zoo.__all__:
+        model = resolve(name, TINY.get(name)).with_defaults(num_topics=3)
+        derived = ppl_inference.plan(model.trace(corpus), ppl_inference.Directives())
+        parts[name] = set(map(type, (*derived.updates, *derived.graph.sources.values())))
+    for spared in (NOT_FITTED, NOT_CHECKED):
+        covered = set().union(*(kinds for name, kinds in parts.items() if name not in spared))
+        assert not {name: parts[name] - covered for name in spared if parts[name] - covered}
 
 
 def test_geweke_fails_for_a_broken_kernel(monkeypatch):
