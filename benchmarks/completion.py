@@ -102,7 +102,10 @@ class Task:
         fit = ppl.fit
         jax.clear_caches()
         began = time.perf_counter()
-        table = fit(model, self.train, progress=False, **options).topic_word().values
+        fitted = fit(model, self.train, progress=False, **options)
+        table = fitted.topic_word().values[
+            : fitted.num_topics_in_use if fitted.schema.learns_num_topics else None
+        ]
         return began, time.perf_counter() - began, self.perplexity(table)
 
 

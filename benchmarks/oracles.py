@@ -9,7 +9,7 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 from numpyro import handlers
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 
 type Arrays = Mapping[str, np.ndarray]
 
@@ -55,8 +55,11 @@ def _draw(fn: Any) -> Any:
         return fn.sample(numpyro.prng_key())
 
     def dirichlet(seeds: np.ndarray, shapes: np.ndarray) -> np.ndarray:
-        gammas = np.random.default_rng(np.ravel(seeds)[:4]).standard_gamma(np.asarray(shapes, float))
-        return (gammas / gammas.sum(axis=-1, keepdims=True)).astype(shapes.dtype)
+        """In logs, since all the gammas of a row may underflow."""
+        rng, prior = np.random.default_rng(np.ravel(seeds)[:4]), np.asarray(shapes, float)
+        with np.errstate(divide="ignore"):
+            logs = np.log(rng.standard_gamma(prior + 1)) - rng.standard_exponential(prior.shape) / prior
+        return softmax(logs, axis=-1).astype(shapes.dtype)
 
     shapes, seeds = jnp.broadcast_to(base.concentration, fn.shape()), jax.random.bits(numpyro.prng_key())
     result = jax.ShapeDtypeStruct(shapes.shape, shapes.dtype)
@@ -98,6 +101,18 @@ def by_weighting(
     seen, whole, joint = (logsumexp(part, axis=0) for part in zip(*sums))
     each = joint - seen[owner]
     return Answer(np.bincount(owner, each, num_units), whole - np.log(len(sums) * _DRAWS_A_CALL))
+
+
+def plsa_shares(
+    likelihood: np.ndarray, thread: np.ndarray, num_threads: int, num_steps: int = 1000
+) -> np.ndarray:
+    """Each thread's likeliest shares by EM, from its tokens' likelihoods (token, topic)."""
+    shares = np.ones((num_threads, likelihood.shape[1]))
+    for _ in range(num_steps):
+        weights, shares = shares[thread] * likelihood, np.full(shares.shape, 1e-6)
+        np.add.at(shares, thread, weights / weights.sum(axis=1, keepdims=True))
+        shares /= shares.sum(axis=1, keepdims=True)
+    return shares
 
 
 def lda_shares(

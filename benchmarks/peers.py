@@ -61,7 +61,9 @@ def tomotopy_topics(task: Task, num_topics: int, seed: int) -> tuple[np.ndarray,
 
 def _table_of(model: Any, task: Task) -> np.ndarray:
     order = np.argsort(task.train.encoder.word_ids(list(model.used_vocabs)))
-    return np.stack([model.get_topic_word_dist(topic) for topic in range(model.k)])[:, order]
+    # Pachinko allocation has its topics of words on its second level, and an HDP keeps the numbers of dead topics.
+    topics = filter(getattr(model, "is_live_topic", lambda _: True), range(getattr(model, "k2", model.k)))
+    return np.stack([model.get_topic_word_dist(topic) for topic in topics])[:, order]
 
 
 def mallet(task: Task, num_topics: int) -> Curve:

@@ -16,9 +16,11 @@ _WORDS = ["good", "bad", *(a + b + c for a in "bcdfghjklmnprst" for b in "aeiou"
 # What a model needs to know of the made-up forum.
 _KEYWORDS: dict[str, dict[str, Any]] = {
     "conversation_model": {"num_acts": 3},
+    "cross_site_comment_lda": {"sites": "year"},
     "dmr": {"covariates": "score"},
     "group_topic_flow": {"num_groups": 2},
     "labelled_lda": {"labels": "tags"},
+    "pachinko": {"num_super_topics": 2},
     "seeded_lda": {"seeds": [["bak", "bax"], ["cak", "cax"]]},
     "stance_topic_flow": {"seeds": [["good"], ["bad"]]},
     "structural_topics": {"covariates": "score", "num_periods": 3},

@@ -1,6 +1,6 @@
 """The variants that tomotopy also has: how long it takes to reach our held-out perplexity.
 
-Both sides' topics go through one scorer, which sees no covariate, outcome or label.
+Both sides' topics go through one scorer, which sees no covariate, outcome, label, super-topic or unused topic.
 """
 
 import argparse
@@ -10,7 +10,15 @@ import ppl_models as ppl
 from benchmarks import peers
 from benchmarks.completion import ALPHA, ETA, Task, add_corpus_options
 
-_TOPICS = 15
+_TOPICS, _SUPER_TOPICS = 15, 4
+_KEYWORDS: dict[str, dict[str, int]] = {
+    "dmr": {"num_topics": _TOPICS},
+    "correlated_topics": {"num_topics": _TOPICS},
+    "supervised_lda": {"num_topics": _TOPICS},
+    "labelled_lda": {"num_shared": _TOPICS},
+    "pachinko": {"num_topics": _TOPICS, "num_super_topics": _SUPER_TOPICS},
+    "hdp": {},
+}
 
 
 def _peer(name: str, task: Task) -> peers.Curve:
@@ -20,6 +28,12 @@ def _peer(name: str, task: Task) -> peers.Curve:
     shared: dict[str, Any] = {"eta": ETA, "seed": 1}
     if name == "correlated_topics":
         return peers.tomotopy(task, tomotopy.CTModel(k=_TOPICS, **shared), step=5)
+    if name == "pachinko":
+        return peers.tomotopy(
+            task, tomotopy.PAModel(k1=_SUPER_TOPICS, k2=_TOPICS, alpha=0.3, **shared), step=10
+        )
+    if name == "hdp":  # it predicts a tenth better from here than from its defaults
+        return peers.tomotopy(task, tomotopy.HDPModel(initial_k=30, alpha=2, gamma=5, **shared), step=10)
     if name == "supervised_lda":
         model = tomotopy.SLDAModel(k=_TOPICS, vars="l", alpha=ALPHA, **shared)
         model.optim_interval = 0
@@ -39,14 +53,16 @@ def main(argv: list[str]) -> int:
         "--patience", type=float, default=3, help="stop the peer at this multiple of our time"
     )
     parser.add_argument("--search", action=argparse.BooleanOptionalAction, default=True)
+    parser.add_argument("--model", action="append", choices=_KEYWORDS, help="default: all")
     args = parser.parse_args(argv)
     task = Task.of(args)
     print(
         f"{len(task.train.words):,} tokens, K={_TOPICS}\n| model | ours | perplexity | tomotopy | perplexity | ratio |"
     )
-    for name in ("dmr", "correlated_topics", "supervised_lda", "labelled_lda"):
-        keywords: dict[str, Any] = {"num_shared" if name == "labelled_lda" else "num_topics": _TOPICS}
-        _, seconds, perplexity = task.ours(getattr(ppl.zoo, name), search=args.search, **keywords)
+    for name in args.model or _KEYWORDS:
+        # Only the search can tell how many topics hdp needs.
+        options = {"search": args.search or name == "hdp", **_KEYWORDS[name]}
+        _, seconds, perplexity = task.ours(getattr(ppl.zoo, name), **options)
         for point in _peer(name, task):
             if point.perplexity <= perplexity or point.seconds > args.patience * seconds:
                 break

@@ -10,6 +10,7 @@ from ppl_models.analysis.intervals import check_probability
 from ppl_models.analysis.naming import with_names
 from ppl_models.errors import InputError
 from ppl_models.prediction import folding
+from ppl_models.prediction.members import with_members
 from ppl_models.record.record import Record
 from ppl_models.record.schema import Kind
 
@@ -62,7 +63,7 @@ def summary(fit: Record, site: str, chain: int | None = None, probability: float
     places = np.indices(mean.shape).reshape(mean.ndim, mean.size)
     columns = {str(dim): mean[dim].values[place].tolist() for dim, place in zip(mean.dims, places)}
     frame = pl.DataFrame(columns | {"mean": mean.values.ravel(), "lower": bounds[0], "upper": bounds[1]})
-    return with_names(fit, frame.fill_nan(None))
+    return with_members(fit, site, with_names(fit, frame.fill_nan(None)))
 
 
 def _entries_in_use(fit: Record, site: str, chain: int | None) -> pl.DataFrame:

@@ -71,6 +71,7 @@ def top_words(
         raise InputError(f"by must be one of {', '.join(map(repr, ORDERS))}, not {by!r}.")
     check_counts(n=n)
     frames = []
+    field = field or ("authors" if [*fit.schema.topics] == ["authors"] else None)
     for chosen in [field] if field else word_fields(fit):
         table = named_table(fit, chosen, chain).transpose("topic", ...)
         scores = ORDERS[by](table.values, _occurrences(fit, chosen, table))

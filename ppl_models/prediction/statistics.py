@@ -25,6 +25,7 @@ from ppl_inference import (
 )
 from ppl_models.corpus import Corpus, samples
 from ppl_models.corpus.meaning import Axes, Role
+from ppl_models.corpus.tagging import tagged
 from ppl_models.corpus.tracking import Place, Step, Tracker, Unique, leaves
 from ppl_models.models import Model
 from ppl_models.prediction.groups import Groups, Regrouped
@@ -87,6 +88,11 @@ class Statistics:
     def traced(self, model: Model, corpus: Corpus) -> Traced:
         """With the steps in NumPy held."""
         return Traced(model, corpus, _Replay(self.steps, Axes(corpus)), strict=bool(self.steps))
+
+    def replaying(self, corpus: Corpus) -> Any:
+        """The corpus for one plain run of the model, with the steps in NumPy held."""
+        axes = Axes(corpus)
+        return tagged(corpus, axes, _Replay(self.steps, axes)) if self.steps else corpus
 
     def trace(self, model: Model, corpus: Corpus) -> Trace:
         """With all of them held."""

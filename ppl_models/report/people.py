@@ -102,6 +102,24 @@ class People:
             found[part["topic"][0]].append(_repliers_table(part))
         return {topic: [table for table in tables if len(table.frame)] for topic, tables in found.items()}
 
+    def members(self) -> Table | None:
+        """Where the topics have no words, and so no cards, the users who make up each."""
+        if [*self.fit.schema.topics] != ["authors"] or not len(self):
+            return None
+        try:
+            leading = users.leading_authors(self.fit, 2 * _MEMBERS)
+        except InputError:  # their table needs a model that is missing
+            return None
+        frame = leading.group_by("topic", "name", maintain_order=True).agg(
+            members="author", share=pl.sum("share")
+        )
+        columns = [
+            Column("name", "Topic"),
+            Drawn("members", "Most active", draw=lambda row: _authors(row["members"])),
+            Bar("share", "Wrote", "their part of its messages", write=percent),
+        ]
+        return Table("Who is in each topic", frame, columns, "This model’s topics are blocks of users.")
+
     def _repliers(self) -> pl.DataFrame:
         if "authors" not in self.fit.schema.topics or "comment_words" in words.halves(word_fields(self.fit)):
             return pl.DataFrame(schema={"topic": int})

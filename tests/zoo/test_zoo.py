@@ -137,6 +137,10 @@ def assert_own_parameters(name, fit, truth, order):
         named = len(fit.corpus.encoder.authors)
         close(mean("theta")[:named], truth["theta"][:named], 0.06)
     if name == "author_recipient":
+        table = fit.corpus.table
+        written = table.join(table.select(parent_id="id", to_author="author"), "parent_id", "left")
+        pairs = (set(rows.select("author", "to_author").rows()) for rows in (fit.summary("theta"), written))
+        assert next(pairs) == next(pairs)
         assert np.corrcoef(mean("theta").ravel(), truth["theta"].ravel())[0, 1] > 0.9
     if name == "topics_over_time":
         close(mean("a") / (mean("a") + mean("b")), truth["a"] / (truth["a"] + truth["b"]), 0.06)
@@ -191,7 +195,8 @@ def test_blocks_that_answer_each_other_are_found_without_words():
     blocks = fit.transform(new).select(pl.selectors.float()).to_numpy()[:, order].argmax(axis=1)
     assert np.mean(blocks == truth["z"][-len(new) :]) > 0.95
     assert len(fit.transform(new, by="thread")) == 30
-    assert fit.topics(1, field="authors")["word"][0] in render(fit, fit.diagnose(), None)
+    table = render(fit, fit.diagnose(), None).partition("Who is in each topic")[2].partition("</table>")[0]
+    assert all(user in table for user in fit.topics(2)["word"])
 
 
 def test_a_thread_of_no_known_site_is_refused():
