@@ -1,4 +1,4 @@
-"""EM passes for a mixture of topics over bags of words, as matrix products: what the search runs.
+"""EM passes for a mixture of topics over bags of words: what the search runs.
 
 A *document* has shares of the topics. Its loose tokens each take a topic of their own, as in LDA, and each of its
 *units*, such as a message, takes one topic for all its words. One table holds the counts, with a row for each document
@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
+from ppl_inference.kernels import native
 from ppl_inference.kernels.chunks import add_at, flatwise, take
 from ppl_inference.kernels.sparse import sum_rows
 
@@ -44,10 +45,10 @@ class Tokens(NamedTuple):
     """The counts of (document, word) pairs. Those outside the tiles are in blocks that each belong to one document."""
 
     tiles: Tiles
-    document: Any  # (chunk, block)
-    by_document: Rows  # its entries fill the blocks in order
-    by_word: Rows  # its weights are the places of its entries in `by_document`
-    num_chunks: Any
+    documents: Any  # (step, block)
+    words: Any  # (step, entry)
+    counts: Any  # (step, entry)
+    num_steps: Any
 
 
 class Units(NamedTuple):
@@ -149,35 +150,42 @@ def _expect(
     """The log-likelihood over that of the word frequencies, the expected counts, and the units' beliefs."""
     likelihood, counts = jnp.zeros((), mass.dtype), jnp.zeros_like(mass)
     if bags.tokens is not None:
-        # Only each pair's total needs a pass over pairs x topics. The counts then follow from two products.
         rows = _normalised(bags, mass) / jnp.where(bags.frequency > 0, bags.frequency, 1)[:, None]
         rows = flatwise(lambda row: jnp.exp(heat.power * jnp.log(row)), rows)
         sizes = _totals(bags, mass).sum(axis=0)
         rows = lax.optimization_barrier(rows * (sizes / sizes.sum()) ** ((1 - heat.power) / 2))
-        likelihood, sums = _scattered_sums(bags.tokens, rows)
+        likelihood, counts = _scattered_counts(bags.tokens, rows, rows * _tile_sums(bags.tokens.tiles, rows))
         likelihood = (likelihood + _tile_likelihood(bags.tokens.tiles, rows, is_judged)) / heat.power
-        counts = rows * _with_tile_sums(bags.tokens.tiles, rows, sums)
     if bags.units is not None:
         more, added, beliefs = _expect_units(bags, bags.units, mass, priors, beliefs, heat.max_length)
         likelihood, counts = likelihood + more, counts + added
     return likelihood, counts, beliefs
 
 
-def _scattered_sums(tokens: Tokens, rows: Array) -> tuple[Array, Array]:
-    words, counts = (array.reshape(*tokens.document.shape, -1) for array in tokens.by_document[:2])
+def _scattered_counts(tokens: Tokens, rows: Array, counts: Array) -> tuple[Array, Array]:
+    """The log-likelihood of the pairs outside the tiles, and `counts` with theirs added."""
 
-    def one_chunk(number: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
-        shares = lax.optimization_barrier(take(rows, tokens.document[number]))
-        totals = lax.optimization_barrier((take(rows, words[number]) * shares[:, None]).sum(axis=-1)).ravel()
-        count, totals = counts[number].ravel(), jnp.maximum(totals, 1e-20)
-        likelihood = lax.optimization_barrier(jnp.log(totals) * count).sum()
-        return state[0].at[number].set(count / totals), state[1].at[number].set(likelihood)
+    @native.fused
+    def expected_in(step: Array) -> tuple[Array, ...]:
+        documents, words, count = lax.optimization_barrier(
+            [native.at(column, step) for column in tokens[1:4]]
+        )
+        lifts = take(rows, words).reshape(len(documents), -1, rows.shape[1])
+        product = native.vectorised(lifts * take(rows, documents)[:, None]).reshape(len(words), -1)
+        product = lax.optimization_barrier(product)
+        totals = lax.optimization_barrier(jnp.maximum(product.sum(axis=1), 1e-20))
+        documents = jnp.repeat(documents, lifts.shape[1])
+        return documents, words, product, count / totals, (jnp.log(totals) * count).sum()
 
-    empty = (jnp.zeros_like(counts).reshape(len(counts), -1), jnp.zeros(len(counts), counts.dtype))
-    ratios, likelihoods = lax.fori_loop(0, tokens.num_chunks, one_chunk, empty)
-    by_document = tokens.by_document._replace(weights=ratios.ravel())
-    by_word = tokens.by_word._replace(weights=take(ratios.ravel(), tokens.by_word.weights))
-    return likelihoods.sum(), by_document @ rows + by_word @ rows
+    def visit(step: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+        documents, words, product, scale, likelihood = expected_in(step)
+        (counts,) = native.add_rows([state[1]], [words], product, scale)
+        (counts,) = native.add_rows([counts], [documents], product, scale)
+        return native.put(state[0], step, likelihood), counts
+
+    start = (jnp.zeros(len(tokens.words), rows.dtype), counts)
+    likelihoods, counts = native.fused(lambda start: lax.fori_loop(0, tokens.num_steps, visit, start))(start)
+    return likelihoods.sum(), counts
 
 
 def _tile(tiles: Tiles, rows: Array, number: Array) -> tuple[Array, Array, Array, Array]:
@@ -188,7 +196,9 @@ def _tile(tiles: Tiles, rows: Array, number: Array) -> tuple[Array, Array, Array
     return tiles.counts[number].astype(rows.dtype), shares, lifts, jnp.maximum(totals, 1e-20)
 
 
-def _with_tile_sums(tiles: Tiles, rows: Array, sums: Array) -> Array:
+def _tile_sums(tiles: Tiles, rows: Array) -> Array:
+    """Times the rows, these are the tiles' expected counts."""
+
     def one_tile(number: Array, sums: Array) -> Array:
         counts, shares, lifts, totals = _tile(tiles, rows, number)
         ratios = lax.optimization_barrier(counts / totals)
@@ -196,7 +206,7 @@ def _with_tile_sums(tiles: Tiles, rows: Array, sums: Array) -> Array:
         parts = [ratios @ lifts, ratios.T @ shares]
         return add_at(sums, tiles.blocks[number], jnp.stack(lax.optimization_barrier(parts)))
 
-    blocks = sums.reshape(-1, tiles.counts.shape[1], rows.shape[1])
+    blocks = jnp.zeros_like(rows).reshape(-1, tiles.counts.shape[1], rows.shape[1])
     return lax.fori_loop(0, tiles.size, one_tile, blocks).reshape(rows.shape)
 
 

@@ -1,19 +1,21 @@
 """Bags of words, laid out for `kernels.admixture`."""
 
+import math
 from typing import NamedTuple
 
 import jax
 import numpy as np
 
-from ppl_inference.kernels import admixture
+from ppl_inference.kernels import admixture, native
 from ppl_inference.kernels.admixture import Counts, Rows
+from ppl_inference.kernels.chunks import LANES
 from ppl_inference.runtime import hardware
 from ppl_inference.updates.lookups import segments
 
 # The entries in a block of one document's, and the side of a tile.
 _BLOCK, _TILE = 8, 128
 # On a CPU a tile costs as much as this share of its cells would as scattered entries.
-_MIN_DENSITY = 0.06
+_MIN_DENSITY = 0.1
 _MIN_ROWS = 2**10
 _MAX_BUNDLE = 8
 
@@ -86,20 +88,14 @@ def _tokens(pairs: Pairs, num_rows: int) -> admixture.Tokens:
     pairs = pairs.take(np.argsort(pairs.owner, kind="stable"))
     blocks = -(-np.bincount(pairs.owner, minlength=num_rows) // _BLOCK)
     starts = _BLOCK * np.concatenate([[0], np.cumsum(blocks)]).astype(np.int32)
-    room = _room(int(starts[-1]), 32 * num_rows)
-    chunk = np.gcd(room, hardware.current().chunk_entries // 16)
-    first = segments(pairs.owner, num_rows)[1]
-    place = np.arange(pairs.size, dtype=np.int32) + (starts - first)[pairs.owner]
+    room = _room(int(starts[-1]), 64 * num_rows)
+    step = native.step_size(math.gcd(room, hardware.current().chunk_entries // LANES))
+    place = np.arange(pairs.size, dtype=np.int32) + (starts - segments(pairs.owner, num_rows)[1])[pairs.owner]
     words, counts = np.zeros(room, np.int32), np.zeros(room, np.float32)
     words[place], counts[place] = pairs.word, pairs.count
-    document = _padded(np.repeat(np.arange(num_rows, dtype=np.int32), blocks), room // _BLOCK)
-    return admixture.Tokens(
-        tiles,
-        document.reshape(-1, chunk // _BLOCK),
-        Rows(words, counts, starts),
-        _by_word(pairs, place, room, num_rows),
-        np.int32(-(-starts[-1] // chunk)),
-    )
+    documents = _padded(np.repeat(np.arange(num_rows, dtype=np.int32), blocks), room // _BLOCK)
+    columns = [column.reshape(room // step, -1) for column in (documents, words, counts)]
+    return admixture.Tokens(tiles, columns[0], columns[1], columns[2], np.int32(-(-starts[-1] // step)))
 
 
 def _tiles(pairs: Pairs, num_rows: int) -> tuple[admixture.Tiles, np.ndarray]:
@@ -131,17 +127,17 @@ def _units(pairs: Pairs, document_of: np.ndarray, fields: np.ndarray) -> admixtu
         _padded(document_of, num_units),
         lengths.astype(np.float32),
         Rows(_padded(bundle, room), _padded(pairs.count, room), segments(pairs.owner, num_units)[1]),
-        _by_word(pairs, pairs.count, room, num_rows),
+        _by_word(pairs, room, num_rows),
         _padded(word, num_bundles, word[0]),
         _padded(extra.astype(np.float32), num_bundles) + 1,
     )
 
 
-def _by_word(pairs: Pairs, weights: np.ndarray, room: int, num_rows: int) -> Rows:
+def _by_word(pairs: Pairs, room: int, num_rows: int) -> Rows:
     # NumPy sorts 16-bit integers by radix, several times as fast.
     order = np.argsort(pairs.word.astype(np.min_scalar_type(num_rows)), kind="stable")
     starts = segments(pairs.word[order], num_rows)[1]
-    return Rows(_padded(pairs.owner[order], room), _padded(weights[order], room), starts)
+    return Rows(_padded(pairs.owner[order], room), _padded(pairs.count[order], room), starts)
 
 
 def _rounded(size: int, least: int) -> int:

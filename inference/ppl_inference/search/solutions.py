@@ -13,7 +13,7 @@ from ppl_inference.kernels.admixture import Counts, Effort, Heat, Point
 from ppl_inference.runtime.compiling import compiled
 from ppl_inference.search.bags import Problem
 
-_run = compiled(admixture.run)
+_run = compiled(admixture.run, short_rows=True)
 _merge_costs = compiled(admixture.merge_costs)
 
 _LANES = 8

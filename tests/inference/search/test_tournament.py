@@ -59,7 +59,7 @@ def test_a_pass_over_tokens_is_a_step_of_tempered_em(power):
     count = np.concatenate([[300], problem.tokens.count[1:]]).astype(np.float32)
     problem = replace(problem, tokens=problem.tokens._replace(count=count))
     tokens = problem.packed.bags.tokens
-    assert tokens.tiles.size > 0 and tokens.by_document.weights.sum() > 300
+    assert tokens.tiles.size > 0 and tokens.counts.sum() > 300
     start = solutions.random_solution(problem, np.random.default_rng(1))
     (shares, words), counts = (table**power for table in tables(start)), dense(problem.tokens)
     sizes = (start.counts.words + PRIORS.words).sum(axis=0)
