@@ -19,12 +19,17 @@ from ppl_inference.kernels import dirichlet, streams
 from ppl_inference.kernels.chunks import add_at
 from ppl_inference.runtime.host import compiled_unless_small
 from ppl_inference.runtime.threads import spread
+from ppl_inference.sampling.backlog import backlog
 from ppl_inference.sampling.estimate import Estimate
 from ppl_inference.sampling.plan import Plan
 from ppl_inference.updates.sweep import State, Sweep
 
 # The warm-up compares two windows of so many sweeps, and gives up after so many.
 _WINDOW, _MAX_SETTLING = 10, 300
+# Once the log joint gains less than this share in a sweep, the shortest run that the verdict judges is settled.
+_MAX_PACE = 1.8e-4
+# The chain may run this far ahead of its record, which is far enough to hide the compiling of the record's kernels.
+_MAX_BACKLOG, _BACKLOG_BYTES = 32, 2**28
 # Rough sweeps are numbered apart from the exact ones, to have random numbers of their own.
 _ROUGH_SWEEPS = range(2**31, 2**31 + 30)
 # Most of these numbers are the latents' values and tallies, which are only compared and copied.
@@ -83,9 +88,10 @@ class Chain:
             self.progress("warm-up")
         # Token-level latents start from their posterior. Tuning, and latents that were only guessed, take longer.
         simple = not self.plan.sharing.total(not all(graph.can_sum_out(name) for name in graph.latents))
-        least = 60 if graph.continuous else 10 if simple else 30
+        settled = partial(_has_settled, least=60 if graph.continuous else 30)
+        is_over = _has_slowed if simple and not graph.continuous else settled
         history: list[float] = []
-        while not (_has_settled(history, least) if num_sweeps is None else len(history) >= num_sweeps):
+        while not (is_over(history) if num_sweeps is None else len(history) >= num_sweeps):
             work.begin(len(history), adapt=True)
             self.plan.run(work)
             history.append(work.log_joint())
@@ -98,19 +104,35 @@ class Chain:
         work, running = self._workspace(jax.device_put(estimate.state)), self._running(estimate)
         series, done = _Series(estimate, self._max_kept, num_draws), estimate.num_draws
         small = [name for name, size in self._sizes.items() if size <= MAX_TRACED]
-        while done < num_draws:
-            before = dict(work.latents)
-            work.begin(estimate.num_warmup + done)
-            self.plan.run(work)
-            done += 1
-            running, statistics = self._observe(work, running, before, done)
-            draws = work.site_values(self._sizes) if done % series.thin == 0 else {}
-            series.add(**statistics, draws=draws, traces=work.site_values(small))
-            self.progress("draws")
+
+        def record(sweep: Sweep, before: Any, number: int) -> None:
+            nonlocal running
+            running, statistics = self._observe(sweep, running, before, number)
+            draws = sweep.site_values(self._sizes) if number % series.thin == 0 else {}
+            series.add(**statistics, draws=draws, traces=sweep.site_values(small))
+
+        with backlog(length := self._backlog_length(work)) as later:
+            while done < num_draws:
+                before = dict(work.latents)
+                work.begin(estimate.num_warmup + done)
+                self.plan.run(work)
+                done += 1
+                if length:  # the next sweep may need the counts too, and they would be made twice
+                    work.counts(name for name in self.plan.graph.sources if name not in self._kept_apart)
+                later(partial(record, work.snapshot() if length else work, before, done))
+                self.progress("draws")
         running, state = jax.device_get((running, work.state))
         running["beliefs"] = {n: t.astype(np.float32) / max(done, 1) for n, t in running["beliefs"].items()}
         running["sparse_layouts"] = sparse_dirichlet.layouts(self.plan.graph)
         return replace(estimate, **running, **series.stacked(), thin=series.thin, num_draws=done, state=state)
+
+    def _backlog_length(self, work: Sweep) -> int:
+        """How many sweeps may wait to be recorded. Processes must take their sums in one order, so for them none."""
+        graph = self.plan.graph
+        if not work.threaded or self.plan.sharing.cluster is not None:
+            return 0
+        numbers = sum(z.size for z in graph.latents.values()) + 2 * sum(s.size for s in graph.sources.values())
+        return min(_BACKLOG_BYTES // (4 * numbers), _MAX_BACKLOG)
 
     def _observe(self, work: Sweep, running: Any, before: Any, number: int) -> tuple[Any, dict[str, Any]]:
         """The running means with this sweep in them, and its statistics."""
@@ -196,10 +218,21 @@ def _tallied(tally: Any, values: Any) -> Any:
     return tally
 
 
+def _has_slowed(history: list[float]) -> bool:
+    """On real text the log joint rises for ever, like the log of the sweeps, so it is its pace that has to fall."""
+    if len(history) < _WINDOW:
+        return False
+    third = len(history) // 3
+    if not np.isfinite(history[-2 * third :]).all():
+        return not np.isfinite(history[-1])
+    earlier, later = np.reshape(history[-2 * third :], (2, third)).mean(axis=1)
+    return len(history) >= _MAX_SETTLING or later - earlier <= _MAX_PACE * third * abs(later)
+
+
 def _has_settled(history: list[float], least: int) -> bool:
     """Whether the last window's mean is within the noise of the one before, or a negligible step from it."""
-    if len(history) < max(least, 2 * _WINDOW):
-        return len(history) >= least
+    if len(history) < least:
+        return False
     if not np.isfinite(history[-2 * _WINDOW :]).all():
         return not np.isfinite(history[-1])  # the first draw will name the site at fault
     earlier, later = np.reshape(history[-2 * _WINDOW :], (2, _WINDOW))

@@ -127,5 +127,9 @@ class _StackedChain(Chain):
     def _workspace(self, state: State) -> Sweep:
         return _StackedSweep(self._stacking, self.plan, state, self._stream)
 
+    def _backlog_length(self, work: Sweep) -> int:
+        """Each sweep writes over the arrays of the one before."""
+        return 0
+
     def _observe(self, work: Any, running: Any, before: Any, number: int) -> tuple[Any, dict[str, Any]]:
         return work.meanwhile(partial(super()._observe, work, running, before, number))

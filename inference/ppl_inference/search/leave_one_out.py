@@ -23,6 +23,8 @@ _MIN_PASSES, _MAX_PASSES, _WINDOW = 20, 200, 5
 _TRACED_PASSES = 100
 # Passes stop once they gain less than this share of the leave-one-out log-likelihood.
 _TOLERANCE = 1e-4
+# With fewer draws than this for each cell, as with short documents or many topics, the last gains come slowly.
+_FEW_DRAWS, _FINE_TOLERANCE = 2, 3e-5
 # Small problems start several times, as long as all starts together stay below this many tokens x topics.
 _RESTART_WORK, _MAX_STARTS = 8_000_000, 6
 
@@ -71,16 +73,19 @@ def _passes(graph: Graph, sharing: Sharing, fixed: Collection[str] = ()) -> _Pas
 
 
 def from_random_counts(
-    graph: Graph, rng: np.random.Generator, progress: Progress, sharing: Sharing
+    graph: Graph, rng: np.random.Generator, progress: Progress, sharing: Sharing, is_rough: bool = False
 ) -> dict[str, Any]:
-    """The counts from the best of a few random starts."""
+    """The counts from the best of a few random starts. A graph `is_rough` if it only resembles the model's own."""
     passes, runs = _passes(graph, sharing), []
     for _ in range(np.clip(_RESTART_WORK // max(passes.work, 1), 1, _MAX_STARTS)):
         noise = {
             name: rng.standard_exponential(table.size, np.float32) for name, table in graph.tables.items()
         }
         runs.append(_converge(passes, random_counts(graph, jax.device_get(sharing.counts(noise))), progress))
-    return max(runs, key=lambda run: run[0])[1]
+    best = max(runs, key=lambda run: run[0])[1]
+    draws, cells = sum(z.size for z in graph.latents.values()), sum(t.size for t in graph.tables.values())
+    is_thin = sharing.total(draws < _FEW_DRAWS * cells)
+    return _converge(passes, best, progress, _FINE_TOLERANCE)[1] if is_thin and not is_rough else best
 
 
 def random_counts(graph: Graph, noise: Mapping[str, Any]) -> dict[str, Any]:
@@ -112,7 +117,7 @@ def converged(
     return _converge(_passes(graph, sharing, held), counts, progress)[1]
 
 
-def _converge(passes: _Passes, start: Mapping[str, Any], progress: Progress) -> tuple[float, dict[str, Any]]:
+def _converge(passes: _Passes, start: Mapping[str, Any], progress: Progress, tolerance: float = _TOLERANCE) -> tuple[float, dict[str, Any]]:
     """The last leave-one-out log-likelihood, and the counts."""
     scores: list[float] = []
     current = last = passes.held(start)
@@ -121,7 +126,7 @@ def _converge(passes: _Passes, start: Mapping[str, Any], progress: Progress) -> 
         scores.append(score)
         progress("warm-up")
         gain = (scores[-1] - scores[-1 - _WINDOW]) / _WINDOW if len(scores) >= _MIN_PASSES else np.inf
-        if len(scores) >= _MAX_PASSES or not gain > _TOLERANCE * abs(scores[-1]):
+        if len(scores) >= _MAX_PASSES or not gain > tolerance * abs(scores[-1]):
             return score, passes.by_table(counts)
         improved = len(scores) > 1 and scores[-1] > scores[-2]
         current, last = passes.extrapolated(current, last, counts) if improved else counts, counts

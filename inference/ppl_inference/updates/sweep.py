@@ -1,5 +1,6 @@
 """The state of a chain, and the workspace in which updates change it."""
 
+import copy
 from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -121,6 +122,14 @@ class Sweep:
     @property
     def state(self) -> State:
         return State(dict(self.latents), dict(self.positions), dict(self.tuning))
+
+    def snapshot(self) -> "Sweep":
+        """A copy that later updates of this one leave as it is, and which leaves the other cores to them."""
+        twin = copy.copy(self)
+        twin.latents, twin.positions, twin.tuning = self.state
+        twin._counts, twin._logs = dict(self._counts), dict(self._logs)
+        twin.threaded = False
+        return twin
 
     def stream(self) -> Any:
         """A fresh random stream: see `kernels.streams`."""

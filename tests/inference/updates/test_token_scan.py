@@ -8,6 +8,7 @@ import pytest
 from numpyro import sample
 
 from ppl_inference.compiler.trace import trace
+from ppl_inference.sampling import gibbs
 from ppl_inference.sampling.gibbs import Chain
 from ppl_inference.sampling.plan import Directives, plan
 from ppl_inference.sampling.thin_chain import ThinChain
@@ -78,16 +79,28 @@ def test_the_scan_is_chosen_where_its_slots_can_be_filled(documents, expected):
         assert not isinstance(plan(traced, directives).updates[0], TokenScan)
 
 
-def test_a_thin_table_gives_the_results_of_a_dense_one(monkeypatch):
-    def lda():
-        z = sample("z", dist.Categorical(table("theta", 2, 2)[DOC]))
-        sample("w", dist.Categorical(table("beta", 2, 12, prior=0.1)[z]), obs=WORD)
+def thin_lda():
+    z = sample("z", dist.Categorical(table("theta", 2, 2)[DOC]))
+    sample("w", dist.Categorical(table("beta", 2, 12, prior=0.1)[z]), obs=WORD)
 
+
+def test_a_thin_table_gives_the_results_of_a_dense_one(monkeypatch):
     monkeypatch.setattr(thin_tables, "MIN_CELLS", 0)
-    own, results = plan(trace(lda), Directives()), []
+    own, results = plan(trace(thin_lda), Directives()), []
     for chain in (Chain(own, 0), ThinChain(own, 0)):
         warm = chain.warm_up(State({"z": np.ones(5, np.int32)}, {}, {}), 3)
         found = chain.sample(chain.sample(warm, 7), 20)
         results.append((found.means, found.usage, found.scores, found.usage_traces, found.draws))
     assert chain._kept_apart == {"beta"}
     jax.tree.map(lambda *pair: np.testing.assert_allclose(*pair, rtol=1e-5), *results)
+
+
+def test_recording_behind_the_chain_changes_nothing(monkeypatch):
+    own, results = plan(trace(thin_lda), Directives()), []
+    own.layout.is_large = True
+    for length in (0, 4):
+        monkeypatch.setattr(gibbs, "_MAX_BACKLOG", length)
+        chain = Chain(own, 0)
+        found = chain.sample(chain.warm_up(State({"z": np.ones(5, np.int32)}, {}, {}), 3), 20)
+        results.append((found.means, found.scores, found.move_rates, found.draws, found.state))
+    jax.tree.map(np.testing.assert_array_equal, *results)

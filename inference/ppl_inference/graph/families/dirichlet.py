@@ -21,7 +21,7 @@ from ppl_inference.runtime.threads import num_shards, spread
 # A `numpyro.param` has no prior. This one only keeps an unseen value from being impossible for ever.
 PARAM_PRIOR = 1e-6
 # The gamma sampler takes a second to compile, so tables are padded to these lengths and share it.
-_LENGTHS = (2**12, 2**17, 2**19)
+_LENGTHS, _MAX_SHORT_PIECES = (2**12, 2**17, 2**19), 8
 # Times a shard's number, this is no process's number.
 _SHARD_STREAMS = 2**16
 
@@ -96,6 +96,8 @@ def _log_gamma_pieces(
     stream: Any, prior: Any, counts: Array, shape: tuple[int, ...], threaded: bool
 ) -> tuple[list[Array], int]:
     shards = num_shards(math.prod(shape))
+    if shards > 1 and (short := -(-math.prod(shape) // _LENGTHS[1])) <= _MAX_SHORT_PIECES:
+        shards = max(shards, short)  # a model's tables then share one length
     size = -(-math.prod(shape) // shards)
     length = size if is_nested() else min((n for n in _LENGTHS if n >= size), default=size)
     calls = [
