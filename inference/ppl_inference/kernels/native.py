@@ -15,6 +15,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.experimental.xla_metadata import xla_metadata_call
@@ -25,15 +26,20 @@ from ppl_inference.runtime import hardware
 _STEP = 32
 
 
+def is_available() -> bool:
+    """JAX 0.11 aborts on some of these loops."""
+    return hardware.current().is_cpu and jax.__version_info__ >= (0, 12)
+
+
 def fused[Function: Callable[..., Any]](function: Function) -> Function:
-    if not hardware.current().is_cpu:
+    if not is_available():
         return function
     return xla_metadata_call(function, xla_cpu_small_call="true", inlineable="false")
 
 
 def step_size(chunk: int) -> int:
-    """How many of a chunk's elements a step takes: on a CPU, as many as stay in the nearest cache."""
-    return math.gcd(chunk, _STEP) if hardware.current().is_cpu else chunk
+    """How many of a chunk's elements a step takes: in a native loop, as many as stay in the nearest cache."""
+    return math.gcd(chunk, _STEP) if is_available() else chunk
 
 
 def vectorised(weights: Array) -> Array:
@@ -68,7 +74,7 @@ def add_rows(tallies: Sequence[Any], rows: Sequence[Array], weights: Array, scal
         amounts = vectorised(at(weights, number) * at(scale, number))
         return to_each(tallies, lambda tally, row: bump(tally, at(row, number), amounts))
 
-    if hardware.current().is_cpu:
+    if is_available():
         return lax.fori_loop(0, len(weights), one, list(tallies))
     return to_each(tallies, lambda tally, row: add_at(tally, row, weights * scale[:, None]))
 

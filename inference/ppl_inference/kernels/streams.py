@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array
 
 # Philox makes a uniform in a quarter of the time of the default generator.
-_GENERATOR = "philox4x32"
+_GENERATOR = "philox4x32" if jax.__version_info__ >= (0, 12) else "threefry2x32"
 # A kernel may use this many streams from the one that it is given.
 _ROOM = 2**20
 

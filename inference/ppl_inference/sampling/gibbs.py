@@ -131,7 +131,9 @@ class Chain:
         graph = self.plan.graph
         if not work.threaded or self.plan.sharing.cluster is not None:
             return 0
-        numbers = sum(z.size for z in graph.latents.values()) + 2 * sum(s.size for s in graph.sources.values())
+        numbers = sum(z.size for z in graph.latents.values()) + 2 * sum(
+            s.size for s in graph.sources.values()
+        )
         return min(_BACKLOG_BYTES // (4 * numbers), _MAX_BACKLOG)
 
     def _observe(self, work: Sweep, running: Any, before: Any, number: int) -> tuple[Any, dict[str, Any]]:

@@ -117,7 +117,9 @@ def converged(
     return _converge(_passes(graph, sharing, held), counts, progress)[1]
 
 
-def _converge(passes: _Passes, start: Mapping[str, Any], progress: Progress, tolerance: float = _TOLERANCE) -> tuple[float, dict[str, Any]]:
+def _converge(
+    passes: _Passes, start: Mapping[str, Any], progress: Progress, tolerance: float = _TOLERANCE
+) -> tuple[float, dict[str, Any]]:
     """The last leave-one-out log-likelihood, and the counts."""
     scores: list[float] = []
     current = last = passes.held(start)

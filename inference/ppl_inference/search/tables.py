@@ -81,7 +81,9 @@ def find_tables(plan: Plan, guidance: Guidance, rng: np.random.Generator, progre
         if relaxed.is_token_level:
             counts = leave_one_out.converged(relaxed.soft, counts, progress, sharing)
     else:
-        counts = leave_one_out.from_random_counts(relaxed.soft, rng, progress, sharing, not relaxed.is_token_level)
+        counts = leave_one_out.from_random_counts(
+            relaxed.soft, rng, progress, sharing, not relaxed.is_token_level
+        )
     return Found(relaxed, [counts], {})
 
 

@@ -20,7 +20,7 @@ from jax import Array
 from scipy import special
 
 from ppl_inference.graph.factor_graph import Graph, Table
-from ppl_inference.kernels import wavefront
+from ppl_inference.kernels import native, wavefront
 from ppl_inference.kernels.chunks import lanes_for, rounded_up, take
 from ppl_inference.kernels.wavefront import Block, Counts, Priors
 from ppl_inference.runtime.compiling import compiled, is_nested
@@ -124,7 +124,7 @@ class TokenScan:
     @classmethod
     def of(cls, graph: Graph, name: str) -> Self | None:
         """None unless the latent is like LDA's, and has enough documents and words to fill the slots."""
-        if not (sides := _sides(graph, name)):
+        if not (native.is_available() and (sides := _sides(graph, name))):
             return None
         size = graph.latents[name].size
         heaviest = max(np.bincount(side.row).max() for side in sides)

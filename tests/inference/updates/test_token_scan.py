@@ -8,6 +8,7 @@ import pytest
 from numpyro import sample
 
 from ppl_inference.compiler.trace import trace
+from ppl_inference.kernels import native
 from ppl_inference.sampling import gibbs
 from ppl_inference.sampling.gibbs import Chain
 from ppl_inference.sampling.plan import Directives, plan
@@ -74,7 +75,9 @@ def test_the_scan_is_chosen_where_its_slots_can_be_filled(documents, expected):
         sample("w", dist.Categorical(table("beta", 70, 300)[z]), obs=rng.integers(300, size=40_000))
 
     traced = trace(lda)
-    assert isinstance(plan(traced, Directives()).updates[0], TokenScan) == expected
+    assert isinstance(plan(traced, Directives()).updates[0], TokenScan) == (
+        expected and native.is_available()
+    )
     for directives in (Directives(collapse=()), Directives(maximize="beta"), Directives(sequential=False)):
         assert not isinstance(plan(traced, directives).updates[0], TokenScan)
 
