@@ -12,7 +12,8 @@ def hidden_half(ids: Ints, message: Ints, vocabulary: Sequence[str], seed: int) 
     """A mask whose hidden words depend only on the seed and on each message's bag of strings."""
     if not len(ids):
         return np.zeros(0, bool)
-    present, word = np.unique(ids, return_inverse=True)
+    is_present = np.bincount(ids) > 0
+    present, word = np.flatnonzero(is_present), (np.cumsum(is_present) - 1)[ids]
     hashes = np.array([_hash(f"{seed} {vocabulary[index]}") for index in present.tolist()], np.uint64)
     starts = run_starts(message)
     group = np.cumsum(starts) - 1
@@ -22,7 +23,10 @@ def hidden_half(ids: Ints, message: Ints, vocabulary: Sequence[str], seed: int) 
     repeat = rank_in_run(starts | run_starts(word[by_word])).astype(np.uint64)
     token_hash = _mix(hashes[word[by_word]] + repeat)
     bag_hash = _mix(np.add.reduceat(token_hash, np.flatnonzero(starts)))
-    shuffled = by_word[np.lexsort((_mix(token_hash ^ bag_hash[group]), group))]
+    # One key sorts several times as fast as two. The leading bits of a hash tell a message's tokens apart.
+    bits = np.uint64(len(bag_hash).bit_length())
+    keys = group.astype(np.uint64) << np.uint64(64) - bits | _mix(token_hash ^ bag_hash[group]) >> bits
+    shuffled = by_word[np.argsort(keys)]
 
     quota = (np.bincount(group) + (bag_hash & np.uint64(1)).astype(int)) // 2
     hidden = np.empty(len(ids), bool)
