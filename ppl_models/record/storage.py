@@ -120,7 +120,10 @@ def _variable(group: Any, name: str, dims: tuple[str, ...], values: np.ndarray, 
         pieces = size if dim == "chain" else -(-size // room)
         chunks.insert(0, -(-size // pieces))
         room = max(room // chunks[0], 1)
-    is_plain = dtype.kind == "f" and (quick or not _compresses(values))
+    may_be_noise = (
+        dtype.kind == "f" or values.dtype == np.uint8
+    )  # bytes hold the messages, compressed already
+    is_plain = (quick and dtype.kind == "f") or (may_be_noise and not _compresses(values))
     packed = {} if is_plain else {"compression": "gzip", "compression_opts": 1, "shuffle": True}
     return group.create_variable(name, dims, dtype, chunks=tuple(chunks), fletcher32=True, **packed)
 
