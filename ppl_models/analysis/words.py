@@ -97,7 +97,8 @@ def in_use(fit: Record, tokens: np.ndarray) -> np.ndarray:
 
 
 def num_in_use(fit: Record) -> int:
-    return int(in_use(fit, topic_sizes(fit)).sum())
+    sizes = topic_counts(fit, "authors", None) if [*fit.schema.topics] == ["authors"] else topic_sizes(fit)
+    return int(in_use(fit, sizes).sum())
 
 
 def message_topics(fit: Record, chain: int | None = None) -> np.ndarray | None:

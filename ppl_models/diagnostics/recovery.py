@@ -42,6 +42,8 @@ def _orders_by_elements(fit: Record, truth: Mapping[str, Any]) -> Iterator[tuple
     """Where the fit has kept its beliefs, they tell best which of its labels stands for each true one."""
     for dim, labels in fit.schema.labels.items():
         classes, beliefs = np.array(labels.classes), fit.chain().beliefs
+        if any(fit.schema.sites[name].bounded for name in labels.latents):
+            classes = np.zeros_like(classes)  # broken sticks tell topics apart only by their expected sizes
         if kept := [name for name in labels.latents if name in beliefs]:
             overlap = np.zeros((len(classes), len(classes)))
             for name in kept:

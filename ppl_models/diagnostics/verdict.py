@@ -15,6 +15,8 @@ from ppl_models.diagnostics.wording import listed, numbered, run_noun
 from ppl_models.record.record import Record, fields_with_topics
 from ppl_models.record.settings import Method
 
+# Where the number of topics is learned, those under this part of an equal share need not come back.
+_MIN_JUDGED_SIZE = 1.0
 _MORE_CHAINS = "fit again with num_chains=4 (--chains 4) to see what comes back."
 
 
@@ -169,7 +171,11 @@ def _recurrence(topics: Topics, recurs: np.ndarray) -> Finding:
     size, count = _num_meant(topics), int(recurs.sum())
     text = f"{count} of {size} topics come back in {topics.witnesses}"
     text += f", and hold {topics.sizes[recurs].sum():.0%} of the words."
-    if 2 * count >= topics.in_use.sum():
+    judged = topics.in_use
+    if topics.fit.schema.learns_num_topics:  # the sweeps add a tail of small topics, which come and go
+        judged = recurs | (topics.sizes * size >= _MIN_JUDGED_SIZE)
+        size = int(judged.sum())
+    if 2 * count >= judged.sum():
         return Finding(text)
     step = f"try fewer topics, about {max(min((size + count) // 2, _num_distinct(topics)), 1)}"
     step += f"; until then trust {numbered('topic', topics.unflawed)} only." if topics.unflawed else "."
@@ -177,7 +183,7 @@ def _recurrence(topics: Topics, recurs: np.ndarray) -> Finding:
         text,
         step,
         Outcome.FAILED,
-        f"only {count} of {size} topics come back in another run"
+        f"only {count} of {_num_meant(topics)} topics come back in another run"
         if count
         else "no topic comes back in another run",
     )
