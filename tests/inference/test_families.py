@@ -7,14 +7,16 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 import pytest
-from numpyro import sample
+from numpyro import deterministic, sample
 from scipy import special, stats
 
 from ppl_inference import (
     Directives,
+    FoldIn,
     Guidance,
     MarkovTree,
     ModelError,
+    Units,
     build,
     explain_plan,
     host_logs,
@@ -134,6 +136,27 @@ def test_split_counts_agree_with_importance_sampling():
     assert isinstance(source, RateSum) and "x" not in graph.inputs
     logs = host_logs(source, {**graph.data, "theta": np.float32(theta[0]), "beta": np.float32(beta[0])})
     np.testing.assert_allclose(logs, (stats.poisson.logpmf(counts, rates[0]) * seen).sum(axis=1), rtol=1e-4)
+
+
+def test_the_amounts_of_a_new_unit_agree_with_importance_sampling():
+    shape, rate, words = 0.2, np.array([0.1, 0.8], np.float32), np.array([0, 0, 1])
+
+    def model():
+        amount = sample("amount", dist.Gamma(shape, rate).expand([1, 2]))
+        sample("length", dist.Poisson(amount.sum(-1)), obs=np.array([5]))
+        theta = deterministic("theta", amount / amount.sum(-1, keepdims=True))
+        z = sample("z", dist.Categorical(theta[np.zeros(3, int)]))
+        sample("w", dist.Categorical(jnp.asarray(STAY)[z]), obs=words)
+
+    amount = np.random.default_rng(0).gamma(shape, 1 / rate, (200_000, 2))
+    theta = amount / amount.sum(axis=1, keepdims=True)
+    weights = stats.poisson.pmf(5, amount.sum(axis=1)) * (theta @ STAY)[:, words].prod(axis=1)
+    graph = build(trace(model))
+    of = {name: np.zeros(graph.trace.shape(name)[0], int) for name in ("amount", "length", "theta", "w")}
+    units = Units(of, np.array([7], np.uint32))
+    np.testing.assert_allclose(
+        FoldIn(graph, {}, units).mean("theta")[0], weights @ theta / weights.sum(), atol=0.03
+    )
 
 
 def embedded(x):

@@ -17,6 +17,7 @@ from ppl_inference.graph.families.dirichlet import concentration
 from ppl_inference.graph.sites import Site
 from ppl_inference.kernels.chunks import add_at
 from ppl_inference.predict import keyed
+from ppl_inference.predict.amounts import amounts
 from ppl_inference.predict.potentials import Particles, by_unit
 from ppl_inference.predict.problem import IMPOSSIBLE, Problem
 from ppl_inference.runtime.compiling import compiled
@@ -138,6 +139,7 @@ class FreeSites:
             for site in graph.direct
             if site.name in self._shapes and site.inputs & problem.summaries.keys()
         }
+        self._amounts = amounts(problem)
         self.afresh()
 
     def afresh(self) -> Self:
@@ -191,6 +193,11 @@ class FreeSites:
         self, particles: Particles, counts: Arrays, owners: Arrays, noise: keyed.Noise, adapt: bool
     ) -> None:
         """`counts` are those of the sources that the sites change, and `owners` has the unit of each of their rows."""
+        for name, site in self._amounts.items():
+            moved = site.moved(particles.positions[name], counts, self._keys[name], noise.at(3))
+            particles.positions = {**particles.positions, name: moved}
+        if self._amounts.keys() == self._shapes.keys():
+            return
         problem, start = self.problem, particles.positions
         sizes = np.exp(self._log_step) * (0.5 + 0.7 * noise.at(0).uniform(problem.keys))
         sizes = np.pad(sizes, ((0, 0), (0, 1)))  # for the rows of no unit
