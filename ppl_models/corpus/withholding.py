@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from ppl_models.corpus import derived
+from ppl_models.corpus import derived, vectors
 from ppl_models.corpus.arrays import run_starts
 from ppl_models.corpus.contents import Contents
 from ppl_models.reading.columns import SCHEMA
@@ -63,6 +63,8 @@ def _is_prose(table: pl.DataFrame, name: str) -> bool:
     if inner.is_nested() or inner in (pl.Binary, pl.Object):
         return True
     if column.dtype == pl.List and (column.list.len().replace(0, None).mean() or 0) > _MAX_ITEMS:  # type: ignore[operator]
+        return True
+    if (vectors.width_of(column) or 0) > _MAX_ITEMS:
         return True
     if inner not in (pl.String, pl.Categorical, pl.Enum):
         return False

@@ -10,6 +10,7 @@ import pytest
 
 import ppl_models as ppl
 from ppl_models.cli import main
+from ppl_models.corpus import withholding
 
 MESSAGES = pl.DataFrame(
     {
@@ -51,6 +52,12 @@ def test_missing_and_mismatched_vectors_are_named():
         corpus.encoder.encode(MESSAGES).messages.vectors("e")
     with pytest.raises(ppl.InputError, match="has one of 3 here"):
         corpus.encoder.encode(MESSAGES.with_columns(e=pl.Series([[1.0, 2.0, 3.5]] * 4))).messages.vectors("e")
+
+
+def test_embeddings_written_as_text_are_withheld_with_the_words():
+    written = [str(row) for row in np.random.default_rng(0).normal(size=(4, 12))]
+    contents = corpus_of(MESSAGES.with_columns(e=pl.Series(written))).contents
+    assert "e" not in withholding.without_words(contents, "").table.columns
 
 
 class Lengths:

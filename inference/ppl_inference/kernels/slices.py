@@ -36,7 +36,13 @@ def draw(stream: Array, start: Array, gain: Callable[[Array], Array]) -> Array:
             high,
         )
 
-    first: tuple[Array, ...] = (jnp.ones((), jnp.uint32), start, jnp.zeros(start.shape, bool), low, low + _WIDTH)
+    first: tuple[Array, ...] = (
+        jnp.ones((), jnp.uint32),
+        start,
+        jnp.zeros(start.shape, bool),
+        low,
+        low + _WIDTH,
+    )
     return lax.while_loop(lambda state: (state[0] < _MAX_SHRINKS) & ~state[2].all(), shrink, first)[1]
 
 
