@@ -19,7 +19,7 @@ _BACK = 0.97
 # The share of the heat at which the weaker topics would melt, and the least power.
 _HEAT, _MIN_POWER = 0.8, 0.8
 # Solutions are judged at this share of that heat. More would favour other topics than the data's best.
-_JUDGING = 0.4
+_JUDGING = 0.3
 
 
 def heat_for(problem: Problem, solutions: list[Solution]) -> Heat:

@@ -20,8 +20,10 @@ from ppl_inference.search.solutions import NEW, Solution, merge_costs, similarit
 _KIN = 0.87
 # In each round so many guests are measured, for at most so many passes, and so many swaps are run.
 _GUESTS, _GUEST_PASSES, _SWAPS = 4, 15, 4
-# A swap is worth a run if it is expected to lose no more than this share of the gains' standard deviation.
-_MARGIN = 0.4
+# A swap is worth a run if it is expected to lose no more than this many standard deviations of the gains.
+_MARGIN = 1.0
+# A topic's cost changes with the guest beside it, so only this share of a measured one counts.
+_TRUST = 0.5
 # Only the best pools are kept, and the latest runs.
 _POOLS, _REMEMBERED = 8, 40
 
@@ -128,7 +130,7 @@ class Swaps:
             and similarities(self.arena.problem, entry.topic, self.champion).max() < _KIN
         ]
         costs = [entry.cost for entry in self._entries(self.champion) if entry.cost is not None]
-        least = min(costs, default=0) - 2 * self._margin
+        least = min(costs, default=-np.inf) - self._margin
         gains = {entry: entry.gain for entry in absent if entry.gain is not None and entry.gain > least}
         proven = sorted(gains, key=lambda entry: -gains[entry])
         untried = sorted((e for e in absent if e.gain is None), key=lambda entry: -entry.merit)
@@ -140,8 +142,12 @@ class Swaps:
     def _swaps(self) -> list[tuple[_Pool, int, Solution]]:
         """Pools, each with a topic to lose and the result. A topic of unknown cost is taken to be the cheapest."""
         hopeful = self.pools[0].solution.objective - self.champion.objective if self.pools else 0
+
+        def cost(entry: _Entry) -> float:
+            return hopeful if entry.cost is None else hopeful + _TRUST * (entry.cost - hopeful)
+
         options = [
-            (pool.solution.objective - (hopeful if entry.cost is None else entry.cost), pool, topic)
+            (pool.solution.objective - cost(entry), pool, topic)
             for pool in self.pools
             for topic, entry in enumerate(pool.entries[:-1])
             if topic not in pool.tried
