@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from ppl_inference.kernels import categorical, streams
-from ppl_inference.kernels.chunks import add_at, flatwise, take
+from ppl_inference.kernels.chunks import add_at, take
 from ppl_inference.kernels.dirichlet import log_rising, posterior
 from ppl_inference.kernels.native import at, bump, fused, put, redraw, run_at
 from ppl_inference.kernels.sparse import finite, sum_rows
@@ -223,14 +223,35 @@ def rough_scan(
 
         old = run_at(values, start, width)
         counts = moved(counts, old, -1)
-        cells = cell[:, None] + take(entries.steps, kind)
-        mass = _mass(take(priors.by_cell, cells), take(counts, cells)) + repeat[:, None]
-        gains = finite(flatwise(log_rising, mass, weight[:, None].astype(mass.dtype)))
-        gains = jnp.where(take(entries.allowed, kind), gains, 0)
-        logs = take(base, run_at(order, start, width)) + sum_rows(gains, each, take(signs, kind), starts)
+        gains = _rough_gains(counts, priors, entries, kind, cell, weight, repeat)
+        by_element = sum_rows(gains, each, jnp.where(weight > 0, take(signs, kind), 0), starts)
+        logs = take(base, run_at(order, start, width)) + by_element
         own = [run_at(row, start, width) for row in uniforms]
         drawn, total = categorical.pick(categorical.weights_from_logs(logs), own)
         new = jnp.where((elements[:-1] < span[1]) & (total > 0), drawn, old)
         return start + width, moved(counts, new, 1), lax.dynamic_update_slice_in_dim(values, new, start, 0)
 
     return lax.while_loop(lambda state: state[0] < span[1], visit, (span[0], counts, values))[1:]
+
+
+def _rough_gains(
+    counts: Array, priors: Priors, entries: Entries, kind: Array, cell: Array, weight: Array, repeat: Array
+) -> Array:
+    """(entry, lanes): the log of each entry's rising factorial, with all factors but the first taken at their mean."""
+    lanes = entries.steps.shape[1]
+
+    def rows(array: Array) -> Array:
+        if all(one.contiguous for one in entries.kinds):
+            return lax.optimization_barrier(jax.vmap(lambda first: run_at(array, first, lanes))(cell))
+        return take(array, cell[:, None] + take(entries.steps, kind))
+
+    def gain(mass: Array, weight: Array) -> Array:
+        return finite(jnp.log(mass) + (weight - 1) * jnp.log(mass + jnp.maximum(weight, 1) / 2))
+
+    shared = [prior for prior in priors.by_kind if prior is not None]
+    if len(shared) == len(entries.kinds):
+        mass = jnp.maximum(rows(counts), 0) + (take(jnp.stack(shared), kind) + repeat)[:, None]
+    else:
+        mass = _mass(rows(priors.by_cell), rows(counts)) + repeat[:, None]
+    gains = gain(mass, weight[:, None].astype(mass.dtype))
+    return jnp.where(take(entries.allowed, kind), gains, 0) if any(k.gated for k in entries.kinds) else gains
