@@ -100,7 +100,8 @@ def _check_divisible(base: Record, plan: Plan) -> None:
 
 def _check_agreement(base: Record, plan: Plan, team: Team) -> None:
     graph, sites = plan.graph, base.schema.sites
-    factors = {(f.site, f.source, *(term.latent for term in f.terms)) for f in graph.factors}
+    # The factors behind `proportions` belong to no site, and are named anew in every trace.
+    factors = {(f.site, f.source, *(t.latent for t in f.terms)) for f in graph.factors if f.site in sites}
     shared = [name for name in graph.trace.sites if not sites[name].local]
     if not team.agrees((shared, sorted(factors))):
         raise InputError(
@@ -109,7 +110,7 @@ def _check_agreement(base: Record, plan: Plan, team: Team) -> None:
     arrays = [graph.priors.get(name, graph.data.get(name, 0)) for name in shared]
     arrays += training_statistics(base.model, base.corpus)
     numbers = [sites[name].shape for name in shared], [zlib.crc32(np.ravel(array)) for array in arrays]
-    if not team.agrees(numbers):
+    if not team.agrees((numbers, base.schema.coords)):
         raise InputError(
             "the model computes a prior, a size or word statistics from the corpus, and each process has only "
             "part of that. Pass them as keywords, or fit in one process."
