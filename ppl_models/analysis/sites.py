@@ -1,11 +1,13 @@
 """Any site's posterior mean and intervals."""
 
+import logging
 import math
 from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
+from ppl_models.analysis.design_effect import overcounts
 from ppl_models.analysis.intervals import check_probability
 from ppl_models.analysis.naming import with_names
 from ppl_models.errors import InputError
@@ -54,6 +56,13 @@ def summary(fit: Record, site: str, chain: int | None = None, probability: float
         return _entries_in_use(fit, site, chain)
     mean, estimate = posterior_mean(fit, site, chain), fit.chain(chain)
     draws = estimate.traces.get(site, estimate.draws.get(site))
+    if draws is not None and overcounts(fit, site, chain):
+        draws = None
+        logging.getLogger(__name__).warning(
+            "%s has no intervals: the model takes each word as fresh evidence, while the words of a thread go "
+            "together. Give each thread noise of its own, as dmr and structural_topics do.",
+            site,
+        )
     tails = [(1 - probability) / 2, (1 + probability) / 2]
     bounds = np.full((2, mean.size), np.nan)
     # The range of n draws holds (n - 1) / (n + 1) of the posterior, and only these quantiles allow for that.

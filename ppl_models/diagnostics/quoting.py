@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ppl_models.analysis import axes
+from ppl_models.analysis.design_effect import latents_by_word
 from ppl_models.analysis.groups import Evidence, Groups
 from ppl_models.analysis.matching import MIN_SIMILARITY
 from ppl_models.diagnostics import between
@@ -134,7 +134,7 @@ class Sites:
             return Judgement(Quote.NOTHING, reason, rows)
         if fit.num_chains == 1:
             return self._alone()
-        if self.repeats and self._counts_each_word(name):
+        if self.repeats and latents_by_word(fit, name):
             reason = "the model takes each word as fresh evidence, while real threads repeat theirs"
             return Judgement(Quote.ESTIMATE, reason)
         return self._by_rhat(name, recurring)
@@ -161,17 +161,6 @@ class Sites:
         tables = {child for child, site in schema.sites.items() if name in site.parents}
         dims = {dim for dim, labels in schema.labels.items() for site, _ in labels.axes if site in tables}
         return dims == {"topic"} and self.topics is not None and self.topics.recurs is not None
-
-    def _counts_each_word(self, name: str) -> bool:
-        """Whether the site sets the chances of each word's latent, with nothing of the thread's own in between."""
-        sites = self.fit.schema.sites
-        return any(
-            child.kind is Kind.LATENT
-            and name in child.parents
-            and axes.first_dim(self.fit, child_name) in axes.TOKEN_FIELDS
-            and not any(sites[parent].local for parent in child.parents)
-            for child_name, child in sites.items()
-        )
 
     def _table(self, name: str, recurring: np.ndarray) -> Judgement:
         if self.fit.num_chains == 1:

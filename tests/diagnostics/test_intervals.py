@@ -1,10 +1,14 @@
 """Intervals of effects mean what they say."""
 
+import jax
 import numpy as np
+import numpyro
+import numpyro.distributions as dist
 import polars as pl
 import pytest
 
 import ppl_models as ppl
+from ppl_models.zoo.prevalence import _words_given
 from tests.zoo import planted
 
 NOISE = [f"noise_{number}" for number in range(16)]
@@ -34,3 +38,18 @@ def test_noise_covariates_seldom_exclude_zero_and_two_seeds_overlap():
 def test_only_topics_that_a_regression_explains_are_drawn_more_often(model, repeated):
     plan = ppl.explain(model, planted.corpus(model), **planted.keywords(model))
     assert ("more times in each sweep" in plan) == repeated
+
+
+def without_thread_noise(corpus):
+    effect = numpyro.sample("effect", dist.Normal(0, 1).expand([2, planted.K]).to_event(2))
+    _words_given(jax.nn.softmax(corpus.threads.design("score").matrix @ effect), corpus.words, 0.01)
+
+
+@pytest.mark.slow
+def test_a_regression_without_thread_noise_has_intervals_only_if_the_threads_have_none(caplog):
+    given = planted.values("dmr")
+    own = ppl.simulate(without_thread_noise, planted.shape(), given=given)
+    for corpus, has_intervals in ((own, True), (planted.corpus("dmr"), False)):
+        fit = ppl.fit(without_thread_noise, corpus, init=given, num_warmup=10, num_draws=20)
+        assert fit.summary("effect")["lower"].is_not_null().to_list() == [has_intervals] * 2 * planted.K
+        assert ("fresh evidence" in caplog.text) != has_intervals

@@ -47,7 +47,7 @@ class Predictor:
                 else self._leaf(name, elements[seen])
             )
         if not seen.all():
-            weights = self._prior_predictive(name, elements[~seen])
+            weights = self.prior_predictive(name, elements[~seen])
             totals = weights.sum(axis=1, keepdims=True)
             result[~seen] = np.divide(
                 weights, totals, np.full_like(weights, 1 / latent.num_values), where=totals > 0
@@ -57,7 +57,7 @@ class Predictor:
             result = np.where(np.isnan(fixed), result, fixed)
         return result
 
-    def _prior_predictive(self, name: str, elements: np.ndarray) -> np.ndarray:
+    def prior_predictive(self, name: str, elements: np.ndarray) -> np.ndarray:
         """(element, value), not normalised."""
         total = np.zeros((len(elements), self.graph.latents[name].num_values), np.float32)
         for factor, places in self._cases(name, elements):
