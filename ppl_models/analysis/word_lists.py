@@ -55,7 +55,8 @@ def named_table(fit: Record, field: str | None = None, chain: int | None = None)
         names = naming(fit)
     else:  # its rows are no topics, as a background's is not
         pooled = topic_word(fit, field, chain)
-        names = Naming(words.names(pooled.values, pooled["word"].values))
+        levels = fit.schema.coords.get(fit.schema.sites[field].dims[0])
+        names = Naming(levels or words.names(pooled.values, pooled["word"].values))
     if not names.is_as_fitted:
         sizes = words.topic_counts(fit, field if field in fit.schema.topics else word_fields(fit)[0], chain)
         table = table.isel(topic=names.shown).copy(data=names.averaged(table.values, sizes))

@@ -1,6 +1,7 @@
 """`recover`: does a fit find the values that its data were simulated from?"""
 
 import inspect
+import logging
 from collections.abc import Collection, Mapping
 from numbers import Integral
 from typing import Any
@@ -10,11 +11,11 @@ import polars as pl
 from ppl_inference import Trace, evaluate
 from ppl_models.api.declaring import simulate
 from ppl_models.api.fit import fit
-from ppl_models.corpus.corpus import as_corpus
+from ppl_models.corpus.corpus import Corpus, as_corpus
 from ppl_models.diagnostics.recovery import against_truth
 from ppl_models.errors import InputError
 from ppl_models.fitting.substitution import observing
-from ppl_models.models import resolve
+from ppl_models.models import Model, resolve
 
 _ABOUT = {"site": str, "kind": str, "entries": int}
 _MEASURES = ("coverage", "error", "expected_error", "truth", "estimate")
@@ -55,13 +56,23 @@ def recover(
     declared, shape = resolve(model, options), as_corpus(corpus)
     rows: list[dict[str, Any]] = []
     for number in range(seed, seed + replicates):
-        drawn = simulate(declared, shape, seed=number, given=given)
+        drawn = _simulated(declared, shape, number, given)
         trace, truth = declared.trace(drawn), dict(drawn.truth or {})
         refitted = fit(observing(declared, trace, truth), drawn, seed=number, **of_fit)
         truth |= _deterministic(trace, refitted.chain().means, truth)
         rows += against_truth(refitted, truth, probability)
     frame = pl.DataFrame(rows, schema=_ABOUT | dict.fromkeys(_MEASURES, float))
     return frame.group_by(*_ABOUT, maintain_order=True).mean()
+
+
+def _simulated(model: Model, shape: Corpus, seed: int, given: Mapping[str, Any] | None) -> Corpus:
+    """Without the warning of values that the corpus has no place for, since the refit is handed those."""
+    logger, nothing = logging.getLogger(simulate.__module__), lambda _: False
+    logger.addFilter(nothing)
+    try:
+        return simulate(model, shape, seed=seed, given=given)
+    finally:
+        logger.removeFilter(nothing)
 
 
 def _deterministic(trace: Trace, names: Collection[str], truth: Mapping[str, Any]) -> dict[str, Any]:

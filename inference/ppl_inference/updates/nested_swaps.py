@@ -80,7 +80,7 @@ def _swapped(
     counts, priors = counts.reshape(shape), (upper, lower.sum(axis=2))
     uniforms = streams.uniform(stream, (1 + width, 3, rows))
 
-    def step(totals: Array, part: tuple[Array, Array, Array]) -> tuple[Array, tuple[Array, Array]]:
+    def step(totals: Array, part: Any) -> tuple[Array, tuple[Array, Array]]:
         order = _order(*part, totals, *priors)
         moved = jnp.take_along_axis(part[0], order[..., None], axis=1)
         return totals + (moved - part[0]).sum(axis=2), (order, moved)
