@@ -24,7 +24,7 @@ from tests.zoo import planted
 
 QUICK = {"lda", "comment_lda", "topic_flow"}
 # Their reports have the same parts as LDA's.
-LIKE_LDA = {"asymmetric_lda", "labelled_lda", "plsa", "seeded_lda"}
+LIKE_LDA = {"asymmetric_lda", "labelled_lda", "plsa", "poisson_factorisation", "seeded_lda"}
 BY_NUTS = {"correlated_topics", "dynamic_topics", "structural_topics"}
 NOT_FITTED = {
     "asymmetric_lda",
@@ -149,6 +149,7 @@ def assert_own_parameters(name, fit, truth, order):
     if name == "pachinko":
         assert matched(mean("affinity"), truth["affinity"])[1].min() > 0.95
     if name == "cross_site_comment_lda":
+        assert fit.topics(1, field="own")["name"].to_list() == ["2021", "2022", "2023"]
         assert (unit(mean("own")) * unit(truth["own"])).sum(axis=1).min() > 0.9
     if name == "link_plsa_lda":
         assert np.corrcoef(mean("theta").ravel(), truth["theta"].ravel())[0, 1] > 0.9

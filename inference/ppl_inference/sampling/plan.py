@@ -205,9 +205,8 @@ def plan(
     first += [Maximise(blocks.whole(graph, maximised))] if maximised else []
     # A swap integrates the tables out, and counts all the data.
     exact = directives.sequential and not directives.maximised(graph)
-    swaps = [
-        swap for swap in (*label_swaps(graph), *nested_swaps(graph)) if exact and not {*swap.sites} & {*given}
-    ]
+    offered: list[Update] = [*label_swaps(graph), *nested_swaps(graph)]
+    swaps = [swap for swap in offered if exact and not {*swap.sites} & {*given}]
     return Plan(graph, directives, (*first, *updates, *further_rounds(graph, [*first, *updates]), *swaps))
 
 

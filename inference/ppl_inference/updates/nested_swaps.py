@@ -80,14 +80,15 @@ def _swapped(
     counts, priors = counts.reshape(shape), (upper, lower.sum(axis=2))
     uniforms = streams.uniform(stream, (1 + width, 3, rows))
 
-    def step(totals: Array, part: Any) -> tuple[Array, tuple[Array, Array]]:
+    def step(totals: Array, part: Any) -> tuple[Array, Any]:
         order = _order(*part, totals, *priors)
         moved = jnp.take_along_axis(part[0], order[..., None], axis=1)
         return totals + (moved - part[0]).sum(axis=2), (order, moved)
 
     totals, (whole, counts) = step(counts.sum(axis=2), (counts, lower, uniforms[0]))
     by_value = (jnp.moveaxis(array, 2, 0)[..., None] for array in (counts, lower))
-    totals, (orders, moved) = jax.lax.scan(step, totals, (*by_value, uniforms[1:]))
+    scanned: Any = jax.lax.scan(step, totals, (*by_value, uniforms[1:]))
+    totals, (orders, moved) = scanned
     offset, label, value = elements
     label = take(orders.ravel(), value * (rows * labels) + offset + take(whole.ravel(), offset + label))
     return label, (totals.ravel(), jnp.moveaxis(moved[..., 0], 0, 2).ravel())
