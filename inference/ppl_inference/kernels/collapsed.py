@@ -86,8 +86,8 @@ def exact_scan(
         return at(entries.starts, first), at(entries.starts, first + num_kinds), at(values, element)
 
     @fused
-    def propose(counts: Array, element: Array, old: Array) -> tuple[Array, Array]:
-        gains = sum(_gains(counts, priors, entries, element, number) for number in range(num_kinds))
+    def propose(counts: Array, element: Array, old: Array) -> tuple[Array, Any]:
+        gains = reduce(jnp.add, (_gains(counts, priors, entries, element, n) for n in range(num_kinds)))
         own = at(base, at(order, element))
         logs = jnp.where(own == -jnp.inf, own, own + gains)
         peak = jnp.clip(logs, -1e9, 1e9).astype(jnp.int32).max()  # a maximum of floats is not vectorised
@@ -107,7 +107,9 @@ def exact_scan(
 
 
 def _entry(entries: Entries, number: Array, value: Array) -> tuple[Array, Array]:
-    return entries.placed(*(at(a, number) for a in (entries.kind, entries.cell, entries.weight)), value)
+    return entries.placed(
+        at(entries.kind, number), at(entries.cell, number), at(entries.weight, number), value
+    )
 
 
 def _moved(counts: Array, entries: Entries, first: Array, stop: Array, value: Array, sign: int) -> Array:

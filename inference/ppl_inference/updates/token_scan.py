@@ -9,7 +9,7 @@ import heapq
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from typing import Any, NamedTuple, Self
 from weakref import WeakKeyDictionary
 
@@ -36,18 +36,25 @@ _MIN_MEETING, _MAX_SHARDS = 100, 8
 _TOKENS_A_SHARD = 2_000_000
 # The scan is not worth its empty places if they add more than this share.
 _MAX_EMPTY = 0.6
+_PIECE = 2**22
 
 
-class _Side(NamedTuple):
-    """A table seen as (row, topic), with the row that each token reads. The words' table is `transposed`."""
+class _Side:
+    """A table seen as (row, topic), in which each token reads one row. The words' table is `transposed`."""
 
-    table: Table
-    transposed: bool
-    row: np.ndarray
+    def __init__(self, table: Table, transposed: bool, offset: np.ndarray) -> None:
+        self.table, self.transposed, self._offset = table, transposed, offset
 
-    @property
-    def num_rows(self) -> int:
-        return self.table.matrix[self.transposed]
+    def row(self, tokens: slice = slice(None)) -> np.ndarray:
+        return self._offset[tokens] if self.transposed else self._offset[tokens] // self.table.width
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """The tokens of each row, counted in pieces: a plan is also made for EM, which must stay small in memory."""
+        rows = (self.row(slice(start, start + _PIECE)) for start in range(0, len(self._offset), _PIECE))
+        return reduce(
+            np.add, (np.bincount(row, minlength=self.table.matrix[self.transposed]) for row in rows)
+        )
 
 
 class _Dealt(NamedTuple):
@@ -78,14 +85,15 @@ class _Meetings:
 
     def __init__(self, sides: Sequence[_Side], shards: int, slots: int) -> None:
         self.sides, self.shards, self.slots = sides, shards, slots
-        self.dealt = [_dealt(np.bincount(s.row, minlength=s.num_rows), shards, slots) for s in sides]
+        self.dealt = [_dealt(s.weights, shards, slots) for s in sides]
         shard, slot = np.divmod(np.arange(shards * slots), slots)
         block, round = np.add.outer(shard * shards, shard), np.subtract.outer(slot, slot) % slots
         by_groups = ((block * slots + round) * slots + slot).astype(np.uint16)
         documents, words = ((one.position // one.shape[2]).astype(np.uint16) for one in self.dealt)
-        self.of_token = by_groups.ravel()[(documents * len(slot))[sides[0].row] + words[sides[1].row]]
+        self.of_token = by_groups.ravel()[(documents * len(slot))[sides[0].row()] + words[sides[1].row()]]
         self.sizes = np.bincount(self.of_token, minlength=by_groups.size).reshape(-1, slots, slots)
         self.steps = self.sizes.max(axis=2)
+        self.are_even = self.steps.sum() * slots <= (1 + _MAX_EMPTY) * len(self.of_token)
 
     def schedule(self) -> _Schedule:
         ends = np.cumsum(self.steps, axis=1)
@@ -100,7 +108,9 @@ class _Meetings:
         places = np.arange(len(order), dtype=np.int32) * np.int32(self.slots) + np.repeat(shifts, sizes)
         position, shape = lookups.placed(places, order, len(order), 0), (len(ends), length, self.slots)
         rows = [
-            lookups.placed((one.position % math.prod(one.shape[1:]))[side.row], position, math.prod(shape), 0)
+            lookups.placed(
+                (one.position % math.prod(one.shape[1:]))[side.row()], position, math.prod(shape), 0
+            )
             for one, side in zip(self.dealt, self.sides)
         ]
         blocks = [
@@ -112,9 +122,9 @@ class _Meetings:
 class TokenScan:
     """Both of the latent's tables are integrated out, so that no sweep needs to draw them."""
 
-    def __init__(self, graph: Graph, name: str, meetings: _Meetings) -> None:
-        self.sites, self.graph, self._meetings = (name,), graph, meetings
-        self.tables = [side.table.name for side in meetings.sides]
+    def __init__(self, graph: Graph, name: str, sides: Sequence[_Side], shards: int, slots: int) -> None:
+        self.sites, self.graph, self._arrangement = (name,), graph, (sides, shards, slots)
+        self.tables = [side.table.name for side in sides]
         self.description = (
             f"collapsed scan without {', '.join(sorted(self.tables))}, several independent elements at a time"
         )
@@ -127,22 +137,25 @@ class TokenScan:
         if not (native.is_available() and (sides := _sides(graph, name))):
             return None
         size = graph.latents[name].size
-        heaviest = max(np.bincount(side.row).max() for side in sides)
+        heaviest = max(side.weights.max() for side in sides)
         most = min(2 * -(-size // (2 * _TOKENS_A_SHARD)), _MAX_SHARDS)
         for shards, slots in itertools.product((*range(most, 0, -2), 1), _SLOTS):
             groups = shards * slots
             if groups * heaviest <= (1 + _MAX_EMPTY) * size and groups**2 * _MIN_MEETING <= size:
-                meetings = _Meetings(sides, shards, slots)
-                if meetings.steps.sum() * slots <= (1 + _MAX_EMPTY) * size:
-                    return cls(graph, name, meetings)
+                return cls(graph, name, sides, shards, slots)
         return None
+
+    @cached_property
+    def _meetings(self) -> _Meetings:
+        return _Meetings(*self._arrangement)
 
     @cached_property
     def _schedule(self) -> _Schedule:
         return jax.device_put(self._meetings.schedule())
 
     def __call__(self, sweep: Sweep) -> None:
-        if is_nested():  # a caller's `jit` would trace the work that is done on the host here
+        # A caller's `jit` would trace the work that is done on the host here.
+        if is_nested() or not self._meetings.are_even:
             return self._with_tables_drawn(sweep)
         (name,), schedule, shards = self.sites, self._schedule, self._meetings.shards
         _, (documents, words), totals, values, priors = held = self._current(sweep)
@@ -206,7 +219,7 @@ class TokenScan:
         """Short counts take half the cache."""
         return [
             np.int16
-            if len(self.graph.reading(side.table.name)) == 1 and np.bincount(side.row).max() < 2**15
+            if len(self.graph.reading(side.table.name)) == 1 and side.weights.max() < 2**15
             else np.int32
             for side in self._meetings.sides
         ]
@@ -226,10 +239,7 @@ def _sides(graph: Graph, name: str) -> list[_Side]:
         and all(lookups.is_identity(one.element, latent.size) for one in (own, term))
         and all(factor.weight is None for table in tables for factor in graph.reading(table.name))
     )
-    sides = [
-        _Side(tables[0], False, prior.offset // latent.num_values),
-        _Side(tables[1], True, emission.offset),
-    ]
+    sides = [_Side(tables[0], False, prior.offset), _Side(tables[1], True, emission.offset)]
     return sides if is_plain else []
 
 

@@ -1,14 +1,16 @@
 """Every sampling rule against the exact posterior."""
 
+from dataclasses import replace
+
 import jax
 import numpy as np
 import pytest
 
 from ppl_inference.compiler.trace import trace
 from ppl_inference.graph import density
-from ppl_inference.kernels import collapsed
 from ppl_inference.runtime.compiling import nested
 from ppl_inference.sampling.plan import Directives, plan
+from ppl_inference.updates import collapsed
 from ppl_inference.updates.sweep import State, Sweep
 from tests.inference import oracle, tiny
 
@@ -67,7 +69,12 @@ def test_draws_and_log_joint_match_enumeration(model, collapse):
 
 
 def test_a_scan_without_its_metropolis_test_would_be_caught(monkeypatch):
-    monkeypatch.setattr(collapsed, "_tested", lambda counts, *rest: (counts, rest[3][1]))
+    arrange = collapsed._arrange
+
+    def untested(*arguments):
+        scan, spans = arrange(*arguments)
+        return replace(scan, tested=False), spans
+
+    monkeypatch.setattr(collapsed, "_arrange", untested)
     values, log_joint = oracle.enumerated(tiny.two_emissions)
     assert oracle.distance(values, log_joint, sampled(tiny.two_emissions)[1]) > 0.05
-    jax.clear_caches()

@@ -36,7 +36,8 @@ def copies():
 
 def scanned(model, shards, slots, start, sweeps):
     own = plan(trace(model), Directives())
-    scan = TokenScan(own.graph, "z", token_scan._Meetings(token_scan._sides(own.graph, "z"), shards, slots))
+    scan = TokenScan(own.graph, "z", token_scan._sides(own.graph, "z"), shards, slots)
+    scan._meetings.are_even = True  # so few tokens leave most places empty
     work = Sweep(own.layout, State({"z": jnp.array(start, np.int32)}, {}, {}), np.array([1, 2], np.uint32))
     draws = []
     for number in range(sweeps):
