@@ -81,7 +81,7 @@ def _swapped(
     uniforms = streams.uniform(stream, (1 + width, 3, rows))
 
     def step(totals: Array, part: Any) -> tuple[Array, Any]:
-        order = _order(*part, totals, *priors)
+        order = _order(part[0], part[1], part[2], totals, *priors)
         moved = jnp.take_along_axis(part[0], order[..., None], axis=1)
         return totals + (moved - part[0]).sum(axis=2), (order, moved)
 
