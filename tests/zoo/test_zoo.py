@@ -119,6 +119,7 @@ def assert_own_parameters(name, fit, truth, order):
     if name == "dynamic_topics":
         close(mean("sigma"), truth["sigma"], 0.05)
         assert fit.topics(1)["era"].n_unique() == 3
+        np.testing.assert_allclose(fit.topic_word(), fit.posterior_mean("beta"), rtol=1e-4)
     if name == "supervised_lda":
         close(mean("effect"), truth["effect"], 0.15)
         predicted = fit.predict_outcome(fit.corpus.table)["prediction"]

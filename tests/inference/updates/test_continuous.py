@@ -113,3 +113,29 @@ def test_a_centred_hierarchy_with_faint_data_gets_its_true_posterior():
     assert (means.mean(), means.std()) == pytest.approx((2, 10 / ROWS**0.5), abs=0.25)
     logs = draws_of("scale", updates, sweep, 1000)
     assert (logs.mean(), logs.std()) == pytest.approx((-3, 0.5), abs=0.08)
+
+
+def correlated_pairs():
+    sigma = numpyro.sample("sigma", dist.LogNormal(0, 0.5).expand([2]).to_event(1))
+    covariance = jnp.outer(sigma, sigma) * jnp.array([[1, 0.5], [0.5, 1]])
+    with numpyro.plate("row", ROWS):
+        logits = numpyro.sample("logits", dist.MultivariateNormal(jnp.zeros(2), covariance))
+        numpyro.sample("y", dist.Categorical(jax.nn.softmax(logits)), obs=np.arange(ROWS) % 2)
+
+
+def test_a_covariance_is_told_by_the_differences_of_its_rows_and_not_by_their_offsets():
+    derived, differences = plan(trace(correlated_pairs, (), {}), Directives()), np.linspace(-3, 3, ROWS)
+    block = continuous_blocks(derived.graph, list(derived.graph.continuous))[-1]
+    sweep = started(derived, logits=jnp.asarray(np.outer(differences, [0.5, -0.5]), float))
+    logs = draws_of("sigma", [Hamiltonian(block)], sweep, 1000, num_warmup=100)
+    np.testing.assert_allclose(-np.diff(sweep.positions["logits"])[:, 0], differences, atol=1e-3)
+
+    first, second = np.meshgrid(*[np.linspace(-2.5, 2.5, 201)] * 2)
+    variance = np.exp(2 * first) + np.exp(2 * second) - np.exp(first + second)
+    log_weights = (
+        -2 * (first**2 + second**2) - (ROWS * np.log(variance) + differences @ differences / variance) / 2
+    )
+    weights = np.exp(log_weights - log_weights.max())
+    mean = np.average(first, weights=weights)
+    assert logs.mean() == pytest.approx(mean, abs=0.04)
+    assert logs.std() == pytest.approx(np.average((first - mean) ** 2, weights=weights) ** 0.5, rel=0.12)
