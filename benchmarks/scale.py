@@ -177,10 +177,10 @@ def _on_cores(line: list[str], count: int) -> tuple[float, list[Any]]:
     return time.perf_counter() - began, usages
 
 
-def _processes(source: Path, folder: Path, copies: int, draws: int) -> None:
+def _processes(source: Path, folder: Path, copies: int, options: list[str]) -> None:
     """Neither run has the compilation cache. Linux only."""
     messages, out, times = _enlarged(source, folder, copies, 1), folder / "fit.nc", []
-    line = [str(Path(sys.executable).with_name("ppl-models")), "fit", str(messages), "--draws", str(draws)]
+    line = [str(Path(sys.executable).with_name("ppl-models")), "fit", str(messages), *options]
     print("| processes | time | times as fast | CPU time of each | peak memory of each | mean log joint |")
     for count in (1, 2):
         seconds, usages = _on_cores([*line, "--out", str(out)], count)
@@ -210,12 +210,14 @@ def main(argv: list[str]) -> int:
     )
     parser.add_argument("--copies", type=int, help=f"default: {_COPIES} for --memory, and 2 for --processes")
     parser.add_argument("--draws", type=int, default=400, help="for --processes (default: 400)")
+    parser.add_argument("--search", action="store_true", help="for --processes; it takes some minutes more")
     args = parser.parse_args(argv)
     with tempfile.TemporaryDirectory() as folder:
         if args.memory:
             _memory(args.memory, Path(folder), args.copies or _COPIES)
         if args.processes:
-            _processes(args.processes, Path(folder), args.copies or 2, args.draws)
+            options = ["--draws", str(args.draws), *([] if args.search else ["--no-search"])]
+            _processes(args.processes, Path(folder), args.copies or 2, options)
     if args.cases or not (args.memory or args.processes):
         print("| model | K | tokens | threads | words | warm-up | a sweep | peak memory |", flush=True)
         with _pool() as pool:
