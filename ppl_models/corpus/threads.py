@@ -30,7 +30,8 @@ def ordered(table: pl.DataFrame) -> pl.DataFrame:
         return table
     thread, _ = factorise(table["thread_id"])
     order = np.lexsort((days(table["created"]), ~is_post(table), thread))
-    return table if np.all(np.diff(order) > 0) else table[order]
+    # Picking rows from several chunks would copy their text, which may lie on disk.
+    return table if np.all(np.diff(order) > 0) else table.rechunk()[order]
 
 
 def with_descendants(marked: Mask, parent: Ints) -> Mask:

@@ -270,7 +270,7 @@ def has_title(table: pl.DataFrame) -> Mask:
 def message_texts(table: pl.DataFrame) -> pl.Series:
     """What each message says: a post's title, then its text unless that was deleted or left out."""
     # Scattering shares the bytes of all other texts, where a when/then over the column copies them.
-    texts = table["text"].clone()
+    texts = table["text"].clone().rechunk()
     if len(empty := np.flatnonzero(is_deleted(table) | is_left_out(table) | nulls(texts))):
         texts.scatter(empty, "")
     if len(titled := np.flatnonzero(has_title(table))):

@@ -10,6 +10,7 @@ from ppl_inference import DRAW_BYTES, MAX_TRACED, MAX_UNTHINNED, Graph, Recorded
 from ppl_models.reading import spilling
 
 _COMPILER_BYTES, _SEARCH_BYTES = 200 * 2**20, 500 * 2**20
+_WAITING_BYTES = 256 * 2**20
 # A container's limit, its usage, and the entry of its statistics for the files that it merely caches.
 _CGROUPS = {
     "/sys/fs/cgroup": ("memory.max", "memory.current", "file"),
@@ -46,6 +47,8 @@ def needed_bytes(graph: Graph, at_once: int, num_chains: int, num_draws: int) ->
     observed = (1 + 2 * at_once) * sum({id(array): array.nbytes for array in graph.inputs.values()}.values())
     # A result is held twice while its draws are stacked, relabelled or saved.
     results = 2 * num_chains * result_bytes(graph, num_draws)
+    # Sweeps wait to be recorded, up to a bound.
+    running += min(num_draws * sum(_table_bytes(graph).values()), _WAITING_BYTES)
     return _COMPILER_BYTES + at_once * running + lookups + observed + results
 
 

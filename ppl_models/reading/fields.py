@@ -85,7 +85,7 @@ def _texts(table: Table, texts: pl.Series, counts: Counter[str]) -> pl.Series:
     for rows in text_pieces(texts):
         plain = _plain(table, piece := texts[rows], counts)
         shelf.add(plain.to_frame("text"), stays=plain is piece)
-    return pl.concat(shelf.frames).to_series()
+    return pl.concat(shelf.frames).to_series().rechunk()
 
 
 def _plain(table: Table, texts: pl.Series, counts: Counter[str]) -> pl.Series:

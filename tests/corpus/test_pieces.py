@@ -27,7 +27,7 @@ def is_mapped(address):
     ("suffix", "options"), [("parquet", {}), ("csv", BUSY_OPTIONS), ("parquet", {"tokenizer": str.split})]
 )
 def test_pieces_give_the_same_corpus_on_disk(suffix, options, tmp_path, monkeypatch):
-    getattr(busy_forum(), f"write_{suffix}")(path := tmp_path / f"forum.{suffix}")
+    getattr(busy_forum().reverse(), f"write_{suffix}")(path := tmp_path / f"forum.{suffix}")
     whole = ppl.Corpus.from_messages(path, **options)
     assert whole.encoder.boilerplate.bots == ("helper",) and whole.counts["repeated_messages"] >= 6
     assert not is_mapped(whole.contents.word.ctypes.data)
@@ -36,6 +36,13 @@ def test_pieces_give_the_same_corpus_on_disk(suffix, options, tmp_path, monkeypa
     corpus = ppl.Corpus.from_messages(path, **options)
     assert not differences(corpus, whole)
     assert is_mapped(corpus.contents.word.ctypes.data) and is_mapped(corpus.words.thread.ctypes.data)
+    chunks = (
+        chunk.to_arrow(compat_level=pl.CompatLevel.newest()) for chunk in corpus.table["text"].get_chunks()
+    )
+    in_memory = {
+        b.address: b.size for chunk in chunks for b in chunk.buffers()[2:] if not is_mapped(b.address)
+    }
+    assert sum(in_memory.values()) < corpus.table["text"].estimated_size() / 3
     np.testing.assert_array_equal(corpus.words.thread, whole.words.thread)
     reopened = ppl.Corpus.from_arrays(corpus.to_arrays(), options.get("tokenizer"))
     assert not differences(reopened, whole) and reopened.table.schema == whole.table.schema
