@@ -48,7 +48,7 @@ class Site:
 
     def __init__(self, file: str, args: argparse.Namespace) -> None:
         self._suite = Suite(file, 0.1, {"preset": "blog-comments"}, Cells(args.cells))
-        self._options = {"num_topics": args.topics, "num_draws": args.draws}
+        self._options = {"num_topics": args.topics, "num_draws": args.draws, "search": args.search}
         self._seeds = args.seeds
 
     def table1(self) -> pl.DataFrame:
@@ -193,6 +193,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         metavar="FOLDER",
         help="keeps finished cells; name a new one to start afresh (default: results/blog-comments)",
     )
+    parser.add_argument("--search", action=argparse.BooleanOptionalAction, default=True)
     args = parser.parse_args(argv)
     if args.seeds < 1:
         parser.error("--seeds must be at least 1")

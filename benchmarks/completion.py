@@ -96,8 +96,8 @@ class Task:
         logs = np.log(np.einsum("ik,ik->i", self.shares(table)[hidden.row], table[hidden.col]), dtype=float)
         return float(np.exp(-(hidden.data @ logs) / hidden.data.sum()))
 
-    def ours(self, model: Callable[..., None], **options: Any) -> tuple[float, float, float]:
-        """When it began, the seconds from the corpus to the topics with no kernel cached, and the perplexity."""
+    def ours(self, model: Callable[..., None], **options: Any) -> tuple[float, float]:
+        """The seconds from the corpus to the topics with no kernel cached, and the perplexity."""
         os.environ["PPL_MODELS_CACHE"] = ""
         fit = ppl.fit
         jax.clear_caches()
@@ -106,7 +106,7 @@ class Task:
         table = fitted.topic_word().values[
             : fitted.num_topics_in_use if fitted.schema.learns_num_topics else None
         ]
-        return began, time.perf_counter() - began, self.perplexity(table)
+        return time.perf_counter() - began, self.perplexity(table)
 
 
 def bags(corpus: ppl.Corpus, mask: Any = slice(None)) -> sparse.csr_array:

@@ -1,63 +1,30 @@
-"""Held-out perplexity against time: ours, and the table and figure that set it beside the peers'."""
+"""Held-out perplexity against time: our fits, and the table and figure that set them beside the peers' curves."""
 
-import itertools
-import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
-import numpy as np
 import polars as pl
 from matplotlib.figure import Figure
 
 from benchmarks.completion import Point, Task
-from ppl_inference.sampling.plan import Plan
-from ppl_inference.variational.mean_field import MeanField
 
 _OURS = "ppl-models"
 _CLOSE = 1.005
-_EVERY = 10
 
 
-def ours(task: Task, model: Callable[..., None], eta: float, **options: Any) -> dict[str, list[Point]]:
-    """Quick fits by each method, with the counts at every tenth pass or sweep, and then the default fit."""
-    found = {}
-    for method in ("em", "gibbs"):
-        found[f"{_OURS}, quick {method}"] = _watched(task, model, eta, method=method, search=False, **options)
-    return found | {f"{_OURS}, default": _watched(task, model, eta, **options)[-1:]}
-
-
-def _watched(task: Task, model: Callable[..., None], eta: float, **options: Any) -> list[Point]:
-    seen: list[tuple[int, float, Any]] = []
-    numbers, set_counts, run = itertools.count(1), MeanField.set_counts, Plan.run
-
-    def note(counts: Mapping[str, Any]) -> None:
-        if (number := next(numbers)) % _EVERY == 0:
-            seen.append((number, time.perf_counter(), counts["beta"]))
-
-    def on_pass(field: MeanField, counts: Mapping[str, Any]) -> None:
-        set_counts(field, counts)
-        note(counts)
-
-    def on_sweep(plan: Plan, sweep: Any) -> None:
-        run(plan, sweep)
-        note(sweep.counts(["beta"]))
-
-    with mock.patch.object(MeanField, "set_counts", on_pass), mock.patch.object(Plan, "run", on_sweep):
-        began, seconds, perplexity = task.ours(model, **options)
-    width = task.train.words.vocab_size
-    curve = [
-        Point(n, at - began, task.perplexity(np.reshape(counts, (-1, width)) + eta)) for n, at, counts in seen
-    ]
-    return [*curve, Point(next(numbers) - 1, seconds, perplexity)]
+def ours(task: Task, model: Callable[..., None], search: bool, **options: Any) -> dict[str, list[Point]]:
+    """One point for each quick fit, and with `search` one for the default fit. Each starts with no kernels."""
+    ways = {f"quick {method}": {"method": method, "search": False} for method in ("em", "gibbs")}
+    ways |= {"default": {}} if search else {}
+    return {f"{_OURS}, {name}": [Point(0, *task.ours(model, **how, **options))] for name, how in ways.items()}
 
 
 def publish(curves: Mapping[str, Sequence[Point]], peer: str, folder: Path, title: str) -> None:
     """Print the comparison with `peer`, save the curves under `title`, and redraw all that the folder holds."""
     for name, curve in curves.items():
         end, best = curve[-1], min(point.perplexity for point in curve)
-        line = f"{name}, {end.passes:,} passes: {end.seconds:.1f} s, perplexity {end.perplexity:.1f} (best {best:.1f})"
+        line = f"{name}: {end.seconds:.1f} s, perplexity {end.perplexity:.1f} (best {best:.1f})"
         if name.startswith(_OURS) and peer in curves:
             close = (
                 f"after {p.seconds:.1f} s" for p in curves[peer] if p.perplexity <= _CLOSE * end.perplexity

@@ -42,10 +42,11 @@ def main(argv: list[str]) -> int:
     parser.add_argument("--topics", type=int, default=30, metavar="K")
     parser.add_argument("--sweeps", type=int, nargs="+", default=[3, 10, 50], help="of tweetopic's runs")
     parser.add_argument("--out", type=Path, default=Path("results"), help="for the curves, as CSV and PNG")
+    parser.add_argument("--search", action=argparse.BooleanOptionalAction, default=True)
     args = parser.parse_args(argv)
     task = MixtureTask.of(args, "message")
     print(f"{task}, K={args.topics}", flush=True)
-    found = curves.ours(task, ppl.zoo.mixture_of_unigrams, _ETA, num_topics=args.topics, alpha=_ALPHA)
+    found = curves.ours(task, ppl.zoo.mixture_of_unigrams, args.search, num_topics=args.topics, alpha=_ALPHA)
     found["tweetopic"] = list(_tweetopic(task, args.topics, args.sweeps))
     curves.publish(found, "tweetopic", args.out, f"Mixture of unigrams, K={args.topics}")
     return 0

@@ -29,6 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--seeds", type=int, default=3, help="starts of each update (default: 3)")
     parser.add_argument("--roots", choices=("posts", "comments"), default="posts", help="default: posts")
     parser.add_argument("--out", type=Path, help="default: results/topic-flow/NAME-ROOTS")
+    parser.add_argument("--search", action=argparse.BooleanOptionalAction, default=True)
     args = parser.parse_args(argv)
     if min(args.topics, args.groups, args.seeds) < 1:
         parser.error("--topics, --groups and --seeds must be at least 1")
@@ -49,7 +50,9 @@ def run(args: argparse.Namespace, folder: Path) -> None:
 
     def fitted(name: str, model: Any, seed: int, data: Sequence[Any] = (train, test), **more: Any) -> ppl.Fit:
         began = time.perf_counter()
-        fit = ppl.fit(model, data[0], method="em", num_topics=args.topics, seed=seed, **more)
+        fit = ppl.fit(
+            model, data[0], method="em", num_topics=args.topics, seed=seed, search=args.search, **more
+        )
         seconds, steps = time.perf_counter() - began, len(fit.chain().scores) - 1
         print(f"{name}, seed {seed}: {steps} steps after the start, {seconds:.0f} s", file=sys.stderr)
         scores.append(fit.score(data[1]).with_columns(model=pl.lit(name), seed=seed))

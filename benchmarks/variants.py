@@ -62,7 +62,7 @@ def main(argv: list[str]) -> int:
     for name in args.model or _KEYWORDS:
         # Only the search can tell how many topics hdp needs.
         options = {"search": args.search or name == "hdp", **_KEYWORDS[name]}
-        _, seconds, perplexity = task.ours(getattr(ppl.zoo, name), **options)
+        seconds, perplexity = task.ours(getattr(ppl.zoo, name), **options)
         for point in _peer(name, task):
             if point.perplexity <= perplexity or point.seconds > args.patience * seconds:
                 break
