@@ -20,16 +20,28 @@ from ppl_models.models import resolve
 from tests.zoo import planted
 
 
-@pytest.mark.parametrize("true", [1, 2, 5, 8])
-def test_the_search_finds_the_number(true):
-    rng, bound, none = np.random.default_rng(true), 8, np.zeros(0, np.int32)
+def simulated(true, bound, length, rng):
+    none = np.zeros(0, np.int32)
     topics, shares = rng.dirichlet(np.full(200, 0.05), true), rng.dirichlet(np.full(true, 0.2), 200)
-    bags = rng.multinomial(60, shares @ topics)
+    bags = rng.multinomial(length, shares @ topics)
     owner, word = np.array(np.nonzero(bags), np.int32)
     priors = Counts(*(np.full((1, bound), prior, np.float32) for prior in (0.1, 0.3)))
     tokens = Pairs(owner, word, bags[owner, word].astype(np.float32))
-    problem = Problem(tokens, Pairs.of(none, none), none, np.zeros(200, int), 200, priors)
-    winner, recurrence = counting.play(problem, rng, lambda: None)
+    return Problem(tokens, Pairs.of(none, none), none, np.zeros(200, int), 200, priors)
+
+
+def test_held_out_documents_set_the_number_only_where_the_evidence_merges_too_far(monkeypatch):
+    rng = np.random.default_rng(0)
+    problem = simulated(5, 8, 100, rng)
+    assert counting._number_for_new_documents(problem, rng, lambda: None) is None
+    monkeypatch.setattr(counting, "log_evidence", lambda _, solution, rng: -len(solution))
+    assert counting._number_for_new_documents(problem, rng, lambda: None) == 5
+
+
+@pytest.mark.parametrize("true", [1, 2, 5, 8])
+def test_the_search_finds_the_number(true):
+    rng, bound = np.random.default_rng(true), 8
+    winner, recurrence = counting.play(simulated(true, bound, 60, rng), rng, lambda: None)
     assert (winner.sizes > 1).tolist() == (np.arange(bound) < true).tolist()
     assert not recurrence[true:].any() and (true == 1 or recurrence[:true].min() > 0.9)
 
