@@ -14,6 +14,9 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import polars as pl
+
 import ppl_models as ppl
 from benchmarks.measuring import command, peak_gigabytes, timed
 
@@ -25,11 +28,16 @@ def _pool(workers: int) -> ProcessPoolExecutor:
 
 
 def _write_data(file: str | None, threads: int, folder: Path) -> None:
+    """Where the messages lack them, they get two sites and random embeddings, for the models that need those."""
     from benchmarks.completion import messages
 
-    for name, part in zip(
-        ("old", "new"), ppl.split(messages(argparse.Namespace(file=file, threads=threads or None)))
-    ):
+    table = messages(argparse.Namespace(file=file, threads=threads or None))
+    made_up = {
+        "site": "site " + (pl.col("thread_id").rank("dense") % 2).cast(pl.String),
+        "embedding": pl.Series(np.random.default_rng(0).standard_normal((len(table), 64), np.float32)),
+    }
+    table = table.with_columns(**{name: column for name, column in made_up.items() if name not in table})
+    for name, part in zip(("old", "new"), ppl.split(table)):
         part.write_parquet(folder / f"{name}.parquet")
 
 
