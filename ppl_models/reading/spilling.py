@@ -6,6 +6,7 @@ mapped page takes memory from when it is read until `release`. A pass over a who
 """
 
 import ctypes
+import gc
 import itertools
 import mmap
 import tempfile
@@ -43,6 +44,7 @@ def release() -> None:
 def tidy() -> None:
     """Between the stages of work on a large corpus, also give back what the allocators have kept of its pieces."""
     if _mapped:
+        gc.collect()
         release()
         pa.default_memory_pool().release_unused()
         trim_heap()

@@ -73,7 +73,9 @@ def find_tables(plan: Plan, guidance: Guidance, rng: np.random.Generator, progre
         sample = sampled.sample(relaxed.start, sharing, rng)
         forms = tied_forms(sample.graph, guidance.vocabularies)
         if any(tournament.can_play(form.problem) for form in forms):
-            return _searched(plan, relaxed, sample, forms, sharing, rng, progress)
+            found, share = _searched(plan, relaxed, sample, forms, sharing, rng, progress), sample.share
+            del sample, forms  # the passes over all the data need their room
+            return _refined(found, share, sharing, progress)
     relaxed = relax(graph) if guidance.search else relaxed
     if held:
         counts = {name: _as_counts(relaxed.soft, name, given[name]) for name in held}
@@ -140,11 +142,16 @@ def _searched(
         ):
             apart |= _slice_by_slice(form, slices, outcome.winner, rng, report, sharing)
     rivals = [sample.of_whole(counts) for counts in ([tied, tied | apart] if apart else [tied])]
-    if relaxed.is_token_level:  # the rare words join in, and the tied tables come apart
-        for counts in rivals:
-            start = counts if sample.share == 1 else sampled.spread(relaxed.soft, counts, sharing, progress)
-            counts.update(leave_one_out.converged(relaxed.soft, start, progress, sharing))
     return Found(relaxed, rivals, recurrence)
+
+
+def _refined(found: Found, share: float, sharing: Sharing, progress: Progress) -> Found:
+    """The documents outside the searched `share` and the rare words join in, and the tied tables come apart."""
+    soft = found.relaxed.soft
+    for counts in found.rivals if found.relaxed.is_token_level else ():
+        start = counts if share == 1 else sampled.spread(soft, counts, sharing, progress)
+        counts.update(leave_one_out.converged(soft, start, progress, sharing))
+    return found
 
 
 def _slice_by_slice(
