@@ -59,8 +59,7 @@ def screen(table: pl.DataFrame, choice: Choice, tokenizer: Tokenizer | None, tea
     kept = threads.without_deleted(table) if options.drop_deleted else table
     counts["deleted_replies_and_descendants"] = len(table) - len(kept)
     table, counts["posts_above_roots"] = _rooted(kept, options, keep_lone_posts=False)
-    table = spilling.moved_to_disk(team.divided(table), but=["text"])
-    del kept
+    table = team.divided(table)
 
     texts = message_texts(table)
     lexer = Lexer(detection.settle(choice, texts, tokenizer is not None, team), tokenizer)
@@ -202,6 +201,7 @@ def _train(
     wide = derived.with_all(table, team.joined(table["thread_id"].filter(post)))
     wide = team.joined(wide.with_columns(title=None, text=None))
     codes, names = factorise(wide["author"])
+    table = spilling.moved_to_disk(table, but=["text"])
     encoder = Encoding(
         options=options,
         splitting=splitting,
@@ -215,7 +215,7 @@ def _train(
             "threads": columns.describe(wide.filter(threads.is_post(wide))),
         },
         tokenizer=lexer.tokenizer,
-        history=history.History(wide.select(history.COLUMNS)),
+        history=history.History(spilling.moved_to_disk(wide.select(history.COLUMNS), but=())),
         **learnt,
     )
     contents = _contents(
