@@ -97,6 +97,8 @@ class Stacking:
         sizes = {latent.num_values for latent in graph.latents.values()}
         if is_nested() or not hardware.current().is_cpu or len(sizes) != 1 or not _is_like_lda(graph):
             return None
+        if sum(latent.size for latent in graph.latents.values()) > _NUM_SHARDS * MAX_ELEMENTS:
+            return None
         (num_values,), places = sizes, {}
         row, run = SILENT + 1, stacked.ACROSS + 1
         for name, table in graph.tables.items():
@@ -105,7 +107,7 @@ class Stacking:
             places[name] = place = Place(table, shape, row, run)
             row, run = place.rows.stop, place.runs.stop
         stacking = cls(graph, places, num_values)
-        fits = row <= MAX_ROWS and run <= MAX_RUNS and stacking.size <= _NUM_SHARDS * MAX_ELEMENTS
+        fits = row <= MAX_ROWS and run <= MAX_RUNS
         return stacking if fits and 1 < num_values <= _MAX_VALUES else None
 
     @property
