@@ -144,8 +144,8 @@ def _lookup(graph: Graph, factor: Factor) -> str:
         )
         if moving.count(factor.site) == 2:
             moving[moving.index(factor.site)] += "[parent]"
-        rows = factor.offset // source.width
-        by_data = ["."] if isinstance(source, SparseTable) or (rows != rows[0]).any() else []
+        first, last = (end // source.width for end in (factor.offset.min(), factor.offset.max()))
+        by_data = ["."] if isinstance(source, SparseTable) or first != last else []
         text = f"{table}[{', '.join([*by_data, *moving, *[factor.site] * (factor.value is not None)])}]"
     gates = [
         f"{t.latent} in {t.allowed.nonzero()[0].tolist()}" for t in factor.terms if t.allowed is not None

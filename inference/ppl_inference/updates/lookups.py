@@ -15,6 +15,9 @@ from ppl_inference.kernels.chunks import add_at, chunk_size, fold_chunks, take
 from ppl_inference.runtime.compiling import compiled
 from ppl_inference.runtime.indices import is_rising
 
+# The indices of a hundred million tokens would take a gigabyte of working copies.
+_INDICES_AT_ONCE = 2**22
+
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
@@ -81,14 +84,18 @@ def rows_of(factor: Factor, source: Source) -> Rows:
     """A row that is read keeps all its values, so that no shape depends on what was observed."""
     width = source.width
     used = np.zeros(source.rows, bool)
-    source_row = factor.offset // width
-    used[source_row] = True
+    for part in np.array_split(factor.offset, len(factor) // _INDICES_AT_ONCE + 1):
+        used[part // width] = True
     base = np.flatnonzero(used).astype(np.int32) * width
-    row = source_row if used.all() else (np.cumsum(used, dtype=np.int32) - 1)[source_row]
+
+    def row() -> np.ndarray:
+        source_row = factor.offset // width
+        return source_row if used.all() else (np.cumsum(used, dtype=np.int32) - 1)[source_row]
+
     if factor.value is None:
-        return Rows(base, row)
+        return Rows(base, row())
     cells = np.add.outer(base, np.arange(width, dtype=np.int32)).ravel()
-    return Rows(cells, factor.value if len(base) == 1 else row * width + factor.value)
+    return Rows(cells, factor.value if len(base) == 1 else row() * width + factor.value)
 
 
 def placed(values: np.ndarray, places: np.ndarray, size: int, fill: int) -> np.ndarray:
