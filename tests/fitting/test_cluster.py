@@ -1,5 +1,6 @@
 """Two real processes on loopback. One pair runs `cluster_program`, and the tests read what it leaves."""
 
+import fcntl
 import itertools
 import json
 import os
@@ -29,8 +30,20 @@ class Pair(NamedTuple):
 
 @pytest.fixture(scope="module")
 def pair(tmp_path_factory):
+    """Run by the first of the test run's workers to ask."""
+    own = tmp_path_factory.getbasetemp()
+    folder = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "cluster"
+    folder.mkdir(exist_ok=True)
+    with open(folder / "ended.json", "a+") as ended:
+        fcntl.flock(ended, fcntl.LOCK_EX)
+        if not ended.seek(0, os.SEEK_END):
+            json.dump(run_pair(folder), ended)
+        ended.seek(0)
+        return Pair(folder, *json.load(ended))
+
+
+def run_pair(folder):
     """The processes cannot use the cache, so they are spared the time that optimising takes."""
-    folder = tmp_path_factory.mktemp("cluster")
     planted.corpus("lda").table.write_parquet(folder / "forum.parquet")
     planted.corpus("group_topic_flow").table.write_parquet(folder / "groups.parquet")
     (folder / "elsewhere").mkdir()  # the second process lacks those files
@@ -56,7 +69,7 @@ def pair(tmp_path_factory):
         for process in processes:
             process.kill()
     assert (folder / "fit.nc").exists(), "\n".join(errors)
-    return Pair(folder, [process.returncode for process in processes], outputs, errors)
+    return [process.returncode for process in processes], outputs, errors
 
 
 def alone(pair, **options):

@@ -19,6 +19,7 @@ WORDS = ["good", "bad", *(f"w{first}{second}" for first in "abc" for second in "
 def forum():
     """The training corpus, and 12 later threads, in which one author is new."""
     messages = skeleton(WORDS, [f"user{number}" for number in range(8)], 42, (0, 4), (0, 9))
+    messages = messages.with_columns(embedding=np.random.default_rng(0).normal(size=(len(messages), 2)))
     is_new = pl.col("thread_id").is_in(messages["thread_id"].unique(maintain_order=True)[30:].to_list())
     new = messages.filter(is_new).with_columns(pl.col("author").replace({"user1": "newcomer"}))
     return ppl.Corpus.from_messages(messages.filter(~is_new), stop_words=False, min_count=1), new

@@ -87,7 +87,8 @@ def test_shares_and_columns_survive(fit, loaded, unit):
     kept, true = (each.transform(by=unit).select(r"^topic_\d+$").to_numpy() for each in (loaded, fit))
     np.testing.assert_allclose(kept, true, atol=0.04)
     np.testing.assert_allclose(kept.mean(axis=0), true.mean(axis=0), atol=1e-3)
-    assert_frame_equal(loaded.corpus.table.drop("title", "text"), fit.corpus.table.drop("title", "text"))
+    public = fit.corpus.table.drop("title", "text", "embedding")  # an embedding tells much of its text
+    assert_frame_equal(loaded.corpus.table.drop("title", "text"), public)
 
 
 def test_the_rest_gets_a_message(loaded):
@@ -214,6 +215,7 @@ def test_columns_that_repeat_the_text_go_and_labels_stay(name):
 
 
 def test_a_title_on_every_row_of_its_thread_goes(corpus):
-    table = corpus.table.with_columns(subject=pl.col("text").str.head(19).first().over("thread_id"))
+    table = corpus.table.drop("embedding")
+    table = table.with_columns(subject=pl.col("text").str.head(19).first().over("thread_id"))
     public = Corpus.from_arrays(Corpus(replace(corpus.contents, table=table)).to_arrays(text=False))
     assert "subject" not in public.table.columns and public.counts["withheld_columns"] == 1

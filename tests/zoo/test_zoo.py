@@ -62,11 +62,15 @@ TINY = {
 }
 
 
+def marked(names):
+    return [name if name in QUICK else pytest.param(name, marks=pytest.mark.slow) for name in names]
+
+
 def cases(but, spared):
     names = [
         name for name in ppl.zoo.__all__ if name != but and (name not in spared or os.getenv("WHOLE_ZOO"))
     ]
-    return [name if name in QUICK else pytest.param(name, marks=pytest.mark.slow) for name in names]
+    return marked(names)
 
 
 def unit(rows):

@@ -173,7 +173,7 @@ def _directions(problem: Problem, solution: Solution) -> np.ndarray:
 def matched(problem: Problem, first: Solution, second: Solution) -> tuple[np.ndarray, np.ndarray]:
     """For each topic of the first, the one of its class that it is paired with in the second, and their similarity."""
     cosines = similarities(problem, first, second)
-    merit = np.where(first.classes[:, None] == second.classes, np.maximum(cosines, 0) ** 4, -np.inf)
+    merit = np.where(first.classes[:, None] == second.classes, np.maximum(cosines, 0) ** 4, -len(first))
     rows, columns = linear_sum_assignment(merit, maximize=True)
     return columns, cosines[rows, columns]
 

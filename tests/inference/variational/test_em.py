@@ -5,7 +5,7 @@ import pytest
 
 import ppl_models as ppl
 from tests.zoo import planted
-from tests.zoo.test_zoo import assert_own_parameters, cases, matched
+from tests.zoo.test_zoo import assert_own_parameters, marked, matched
 
 MODELS = [
     "lda",
@@ -18,7 +18,7 @@ MODELS = [
 ]
 
 
-@pytest.mark.parametrize("name", cases(MODELS))
+@pytest.mark.parametrize("name", marked(MODELS))
 def test_em_recovers_what_was_planted_and_its_objective_never_falls(name):
     corpus = planted.corpus(name)
     fit = ppl.fit(name, corpus, method="em", num_steps=15, **planted.keywords(name))
