@@ -14,6 +14,7 @@ from jax import Array, lax
 from ppl_inference.kernels import native
 from ppl_inference.kernels.chunks import add_at, flatwise, take
 from ppl_inference.kernels.sparse import sum_rows
+from ppl_inference.runtime import hardware
 
 # Over-relaxation and momentum, applied to the log counts. Together they save two passes in three.
 OVERSHOOT, MOMENTUM = 0.5, 0.9
@@ -111,55 +112,61 @@ def run(bags: Bags, start: Point, priors: Array, effort: Effort) -> tuple[Array,
     floor = jnp.maximum(priors, _TINY)
 
     def step(number: Array, state: Any) -> Any:
-        _, _, before, last, beliefs = state
-        mass = jnp.where(priors > 0, flatwise(jnp.exp, before), 0)
+        _, before, last, beliefs = state
         is_judged = number == effort.passes - 1
-        likelihood, counts, beliefs = _expect(bags, mass, priors, beliefs, effort.heat, is_judged)
+        objective, mass, counts, beliefs = _expect(bags, before, priors, beliefs, effort.heat, is_judged)
         result = flatwise(jnp.log, counts + floor)
         gradient, travel = result - before, result - last
         # Momentum stops once it points downhill (O'Donoghue and Candes 2015).
         goes_on = ((mass * gradient * travel).sum(axis=0).sum() > 0) & ((number > 0) | ~effort.is_fresh)
         ahead = jnp.maximum(result + goes_on * (overshoot * gradient + momentum * travel), log_floor)
-        return likelihood, mass, ahead, result, beliefs
+        return objective, ahead, result, beliefs
 
     log_floor, ahead, last = (flatwise(jnp.log, floor + more) for more in (0, start.ahead, start.counts))
-    state = (jnp.zeros((), floor.dtype), floor, ahead, last, start.beliefs)
-    likelihood, mass, ahead, last, beliefs = lax.fori_loop(0, effort.passes, step, state)
+    state = (jnp.zeros((), floor.dtype), ahead, last, start.beliefs)
+    objective, ahead, last, beliefs = lax.fori_loop(0, effort.passes, step, state)
     counts, ahead = (
         jnp.where(priors > 0, jnp.maximum(jnp.exp(logs) - priors, 0), 0) for logs in (last, ahead)
     )
-    log_prior = priors * flatwise(jnp.log, jnp.maximum(_normalised(bags, mass), _TINY))
-    return likelihood + log_prior.sum(axis=0).sum(), Point(counts, ahead, beliefs)
+    return objective, Point(counts, ahead, beliefs)
 
 
 def _totals(bags: Bags, mass: Array) -> Array:
     """(field, topic)."""
-    return jnp.maximum(jnp.matmul(bags.field.T, mass, precision="highest"), _TINY)
+    precision = None if hardware.current().is_cpu else "highest"  # a CPU has it unasked, and is faster so
+    return jnp.maximum(jnp.matmul(bags.field.T, mass, precision=precision), _TINY)
 
 
-def _normalised(bags: Bags, mass: Array) -> Array:
-    """A document's shares of the topics, or the topics' probabilities of a word."""
-    of_words = jnp.matmul(bags.field, 1 / _totals(bags, mass), precision="highest")
-    of_documents = lax.optimization_barrier(1 / jnp.maximum(mass.sum(axis=1, keepdims=True), _TINY))
-    return mass * jnp.where(bags.frequency[:, None] > 0, of_words, of_documents)
+def _log_tables(bags: Bags, logs: Array, mass: Array, totals: Array) -> Array:
+    """The logs of a document's shares of the topics, or of the topics' probabilities of a word."""
+    is_word = bags.frequency > 0
+    of_documents = flatwise(jnp.log, jnp.where(is_word, 1, jnp.maximum(mass.sum(axis=1), _TINY)))
+    of_words = sum(bags.field[:, field, None] * total for field, total in enumerate(jnp.log(totals)))
+    return logs - of_documents[:, None] - of_words
 
 
 def _expect(
-    bags: Bags, mass: Array, priors: Array, beliefs: Any, heat: Heat, is_judged: Array
-) -> tuple[Array, Array, Any]:
-    """The log-likelihood over that of the word frequencies, the expected counts, and the units' beliefs."""
+    bags: Bags, logs: Array, priors: Array, beliefs: Any, heat: Heat, is_judged: Array
+) -> tuple[Array, Array, Array, Any]:
+    """The objective, over the word frequencies' own; the masses with these logs; the expected counts; the beliefs."""
+    mass = jnp.where(priors > 0, flatwise(jnp.exp, logs), 0)
+    totals = _totals(bags, mass)
+    tables = lax.optimization_barrier(_log_tables(bags, logs, mass, totals))
+    log_prior = lax.cond(
+        is_judged, lambda: (priors * tables).sum(axis=0).sum(), lambda: jnp.zeros((), mass.dtype)
+    )
     likelihood, counts = jnp.zeros((), mass.dtype), jnp.zeros_like(mass)
     if bags.tokens is not None:
-        rows = _normalised(bags, mass) / jnp.where(bags.frequency > 0, bags.frequency, 1)[:, None]
-        rows = flatwise(lambda row: jnp.exp(heat.power * jnp.log(row)), rows)
-        sizes = _totals(bags, mass).sum(axis=0)
-        rows = lax.optimization_barrier(rows * (sizes / sizes.sum()) ** ((1 - heat.power) / 2))
+        sizes = totals.sum(axis=0)
+        lifts = tables - flatwise(jnp.log, jnp.where(bags.frequency > 0, bags.frequency, 1))[:, None]
+        rows = heat.power * lifts + (1 - heat.power) / 2 * jnp.log(sizes / sizes.sum())
+        rows = flatwise(jnp.exp, jnp.where(priors > 0, rows, -jnp.inf))
         likelihood, counts = _scattered_counts(bags.tokens, rows, rows * _tile_sums(bags.tokens.tiles, rows))
         likelihood = (likelihood + _tile_likelihood(bags.tokens.tiles, rows, is_judged)) / heat.power
     if bags.units is not None:
         more, added, beliefs = _expect_units(bags, bags.units, mass, priors, beliefs, heat.max_length)
         likelihood, counts = likelihood + more, counts + added
-    return likelihood, counts, beliefs
+    return likelihood + log_prior, mass, counts, beliefs
 
 
 def _scattered_counts(tokens: Tokens, rows: Array, counts: Array) -> tuple[Array, Array]:
