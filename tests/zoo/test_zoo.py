@@ -1,11 +1,6 @@
-"""The zoo's models, from their own simulations to a report, and by Geweke's test.
-
-Nearly all of a test's time goes to compiling its model. So each of the two tests leaves out the models whose
-parts are all in others that it runs, unless WHOLE_ZOO is set in the environment.
-"""
+"""Every model of the zoo, from its own simulation to a report, and by Geweke's test."""
 
 import ast
-import os
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +13,6 @@ import ppl_inference
 import ppl_models as ppl
 from ppl_inference.updates import elements
 from ppl_models.examples import tiny_corpus
-from ppl_models.models import resolve
 from ppl_models.report.page import render
 from tests.zoo import planted
 
@@ -26,34 +20,6 @@ QUICK = {"lda", "comment_lda", "topic_flow"}
 # Their reports have the same parts as LDA's.
 LIKE_LDA = {"asymmetric_lda", "labelled_lda", "plsa", "poisson_factorisation", "seeded_lda"}
 BY_NUTS = {"correlated_topics", "dynamic_topics", "structural_topics"}
-NOT_FITTED = {
-    "asymmetric_lda",
-    "background_comment_lda",
-    "background_topic_flow",
-    "conversation_model",
-    "correlated_topics",
-    "correspondence_lda",
-    "dmr",
-    "link_plsa_lda",
-    "mixed_topic_flow",
-    "special_words_lda",
-}
-NOT_CHECKED = {
-    "asymmetric_lda",
-    "author_topic",
-    "background_comment_lda",
-    "background_topic_flow",
-    "comment_lda",
-    "content_model",
-    "correlated_topics",
-    "cross_site_comment_lda",
-    "dmr",
-    "link_lda",
-    "special_words_lda",
-    "stance_topic_flow",
-    "topic_flow",
-    "topics_over_time",
-}
 TINY = {
     "seeded_lda": {"seeds": [["rain"]], "weight": 0.3},
     "labelled_lda": {"labels": "tags"},
@@ -64,13 +30,6 @@ TINY = {
 
 def marked(names):
     return [name if name in QUICK else pytest.param(name, marks=pytest.mark.slow) for name in names]
-
-
-def cases(but, spared):
-    names = [
-        name for name in ppl.zoo.__all__ if name != but and (name not in spared or os.getenv("WHOLE_ZOO"))
-    ]
-    return marked(names)
 
 
 def unit(rows):
@@ -160,7 +119,7 @@ def assert_own_parameters(name, fit, truth, order):
         assert np.corrcoef(mean("theta").ravel(), truth["theta"].ravel())[0, 1] > 0.9
 
 
-@pytest.mark.parametrize("name", cases("blockmodel", NOT_FITTED))
+@pytest.mark.parametrize("name", marked(name for name in ppl.zoo.__all__ if name != "blockmodel"))
 def test_from_simulation_to_report(name, tmp_path):
     corpus = planted.corpus(name)
     fit = ppl.fit(name, corpus, num_draws=40, **planted.keywords(name))
@@ -212,21 +171,10 @@ def test_a_thread_of_no_known_site_is_refused():
         ppl.explain("cross_site_comment_lda", elsewhere)
 
 
-@pytest.mark.parametrize("name", cases("plsa", NOT_CHECKED))
+@pytest.mark.parametrize("name", marked(name for name in ppl.zoo.__all__ if name != "plsa"))
 def test_the_sampler_passes_geweke(name):
-    result = ppl.check(name, replicates=40 if name in BY_NUTS else 60, **TINY.get(name, {}))
+    result = ppl.check(name, replicates=40 if name in BY_NUTS else 100, **TINY.get(name, {}))
     assert result.passed, str(result)
-
-
-def test_a_model_that_a_test_leaves_out_has_no_kind_of_update_or_source_of_its_own():
-    corpus, parts = tiny_corpus(), {}
-    for name in ppl.zoo.__all__:
-        model = resolve(name, TINY.get(name)).with_defaults(num_topics=3)
-        derived = ppl_inference.plan(model.trace(corpus), ppl_inference.Directives())
-        parts[name] = set(map(type, (*derived.updates, *derived.graph.sources.values())))
-    for spared in (NOT_FITTED, NOT_CHECKED):
-        covered = set().union(*(kinds for name, kinds in parts.items() if name not in spared))
-        assert not {name: parts[name] - covered for name in spared if parts[name] - covered}
 
 
 def test_geweke_fails_for_a_broken_kernel(monkeypatch):
