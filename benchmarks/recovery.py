@@ -3,6 +3,7 @@
 import argparse
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from ppl_models import zoo
@@ -54,7 +55,8 @@ def main(argv: list[str]) -> int:
 
 def made_up_forum(num_threads: int) -> Corpus:
     messages = skeleton(_WORDS, [f"user{number}" for number in range(40)], num_threads, (2, 8), (8, 24))
-    return Corpus.from_messages(messages, stop_words=False)
+    embedding = np.random.default_rng(0).normal(size=(len(messages), 16))
+    return Corpus.from_messages(messages.with_columns(embedding=embedding), stop_words=False)
 
 
 def _cell(value: object) -> str:
