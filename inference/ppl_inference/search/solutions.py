@@ -60,13 +60,11 @@ class Solution:
         counts, beliefs = jax.tree.map(merged, (self.counts, self.beliefs))
         return Solution(counts, self.classes[kept], beliefs=beliefs)
 
-    def beside(self, *others: "Solution") -> "Solution":
-        """With the others' topics too, at half their size."""
-        tables = ((side.counts, side.beliefs) for side in (self, *others))
-        counts, beliefs = jax.tree.map(
-            lambda ours, *theirs: np.hstack([ours, np.hstack(theirs) / 2]), *tables
-        )
-        return Solution(counts, np.concatenate([side.classes for side in (self, *others)]), beliefs=beliefs)
+    def beside(self, other: "Solution") -> "Solution":
+        """With the other's topics too, at half their size."""
+        tables = ((side.counts, side.beliefs) for side in (self, other))
+        counts, beliefs = jax.tree.map(lambda ours, theirs: np.hstack([ours, theirs / 2]), *tables)
+        return Solution(counts, np.concatenate([self.classes, other.classes]), beliefs=beliefs)
 
     @property
     def topics_alone(self) -> "Solution":
