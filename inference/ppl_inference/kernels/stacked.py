@@ -111,6 +111,10 @@ def _cleared(out: Array, num_rows: Array) -> Array:
     return _scan(lambda *_: (None, zeros), None, out, (), num_rows, _ROWS_A_DRAW)[1]
 
 
+def copied(out: Counts, counts: Counts, num_rows: Array) -> Counts:
+    return _scan(lambda _, __, chunk: (None, chunk), None, out, counts, num_rows, _ROWS_A_DRAW)[1]
+
+
 def _mass(prior: Array, counts: Counts) -> Array:
     return dirichlet.posterior(prior, reduce(jnp.add, counts).astype(prior.dtype))
 

@@ -22,6 +22,7 @@ from ppl_inference.runtime.threads import spread
 from ppl_inference.sampling.backlog import backlog
 from ppl_inference.sampling.estimate import Estimate
 from ppl_inference.sampling.plan import Plan
+from ppl_inference.sampling.series import Series
 from ppl_inference.updates.sweep import State, Sweep
 
 # The warm-up compares two windows of so many sweeps, and gives up after so many.
@@ -34,31 +35,6 @@ _MAX_BACKLOG, _BACKLOG_BYTES = 32, 2**28
 _ROUGH_SWEEPS = range(2**31, 2**31 + 30)
 # Most of these numbers are the latents' values and tallies, which are only compared and copied.
 _MAX_OBSERVED_ON_HOST = 2**18
-
-
-class _Series:
-    """What is kept of each sweep. Every other draw goes, until at most `max_kept` of `num_draws` will be left."""
-
-    def __init__(self, estimate: Estimate, max_kept: int, num_draws: int) -> None:
-        self.thin, self._scores = estimate.thin, list(estimate.scores)
-        self._lists = {
-            kind: {name: list(array) for name, array in getattr(estimate, kind).items()}
-            for kind in ("move_rates", "usage_traces", "draws", "traces")
-        }
-        while num_draws // self.thin > max_kept:
-            halves = {name: draws[1::2] for name, draws in self._lists["draws"].items()}
-            self._lists["draws"], self.thin = halves, 2 * self.thin
-
-    def add(self, score: float, **kinds: Mapping[str, Any]) -> None:
-        self._scores.append(score)
-        for kind, values in jax.device_get(kinds).items():
-            for name, value in values.items():
-                # A copy: XLA's own small buffers would pin its freed large ones in the heap.
-                self._lists[kind].setdefault(name, []).append(np.array(value))
-
-    def stacked(self) -> dict[str, Any]:
-        arrays = {kind: {n: np.stack(a) for n, a in lists.items()} for kind, lists in self._lists.items()}
-        return {**arrays, "scores": np.array(self._scores)}
 
 
 class Chain:
@@ -102,14 +78,16 @@ class Chain:
         """Continue until there are `num_draws` draws in all."""
         assert estimate.state is not None
         work, running = self._workspace(jax.device_put(estimate.state)), self._running(estimate)
-        series, done = _Series(estimate, self._max_kept, num_draws), estimate.num_draws
+        series, done = Series(estimate, self._max_kept, num_draws), estimate.num_draws
         small = [name for name, size in self._sizes.items() if size <= MAX_TRACED]
+
+        counted = [name for name in self.plan.graph.sources if name not in self._kept_apart]
 
         def record(sweep: Sweep, before: Any, number: int) -> None:
             nonlocal running
             running, statistics = self._observe(sweep, running, before, number)
             draws = sweep.site_values(self._sizes) if number % series.thin == 0 else {}
-            series.add(**statistics, draws=draws, traces=sweep.site_values(small))
+            series.add(draws, **statistics, traces=sweep.site_values(small))
 
         with backlog(length := self._backlog_length(work)) as later:
             while done < num_draws:
@@ -117,9 +95,7 @@ class Chain:
                 work.begin(estimate.num_warmup + done)
                 self.plan.run(work)
                 done += 1
-                if length:  # the next sweep may need the counts too, and they would be made twice
-                    work.counts(name for name in self.plan.graph.sources if name not in self._kept_apart)
-                later(partial(record, work.snapshot() if length else work, before, done))
+                later(partial(record, work.snapshot(counted) if length else work, before, done))
                 self.progress("draws")
         running, state = jax.device_get((running, work.state))
         running["beliefs"] = {n: t.astype(np.float32) / max(done, 1) for n, t in running["beliefs"].items()}

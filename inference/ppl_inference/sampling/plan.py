@@ -11,7 +11,7 @@ from ppl_inference.compiler.conjugacy import conjugacies
 from ppl_inference.errors import ModelError, refusal
 from ppl_inference.graph.factor_graph import Graph
 from ppl_inference.graph.families.sparse_dirichlet import sparse_candidates, with_sparse_tables
-from ppl_inference.graph.recorded import Recorded
+from ppl_inference.graph.recorded import Recorded, kept_deterministic
 from ppl_inference.graph.sites import Trace
 from ppl_inference.runtime import hardware
 from ppl_inference.runtime.cluster import Sharing
@@ -25,6 +25,7 @@ from ppl_inference.updates.grouped import Grouped
 from ppl_inference.updates.label_swaps import label_swaps
 from ppl_inference.updates.mixing import further_rounds
 from ppl_inference.updates.nested_swaps import nested_swaps
+from ppl_inference.updates.stacked_scan import StackedScan
 from ppl_inference.updates.stacking import Stacking
 from ppl_inference.updates.sweep import Layout, Sweep
 from ppl_inference.updates.token_scan import TokenScan
@@ -112,13 +113,21 @@ def _collapsed(graph: Graph, name: str, directives: Directives) -> Sequence[Upda
     return [CollapsedScan(graph, name, tables), *scans] if tables else scans or None
 
 
+def is_plain(graph: Graph, directives: Directives) -> bool:
+    """Whether a stacked chain would keep all that the general one does."""
+    return not (directives.maximised(graph) or kept_deterministic(graph))
+
+
 def _tokens(graph: Graph, name: str, directives: Directives) -> Sequence[Update] | None:
-    """A small model does without the scan, since its own chain compiles nothing."""
+    """A small model has a scan of its own, or none, since its chain compiles nothing."""
     if name not in graph.latents or not directives.sequential:
         return None
     tables = {factor.source for factor, _ in graph.touching(name)}
+    if directives.collapse is None and Stacking.of(graph):
+        small = is_plain(graph, directives) and StackedScan.of(graph, name)
+        return [small] if small else None
     if directives.collapse is None:
-        suits = all(map(graph.can_sum_out, graph.latents)) and not Stacking.of(graph)
+        suits = all(map(graph.can_sum_out, graph.latents))
     else:
         suits = tables <= {*directives.collapse}
     scan = suits and not tables & directives.maximised(graph) and TokenScan.of(graph, name)

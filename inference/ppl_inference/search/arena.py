@@ -7,7 +7,7 @@ import numpy as np
 
 from ppl_inference.kernels.admixture import Heat
 from ppl_inference.search.bags import Problem
-from ppl_inference.search.solutions import STRIDE, WARM, Climb, Solution, improved, matched
+from ppl_inference.search.solutions import STRIDE, WARM, Climb, Solution, improved, matched, similarities
 
 _MAX_PASSES, _MELTING_PASSES, _COOLING_PASSES = 120, 20, 8
 # The gain of a pass, in nats a token, at which a run has converged.
@@ -66,7 +66,9 @@ class Arena:
         return climb.solution
 
     def are_alike(self, first: Solution, second: Solution, least: float) -> bool:
-        return matched(self.problem, first, second)[1].min() > least
+        """One topic is tried first, which settles most cases at a fraction of the cost."""
+        is_possible = similarities(self.problem, first, second, slice(-1, None)).max() > least
+        return is_possible and matched(self.problem, first, second)[1].min() > least
 
     def cooled(self, solution: Solution) -> Solution:
         lengths = self.heat.max_length * np.array([2, 4, 8, np.inf])

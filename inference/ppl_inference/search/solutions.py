@@ -154,9 +154,11 @@ def topic_words(problem: Problem, words: np.ndarray) -> np.ndarray:
     return words / np.maximum(member.T @ words, 1e-20)[problem.field_of]
 
 
-def similarities(problem: Problem, first: Solution, second: Solution) -> np.ndarray:
+def similarities(
+    problem: Problem, first: Solution, second: Solution, topics: slice = slice(None)
+) -> np.ndarray:
     """(topic, other topic): cosines, once the word frequencies are subtracted. Larger fields weigh more."""
-    return np.einsum("iw,jw->ij", _directions(problem, first), _directions(problem, second))
+    return np.einsum("iw,jw->ij", _directions(problem, first)[topics], _directions(problem, second))
 
 
 def _directions(problem: Problem, solution: Solution) -> np.ndarray:

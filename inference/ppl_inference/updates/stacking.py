@@ -29,17 +29,17 @@ _draw_values = compiled(stacked.draw_values, short_rows=True, donate_argnames="o
 
 
 class Recycling:
-    """A kernel whose first argument is the memory for its results. Each result lasts until the call after next.
+    """A kernel whose first argument is the memory for its results. The last `kept` results are valid.
 
     Fresh memory of a stack's size would cost more, in page faults, than the kernel's own work.
     """
 
-    def __init__(self, kernel: Callable[..., Any], like: Any) -> None:
-        self._kernel, self._like = kernel, like
+    def __init__(self, kernel: Callable[..., Any], like: Any, kept: int = 2) -> None:
+        self._kernel, self._like, self._kept = kernel, like, kept
         self._results: deque[Any] = deque()
 
     def __call__(self, *arguments: Any) -> Any:
-        if len(self._results) == 2:
+        if len(self._results) == self._kept:
             out = self._results.popleft()
         else:
             out = jax.device_put(jax.tree.map(lambda like: np.zeros(like.shape, like.dtype), self._like))
@@ -85,7 +85,7 @@ class Place:
 
 @dataclass(frozen=True, eq=False)
 class Stacking:
-    """The elements of all latents follow one another, and are then cut into shards."""
+    """The smallest tables come first. The elements of all latents follow one another, and are then cut into shards."""
 
     graph: Graph
     places: Mapping[str, Place]
@@ -101,7 +101,7 @@ class Stacking:
             return None
         (num_values,), places = sizes, {}
         row, run = SILENT + 1, stacked.ACROSS + 1
-        for name, table in graph.tables.items():
+        for name, table in sorted(graph.tables.items(), key=lambda item: item[1].size):
             if (shape := _around_values(graph, table, num_values)) is None:
                 return None
             places[name] = place = Place(table, shape, row, run)

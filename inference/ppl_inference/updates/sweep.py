@@ -123,8 +123,12 @@ class Sweep:
     def state(self) -> State:
         return State(dict(self.latents), dict(self.positions), dict(self.tuning))
 
-    def snapshot(self) -> "Sweep":
-        """A copy that later updates of this one leave as it is, and which leaves the other cores to them."""
+    def snapshot(self, counted: Iterable[str]) -> "Sweep":
+        """A copy that later updates of this one leave as it is, and which leaves the other cores to them.
+
+        The `counted` sources are counted first, since both may need them.
+        """
+        self.counts(counted)
         twin = copy.copy(self)
         twin.latents, twin.positions, twin.tuning = self.state
         twin._counts, twin._logs = dict(self._counts), dict(self._logs)

@@ -54,7 +54,7 @@ def test_draws_and_log_joint_match_enumeration(monkeypatch):
     for number in range(110):
         work.begin(number)
         chain.plan.run(work)
-        score = work.meanwhile(work.log_joint)
+        score = work.log_joint()
         found.append({name: value.reshape(COPIES, -1) for name, value in work.latents.items()})
     assert score == pytest.approx(log_joint[oracle.rows(values, found[-1])].sum(), rel=1e-5)
     draws = {name: np.concatenate([each[name] for each in found[10:]]) for name in values}

@@ -1,5 +1,7 @@
 """The collapsed scan of tokens against enumeration, and the chain for thin tables against the plain one."""
 
+from dataclasses import asdict
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -9,15 +11,19 @@ from numpyro import sample
 
 from ppl_inference.compiler.trace import trace
 from ppl_inference.kernels import native
+from ppl_inference.runtime import compiling
 from ppl_inference.sampling import gibbs
 from ppl_inference.sampling.gibbs import Chain
 from ppl_inference.sampling.plan import Directives, plan
+from ppl_inference.sampling.stacked_chain import chain_for
 from ppl_inference.sampling.thin_chain import ThinChain
-from ppl_inference.updates import thin_tables, token_scan
+from ppl_inference.updates import meetings, stacked_scan, stacking, thin_tables
 from ppl_inference.updates.sweep import State, Sweep
 from ppl_inference.updates.token_scan import TokenScan
 from tests.inference import oracle, tiny
 from tests.inference.tiny import DOC, WORD, table
+
+needs_native_loops = pytest.mark.skipif(not native.is_available(), reason="the scan is not used")
 
 COPIES = 20
 # Each copy has two topics of its own. Some pairs lie in one lane, and the others in two.
@@ -36,7 +42,7 @@ def copies():
 
 def scanned(model, shards, slots, start, sweeps):
     own = plan(trace(model), Directives())
-    scan = TokenScan(own.graph, "z", token_scan._sides(own.graph, "z"), shards, slots)
+    scan = TokenScan(own.graph, "z", meetings.sides_of(own.graph, "z"), shards, slots)
     scan._meetings.are_even = True  # so few tokens leave most places empty
     work = Sweep(own.layout, State({"z": jnp.array(start, np.int32)}, {}, {}), np.array([1, 2], np.uint32))
     draws = []
@@ -53,13 +59,77 @@ def scanned(model, shards, slots, start, sweeps):
     return np.array(draws)
 
 
+def stacked_chain(model, monkeypatch):
+    monkeypatch.setattr(stacked_scan, "_MIN_TOKENS", 0)
+    monkeypatch.setattr(meetings, "MAX_EMPTY", np.inf)
+    own = plan(trace(model), Directives())
+    assert isinstance(own.updates[0], stacked_scan.StackedScan)
+    return chain_for(own, seed=0)
+
+
+def scanned_on_a_stack(chain, start, sweeps):
+    work, draws = chain._workspace(State({"z": np.array(start, np.int32)}, {}, {})), []
+    for number in range(sweeps):
+        work.begin(number)
+        chain.plan.run(work)
+        draws.append(work.latents["z"])
+    assert work.log_joint() == pytest.approx(Sweep(chain.plan.layout, work.state, None).log_joint(), rel=1e-5)
+    return np.array(draws)
+
+
+@needs_native_loops
+def test_a_stacked_scan_that_draws_long_documents_follows_the_posterior(monkeypatch):
+    chain = stacked_chain(tiny.lda, monkeypatch)
+    assert "most used rows" in chain._first.description
+    values, log_joint = oracle.enumerated(tiny.lda)
+    assert oracle.distance(values, log_joint, {"z": scanned_on_a_stack(chain, np.ones(5), 8000)}) < 0.04
+
+
+@needs_native_loops
+def test_a_stacked_scan_goes_on_as_if_unbroken_and_serves_other_corpora(monkeypatch):
+    monkeypatch.setattr(stacking, "_MIN_THREADED", 0)
+    kernels = []
+    for model in (tiny.lda, thin_lda):
+        chain = stacked_chain(model, monkeypatch)
+        warm = chain.warm_up(State({"z": np.ones(5, np.int32)}, {}, {}), 3)
+        whole = chain.sample(warm, 300)
+        np.testing.assert_equal(asdict(chain.sample(chain.sample(warm, 7), 300)), asdict(whole))
+        np.testing.assert_allclose(whole.draws["beta"].mean(axis=0), whole.means["beta"], atol=0.05)
+        kernels.append(compiling._num_kernels)
+    assert kernels[0] == kernels[1]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_no_step_has_a_group_twice_and_none_is_wasted(seed):
+    rng, shards, slots = np.random.default_rng(seed), 1 + seed % 2, 4
+    documents, words = (
+        rng.choice(shards * slots, 300, p=rng.dirichlet(np.ones(shards * slots))) for _ in "dw"
+    )
+    met = meetings.Meetings(documents, words, shards, slots)
+    position = met.positions(met.longest)
+    block, step, slot = np.unravel_index(position, (shards**2, met.longest, slots))
+    assert len({*position}) == len({*zip(block, step, documents)}) == 300
+    np.testing.assert_array_equal(
+        [block, slot], [documents // slots * shards + words // slots, words % slots]
+    )
+    assert met.longest == max(np.bincount(block * shards * slots + side).max() for side in (documents, words))
+
+
+@needs_native_loops
 def test_a_narrow_scan_follows_the_posterior():
     values, log_joint = oracle.enumerated(tiny.lda)
     assert oracle.distance(values, log_joint, {"z": scanned(tiny.lda, 1, 2, np.ones(5), 4000)}) < 0.05
 
 
-def test_a_wide_scan_in_shards_follows_the_posterior():
-    draws = scanned(copies, 2, 2, np.repeat(TOPICS[:, 1], 5), 800).reshape(-1, COPIES, 5)
+@needs_native_loops
+@pytest.mark.parametrize("on_a_stack", [False, True])
+def test_a_wide_scan_follows_the_posterior(on_a_stack, monkeypatch):
+    start = np.repeat(TOPICS[:, 1], 5)
+    if on_a_stack:
+        draws = scanned_on_a_stack(stacked_chain(copies, monkeypatch), start, 800)
+    else:
+        draws = scanned(copies, 2, 2, start, 800)
+    draws = draws.reshape(-1, COPIES, 5)
     is_second = draws == TOPICS[:, 1:]
     assert (is_second | (draws == TOPICS[:, :1])).all()
     values, log_joint = oracle.enumerated(tiny.lda)

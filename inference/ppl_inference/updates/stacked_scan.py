@@ -1,0 +1,134 @@
+"""The collapsed scan of a small corpus's tokens, on a stack, so that one compiled kernel serves every corpus.
+
+A step needs tokens of sixteen different documents, and a small forum may have a few huge threads. So the shares of
+the *long* documents are drawn at the start of each sweep. Given those, their tokens may go in any slots at once.
+"""
+
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from ppl_inference.graph.factor_graph import Graph
+from ppl_inference.kernels import categorical, dirichlet, stacked, streams, wavefront
+from ppl_inference.kernels.stacked import SILENT, Stack
+from ppl_inference.kernels.wavefront import Block, Counts, Priors
+from ppl_inference.runtime.compiling import compiled
+from ppl_inference.updates.elements import Elements
+from ppl_inference.updates.meetings import (
+    Meetings,
+    Side,
+    dealt,
+    description,
+    sides_of,
+)
+from ppl_inference.updates.stacking import Stacking
+
+_SLOTS, _MAX_STEPS = 16, 2**16
+# A fit of fewer tokens is over before the scan has been compiled.
+_MIN_TOKENS = 4_000
+# A long document is cut into about this many pieces for each slot that it would fill.
+_PIECES_A_SLOT = 4
+# Times this, drawn shares serve as a prior beside which the document's counts vanish in rounding.
+_OVERWHELMING = 2.0**60
+
+
+class Held(NamedTuple):
+    """What a chain keeps between sweeps. The documents' counts and priors, and the words' counts, are whole stacks."""
+
+    counts: Counts
+    document_priors: Any
+
+
+class _Fixed(NamedTuple):
+    block: Block
+    long: Any  # rows of the stack, padded with the silent one
+    word_priors: Any
+    part_priors: Any
+
+
+class StackedScan(Elements):
+    """A stacked chain runs it with `begin` and `advance`. On any other workspace, it draws the tables."""
+
+    def __init__(self, stacking: Stacking, name: str, sides: list[Side]) -> None:
+        super().__init__(stacking.graph, name)
+        self._stacking, self._places = stacking, [stacking.places[side.table.name] for side in sides]
+        documents, words = sides
+        pieces = np.where(
+            documents.weights * _SLOTS > stacking.size,
+            documents.weights * (_SLOTS * _PIECES_A_SLOT) // stacking.size,
+            1,
+        )
+        self._long = np.flatnonzero(pieces > 1) + self._places[0].first_row
+        document = documents.row()
+        piece = (np.cumsum(pieces) - pieces)[document] + np.arange(len(document)) % pieces[document]
+        groups, self._parts = (dealt(weights, _SLOTS)[0] for weights in (np.bincount(piece), words.weights))
+        self.meetings = Meetings(groups[piece], self._parts[words.row()], 1, _SLOTS)
+        self._rows = [side.row() + place.first_row for side, place in zip(sides, self._places)]
+        self.description = description(sides)
+        self.description += f", given the most used rows of {documents.table.name}" * bool(len(self._long))
+
+    @classmethod
+    def of(cls, graph: Graph, name: str) -> Self | None:
+        """None unless the graph is small, its one latent is like LDA's, and the slots can be filled."""
+        is_alone = graph.latents.keys() == {name} and graph.latents[name].size >= _MIN_TOKENS
+        if not (is_alone and (stacking := Stacking.of(graph)) and (sides := sides_of(graph, name))):
+            return None
+        scan = cls(stacking, name, sides)
+        return scan if scan.meetings.are_even else None
+
+    def begin(self, latents: dict[str, Any], counts: np.ndarray) -> Held:
+        """For these latents, and the stack of their counts."""
+        documents, words = np.zeros_like(counts), np.zeros_like(counts)
+        for part, place in zip((documents, words), self._places):
+            part[place.rows] = counts[place.rows]
+        values = self.meetings.laid_out(latents[self.sites[0]], self._positions, _MAX_STEPS, -1, np.int16)[0]
+        prior = np.array(self._stacking.stack.prior)
+        return jax.device_put(Held(Counts(documents, words, self._by_part(counts), values), prior))
+
+    def advance(self, out: Any, held: Held, stream: Any) -> tuple[Any, Held]:
+        """The new counts, copied into `out` as the two parts of a stack, and what the next sweep needs."""
+        return _sweep(out, held, stream, self._stacking.stack, self._fixed)
+
+    def latents(self, held: Held) -> dict[str, np.ndarray]:
+        return {self.sites[0]: np.asarray(held.counts.values).ravel().take(self._positions).astype(np.int32)}
+
+    @cached_property
+    def _positions(self) -> np.ndarray:
+        return self.meetings.positions(_MAX_STEPS).astype(np.intp)
+
+    @cached_property
+    def _fixed(self) -> _Fixed:
+        rows = (self.meetings.laid_out(row, self._positions, _MAX_STEPS, 0, np.uint16) for row in self._rows)
+        prior, of_words = self._stacking.stack.prior, self._stacking.graph.priors[self._places[1].table.name]
+        of_words = prior if of_words.ndim else of_words.astype(prior.dtype)
+        long = np.pad(self._long, (0, _SLOTS - len(self._long)), constant_values=SILENT).astype(np.int32)
+        return jax.device_put(
+            _Fixed(self.meetings.blocks(*rows)[0], long, of_words, self._by_part(np.asarray(prior)))
+        )
+
+    def _by_part(self, stack: np.ndarray) -> np.ndarray:
+        """(slot, lane): the sums of the words' rows."""
+        rows = stack[self._places[1].rows]
+        sums = [rows[self._parts == part].sum(axis=0, dtype=float) for part in range(_SLOTS)]
+        return np.array(sums, stack.dtype)
+
+
+@compiled(donate_argnames=("out", "held"), short_rows=True)
+def _sweep(out: Any, held: Held, stream: Array, stack: Stack, fixed: _Fixed) -> tuple[Any, Held]:
+    of_parts = dirichlet.posterior(fixed.part_priors, held.counts.totals)
+    of_long = dirichlet.posterior(stack.prior[fixed.long], held.counts.documents[fixed.long])
+    shapes = jnp.stack([of_parts, of_long]).astype(stack.prior.dtype)
+    logs = dirichlet.log_gamma(streams.inner(stream, _MAX_STEPS), shapes.ravel(), shapes.size)
+    logs = logs[: shapes.size].reshape(shapes.shape)
+    masses = jnp.exp(categorical.centred(logs[0].T))
+    masses /= jnp.maximum(masses.sum(axis=1, keepdims=True), 1)
+    shares = jnp.exp(categorical.centred(logs[1])) * _OVERWHELMING
+    priors = Priors(held.document_priors.at[fixed.long].set(shares), fixed.word_priors, fixed.part_priors)
+    counts = wavefront.scan(stream, fixed.block, held.counts, priors, masses.T)
+    return stacked.copied(out, [counts.documents, counts.words], stack.num_rows), Held(
+        counts, priors.documents
+    )
