@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from ppl_inference.graph.factor_graph import Graph
 from ppl_inference.kernels import categorical, dirichlet, stacked, streams, wavefront
@@ -28,8 +28,11 @@ from ppl_inference.updates.meetings import (
 from ppl_inference.updates.stacking import Stacking
 
 _SLOTS, _MAX_STEPS = 16, 2**16
+_STREAMS = 2**10  # for a pass's tokens, and as many for its gamma draws
 # A fit of fewer tokens is over before the scan has been compiled.
 _MIN_TOKENS = 4_000
+# Recording a sweep takes as long as scanning so many tokens, so a sweep passes over fewer several times.
+_TOKENS_A_SWEEP = 80_000
 # A long document is cut into about this many pieces for each slot that it would fill.
 _PIECES_A_SLOT = 4
 # Times this, drawn shares serve as a prior beside which the document's counts vanish in rounding.
@@ -48,6 +51,7 @@ class _Fixed(NamedTuple):
     long: Any  # rows of the stack, padded with the silent one
     word_priors: Any
     part_priors: Any
+    num_passes: Any
 
 
 class StackedScan(Elements):
@@ -68,7 +72,8 @@ class StackedScan(Elements):
         groups, self._parts = (dealt(weights, _SLOTS)[0] for weights in (np.bincount(piece), words.weights))
         self.meetings = Meetings(groups[piece], self._parts[words.row()], 1, _SLOTS)
         self._rows = [side.row() + place.first_row for side, place in zip(sides, self._places)]
-        self.description = description(sides)
+        self._num_passes = max(_TOKENS_A_SWEEP // stacking.size, 1)
+        self.description = description(sides) + f", {self._num_passes} times" * (self._num_passes > 1)
         self.description += f", given the most used rows of {documents.table.name}" * bool(len(self._long))
 
     @classmethod
@@ -106,9 +111,8 @@ class StackedScan(Elements):
         prior, of_words = self._stacking.stack.prior, self._stacking.graph.priors[self._places[1].table.name]
         of_words = prior if of_words.ndim else of_words.astype(prior.dtype)
         long = np.pad(self._long, (0, _SLOTS - len(self._long)), constant_values=SILENT).astype(np.int32)
-        return jax.device_put(
-            _Fixed(self.meetings.blocks(*rows)[0], long, of_words, self._by_part(np.asarray(prior)))
-        )
+        block, part_priors = self.meetings.blocks(*rows)[0], self._by_part(np.asarray(prior))
+        return jax.device_put(_Fixed(block, long, of_words, part_priors, np.int32(self._num_passes)))
 
     def _by_part(self, stack: np.ndarray) -> np.ndarray:
         """(slot, lane): the sums of the words' rows."""
@@ -119,16 +123,21 @@ class StackedScan(Elements):
 
 @compiled(donate_argnames=("out", "held"), short_rows=True)
 def _sweep(out: Any, held: Held, stream: Array, stack: Stack, fixed: _Fixed) -> tuple[Any, Held]:
+    def one_pass(number: Array, held: Held) -> Held:
+        return _pass(held, streams.inner(stream, 2 * _STREAMS * number), stack, fixed)
+
+    held = lax.fori_loop(0, fixed.num_passes, one_pass, held)
+    return stacked.copied(out, [held.counts.documents, held.counts.words], stack.num_rows), held
+
+
+def _pass(held: Held, stream: Array, stack: Stack, fixed: _Fixed) -> Held:
     of_parts = dirichlet.posterior(fixed.part_priors, held.counts.totals)
     of_long = dirichlet.posterior(stack.prior[fixed.long], held.counts.documents[fixed.long])
     shapes = jnp.stack([of_parts, of_long]).astype(stack.prior.dtype)
-    logs = dirichlet.log_gamma(streams.inner(stream, _MAX_STEPS), shapes.ravel(), shapes.size)
+    logs = dirichlet.log_gamma(streams.inner(stream, _STREAMS), shapes.ravel(), shapes.size)
     logs = logs[: shapes.size].reshape(shapes.shape)
     masses = jnp.exp(categorical.centred(logs[0].T))
     masses /= jnp.maximum(masses.sum(axis=1, keepdims=True), 1)
     shares = jnp.exp(categorical.centred(logs[1])) * _OVERWHELMING
     priors = Priors(held.document_priors.at[fixed.long].set(shares), fixed.word_priors, fixed.part_priors)
-    counts = wavefront.scan(stream, fixed.block, held.counts, priors, masses.T)
-    return stacked.copied(out, [counts.documents, counts.words], stack.num_rows), Held(
-        counts, priors.documents
-    )
+    return Held(wavefront.scan(stream, fixed.block, held.counts, priors, masses.T), priors.documents)

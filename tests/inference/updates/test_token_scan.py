@@ -61,6 +61,7 @@ def scanned(model, shards, slots, start, sweeps):
 
 def stacked_chain(model, monkeypatch):
     monkeypatch.setattr(stacked_scan, "_MIN_TOKENS", 0)
+    monkeypatch.setattr(stacked_scan, "_TOKENS_A_SWEEP", 10)
     monkeypatch.setattr(meetings, "MAX_EMPTY", np.inf)
     own = plan(trace(model), Directives())
     assert isinstance(own.updates[0], stacked_scan.StackedScan)
