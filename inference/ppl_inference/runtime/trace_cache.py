@@ -18,6 +18,9 @@ import jax
 from ppl_inference.runtime import disk_cache
 from ppl_inference.runtime.fingerprints import ENGINE, Unnamed, fingerprint
 
+# JAX promises nothing about this call in other releases, but an entry is only ever read by the one that wrote it.
+_SPARSE_PRODUCT = [jax.export.DisabledSafetyCheck.custom_call("cpu_csr_sparse_dense_ffi")]
+
 
 def call(function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
     """The function of these arguments, some of which are being traced, without running it if it ever has been."""
@@ -61,7 +64,7 @@ def _written(path: Path, function: Callable[..., Any], traced: list[Any]) -> byt
 
     types = [jax.ShapeDtypeStruct(x.shape, x.dtype, weak_type=jax.typeof(x).weak_type) for x in traced]
     try:
-        exported = jax.export.export(jax.jit(flat))(*types).serialize()
+        exported = jax.export.export(jax.jit(flat), disabled_checks=_SPARSE_PRODUCT)(*types).serialize()
     except (ValueError, TypeError, NotImplementedError):
         return None
     entry = json.dumps(outlines[0]).encode() + b"\n" + exported

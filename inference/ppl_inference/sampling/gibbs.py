@@ -16,7 +16,7 @@ from ppl_inference.graph.families import sparse_dirichlet
 from ppl_inference.graph.families.dirichlet import as_declared
 from ppl_inference.graph.recorded import DRAW_BYTES, MAX_TRACED, MAX_UNTHINNED, Recorded
 from ppl_inference.kernels import dirichlet, streams
-from ppl_inference.kernels.chunks import add_at
+from ppl_inference.kernels.chunks import add_at, chunk_size, fold_chunks
 from ppl_inference.runtime.host import compiled_unless_small
 from ppl_inference.runtime.threads import spread
 from ppl_inference.sampling.backlog import backlog
@@ -176,16 +176,25 @@ def _observed(
         mass = dirichlet.posterior(prior, counts)
         means[table.name] = as_declared(table, mass / mass.sum(axis=1, keepdims=True))
         usage[table.name] = counts.sum(axis=1).astype(mass.dtype)
-    moved = {name: before[name] != value for name, value in after.items()}
     new = {
         "means": {name: old + (means[name] - old) / number for name, old in running["means"].items()},
         "sparse_means": {n: old + (sparse[n] - old) / number for n, old in running["sparse_means"].items()},
         "usage": {name: old + (usage[name] - old) / number for name, old in running["usage"].items()},
         "beliefs": {n: _tallied(tally, after[n]) for n, tally in running["beliefs"].items()},
-        "moves": {name: tally + moved[name] for name, tally in running["moves"].items()},
+        "moves": {n: tally + (before[n] != after[n]) for n, tally in running["moves"].items()},
     }
-    rates = {name: changed.sum() / len(changed) for name, changed in moved.items()}
+    rates = {name: _num_moved(before[name], value) / len(value) for name, value in after.items()}
     return new, {"move_rates": rates, "usage_traces": {name: usage[name] for name in short}}
+
+
+def _num_moved(before: Any, after: Any) -> Any:
+    if not isinstance(after, Array):
+        return np.intp(np.count_nonzero(before != after))
+
+    def add(total: Array, _: Array, chunk: Any, is_new: Array) -> Array:
+        return total + ((chunk[0] != chunk[1]) & is_new).sum(dtype=total.dtype)
+
+    return fold_chunks(add, jnp.int32(0), (before, after), 8 * chunk_size(16))
 
 
 def _tallied(tally: Any, values: Any) -> Any:

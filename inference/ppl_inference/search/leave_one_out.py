@@ -1,6 +1,7 @@
 """Passes over a relaxed model that leave each token's own count out, as CVB0 does."""
 
 from collections.abc import Callable, Collection, Mapping
+from functools import partial
 from typing import Any, Protocol
 
 import jax
@@ -11,7 +12,8 @@ from jax import Array
 from ppl_inference.graph.factor_graph import Graph
 from ppl_inference.kernels import dirichlet, left_out
 from ppl_inference.runtime.cluster import Sharing
-from ppl_inference.runtime.compiling import compiled
+from ppl_inference.runtime.compiling import compiled, is_nested
+from ppl_inference.runtime.threads import spread
 from ppl_inference.updates.stacking import Stacking
 from ppl_inference.variational.mean_field import MeanField
 from ppl_inference.variational.stacked_passes import StackedPasses
@@ -48,7 +50,15 @@ class _FieldPasses:
     """For a graph of any size. The `fixed` tables keep their counts."""
 
     def __init__(self, graph: Graph, sharing: Sharing, fixed: Collection[str]) -> None:
-        self._field, self._sharing, self._fixed = MeanField(graph), sharing, fixed
+        self._graph, self._sharing, self._fixed = graph, sharing, fixed
+        self._priors = jax.device_put(graph.priors)
+        # While the field's elements are sorted, another core compiles the extrapolation.
+        ones = {name: np.ones(table.size, np.float32) for name, table in graph.tables.items()}
+        calls: list[Callable[[], Any]] = [
+            partial(MeanField, graph),
+            partial(self.extrapolated, ones, ones, ones),
+        ]
+        self._field, _ = spread(calls, not is_nested())
         self.work = int(sharing.total(sum(latent.work for latent in self._field.summed.values())))
 
     def held(self, counts: Mapping[str, Any]) -> dict[str, Any]:
@@ -63,8 +73,8 @@ class _FieldPasses:
         return new, self._sharing.total(score.left_out)
 
     def extrapolated(self, old: Any, last: Any, new: Any) -> dict[str, Array]:
-        shapes = tuple((name, self._field.graph.tables[name].matrix) for name in new)
-        return _extrapolated({name: self._field.prior(name) for name in new}, old, last, new, shapes)
+        shapes = tuple((name, self._graph.tables[name].matrix) for name in sorted(new))
+        return _extrapolated({name: self._priors[name] for name in new}, old, last, new, shapes)
 
 
 def _passes(graph: Graph, sharing: Sharing, fixed: Collection[str] = ()) -> _Passes:

@@ -166,11 +166,17 @@ def _merged_in_pieces(rows: Sequence[np.ndarray], sizes: list[int]) -> list[list
 def _merged(rows: Sequence[np.ndarray], sizes: list[int]) -> tuple[list[np.ndarray], np.ndarray]:
     """The distinct combinations of rows, and how often each occurs, without the one that says nothing."""
     if math.prod(sizes) >= 2**63:
-        distinct, repeats = np.unique(np.stack(rows), axis=1, return_counts=True)
+        columns, repeats = np.unique(np.stack(rows), axis=1, return_counts=True)
+        distinct = list(columns)
     else:
-        keys = reduce(lambda key, part: key * part[1] + part[0], zip(rows, sizes), np.int64(0))
-        keys, repeats = np.unique(keys, return_counts=True)
-        distinct = np.unravel_index(keys, sizes)
+        keys = np.zeros(len(rows[0]), np.int32 if math.prod(sizes) < 2**31 else np.int64)
+        for row, size in zip(rows, sizes):
+            keys *= size
+            keys += row
+        (keys, repeats), distinct = np.unique(keys, return_counts=True), []
+        for size in reversed(sizes):
+            keys, row = (rest := keys // size), keys - rest * size
+            distinct.insert(0, row)
     silent = all(row[-1] == size - 1 for row, size in zip(distinct, sizes))
     keep = slice(len(repeats) - silent)
     return [row[keep].astype(np.int32) for row in distinct], repeats[keep].astype(np.float32)
@@ -214,9 +220,9 @@ def _tables(
     return [table(side) if kept is None else kept for side, kept in zip(sides, held)]
 
 
-@compiled(static_argnames=("counted", "update_without"), short_rows=True)
+@compiled(static_argnames="counted", short_rows=True)
 def _pass(
-    tables: Sequence[_Table], shard: Sequence[Array], counted: tuple[bool, ...], update_without: bool
+    tables: Sequence[_Table], shard: Sequence[Array], counted: tuple[bool, ...], update_without: Any
 ) -> Any:
     columns = [column.reshape(-1, native.step_size(column.shape[1])) for column in shard]
 
@@ -237,7 +243,8 @@ def _pass(
         if any(table.unit is not None for table in tables):
             share = plain[0] * lax.optimization_barrier(1 / plain[1])[:, None]
             without = product_and_total([left_out(*pair, share) for pair in zip(tables, rows)])
-            used = without if update_without else plain
+            product, total = (jnp.where(update_without, *pair) for pair in zip(without, plain))
+            used = native.vectorised(product), total
         scores = (jnp.log(jnp.stack([plain[1], without[1]])) * repeats).sum(axis=1)
         return rows, used[0], repeats / used[1], scores
 

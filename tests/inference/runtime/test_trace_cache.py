@@ -16,7 +16,7 @@ import pytest
 from ppl_inference.compiler.build import build
 from ppl_inference.compiler.trace import trace
 from ppl_inference.graph import density
-from ppl_inference.kernels import chunks
+from ppl_inference.kernels import chunks, sparse
 from ppl_inference.runtime import disk_cache, fingerprints
 from ppl_inference.runtime.compiling import compiled
 from ppl_inference.runtime.fingerprints import Unnamed, fingerprint
@@ -47,6 +47,11 @@ def test_a_second_call_is_not_traced_and_a_damaged_entry_is_replaced(folder, mon
     for entry in entries:
         entry.write_bytes(entry.read_bytes()[:-9])
     np.testing.assert_array_equal(padded(7), first)
+
+
+def test_a_sparse_product_is_kept_too(folder):
+    sums = compiled(sparse.sum_rows)(ROWS, np.int32([0, 1, 1]), np.float32([1, 2, 4]), np.int32([0, 2, 3]))
+    assert np.asarray(sums)[:, 0].tolist() == [3, 4] and list(folder.glob("trace_sum_rows-*"))
 
 
 def test_replaced_constants_and_functions_are_heeded(folder, monkeypatch):

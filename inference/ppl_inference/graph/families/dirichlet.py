@@ -24,6 +24,8 @@ PARAM_PRIOR = 1e-6
 _LENGTHS, _MAX_SHORT_PIECES = (2**12, 2**17, 2**19), 8
 # Times a shard's number, this is no process's number.
 _SHARD_STREAMS = 2**16
+# NumPy takes a millisecond for so many cells, about as long as a kernel would.
+_MAX_MEANS_ON_HOST = 2**19
 
 
 def concentration(table: Table, values: Mapping[str, Any]) -> Any:
@@ -107,7 +109,7 @@ def _log_gamma_pieces(
     return spread(calls, threaded), size
 
 
-@compiled_unless_small(static_argnames="shape")
+@compiled_unless_small(_MAX_MEANS_ON_HOST, static_argnames="shape")
 def log_mean(prior: Array, counts: Array, shape: tuple[int, int]) -> Array:
     """The log of a table's normalised counts plus prior."""
     mass = dirichlet.posterior(prior, counts.reshape(shape))
