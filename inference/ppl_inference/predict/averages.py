@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from ppl_inference.predict.keyed import Noise
 from ppl_inference.predict.potentials import Particles, Reading
 from ppl_inference.predict.problem import Piece, Problem
 from ppl_inference.predict.sampler import Sampler
+from ppl_inference.runtime.threads import spread
 
 _WARMUP, _SWEEPS, _THINNING = 40, 160, 2
 _STAGES, _SWEEPS_A_STAGE = 12, 2
@@ -23,7 +25,7 @@ _PARTICLES = {0: 128, 16: 32, 64: 8, 256: 4}
 # Continuous sites and proportions are compiled for each number of particles.
 _PARTICLES_WITH_SITES = {0: 128, 12: 12}
 # Batches that stay in cache are faster, but every batch computes the continuous sites of all the data.
-_ENTRIES_A_BATCH = 2_000_000
+_ENTRIES_A_BATCH = 1_000_000
 _ENTRIES_WITH_SITES = 20_000_000
 
 
@@ -61,18 +63,32 @@ def averages(problem: Problem, queries: Sequence[Query]) -> list[np.ndarray]:
     def averager(members: np.ndarray) -> _Averager:
         return _Averager(Batch(problem, members, pieces), sites.afresh(), queries)
 
-    entries, read = _ENTRIES_WITH_SITES if problem.moving else _ENTRIES_A_BATCH, [*problem.evidence, *pieces]
-    counts = _PARTICLES_WITH_SITES if problem.moving else _PARTICLES
-    particles = np.array([*counts.values()])[np.searchsorted([*counts], problem.lengths(), side="right") - 1]
-    for members in problem.batches(read, entries, is_asked[:-1]):
+    def is_solved(members: np.ndarray) -> bool:
         whole = averager(members)
         if (solved := whole.solved()) is not None:
             whole.add([solved], answers)
-            continue
-        for count in np.unique(particles[members]):
-            for some in problem.batches(read, entries / count, members & (particles == count)):
-                part = averager(some)
-                part.add(part.sampled(count), answers)
+        return solved is not None
+
+    def sample(members: np.ndarray, num_particles: int) -> None:
+        part = averager(members)
+        part.add(part.sampled(num_particles), answers)
+
+    entries, read = (
+        _ENTRIES_WITH_SITES if problem.free_sites else _ENTRIES_A_BATCH,
+        [*problem.evidence, *pieces],
+    )
+    counts = _PARTICLES_WITH_SITES if problem.moving else _PARTICLES
+    particles = np.array([*counts.values()])[np.searchsorted([*counts], problem.lengths(), side="right") - 1]
+    batches, left = list(problem.batches(read, entries, is_asked[:-1])), np.zeros(problem.num_units, bool)
+    for members, solved in zip(batches, spread([partial(is_solved, members) for members in batches])):
+        left |= members & (not solved)
+    spread(
+        [
+            partial(sample, some, count)
+            for count in np.unique(particles[left])
+            for some in problem.batches(read, entries / count, left & (particles == count))
+        ]
+    )
     return answers
 
 

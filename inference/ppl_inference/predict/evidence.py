@@ -5,6 +5,7 @@ independent runs of annealing, whose spread gives its error.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from ppl_inference.predict.point_estimates import free_params
 from ppl_inference.predict.potentials import Particles
 from ppl_inference.predict.problem import IMPOSSIBLE, Arrays, Problem, Units
 from ppl_inference.predict.sampler import Sampler
+from ppl_inference.runtime.threads import spread
 
 _RUNS, _PARTICLES, _STAGES, _SWEEPS = 4, 64, 64, 2
 _ENTRIES_A_BATCH = 40_000
@@ -61,16 +63,14 @@ def evidence(graph: Graph, fixed: Arrays, units: Units) -> Evidence:
     check_has_evidence(list(graph.trace.sites.values()), free_params(graph, fixed))
     problem = Problem(graph, fixed, units)
     sites, estimates = FreeSites(problem), np.zeros((_RUNS, problem.num_units))
-    for members in problem.batches(
-        problem.evidence, _ENTRIES_WITH_SITES if problem.moving else _ENTRIES_A_BATCH
-    ):
-        whole = Sampler(batch := Batch(problem, members), sites, batch.evidence)
+    batches = problem.batches(problem.evidence, _ENTRIES_WITH_SITES if problem.moving else _ENTRIES_A_BATCH)
+    for members in batches:
+        batch = Batch(problem, members)
+        whole = Sampler(batch, sites, batch.evidence)
         if whole.is_conjugate and whole.main.is_static:
             estimates += whole.log_evidence(Particles())
         else:
-            estimates += [
-                _run(whole, Noise.of(whole.affordable(_PARTICLES, least=8)).at(run)) for run in range(_RUNS)
-            ]
+            estimates += spread([partial(_run, batch, sites, number) for number in range(_RUNS)])
     error = np.where(np.ptp(estimates, axis=0) > 0, estimates.std(axis=0, ddof=1) / np.sqrt(_RUNS), 0)
     logs = _log_mean(estimates) + _log_coefficients(problem)
     return Evidence(np.where(logs < IMPOSSIBLE / 10, -np.inf, logs), error, _num_observed(problem))
@@ -116,6 +116,7 @@ def _log_coefficients(problem: Problem) -> np.ndarray:
     return total[1:]
 
 
-def _run(whole: Sampler, noise: Noise) -> np.ndarray:
-    whole.sites.afresh()
+def _run(batch: Batch, sites: FreeSites, number: int) -> np.ndarray:
+    whole = Sampler(batch, sites.afresh(), batch.evidence)
+    noise = Noise.of(whole.affordable(_PARTICLES, least=8)).at(number)
     return anneal(whole, whole.start(noise.at(0), from_prior=True), noise.at(1), _STAGES, _SWEEPS)

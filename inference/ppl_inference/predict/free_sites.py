@@ -1,5 +1,6 @@
 """The continuous sites of new units, and the sources that they or `proportions` change."""
 
+import copy
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, Self
@@ -140,13 +141,17 @@ class FreeSites:
             if site.name in self._shapes and site.inputs & problem.summaries.keys()
         }
         self._amounts = amounts(problem)
-        self.afresh()
+        self._forget_tuning()
 
     def afresh(self) -> Self:
-        """Forget the tuning."""
+        """A copy with a tuning of its own, so that several may run side by side."""
+        twin = copy.copy(self)
+        twin._forget_tuning()
+        return twin
+
+    def _forget_tuning(self) -> None:
         self._precision = {name: np.ones(len(unit)) for name, unit in self.units.items()}
         self._log_step, self._num_adapted = np.full(self.problem.num_units, -1.0), 0
-        return self
 
     def start(self, num_particles: int) -> dict[str, np.ndarray]:
         return {name: np.zeros((num_particles, *shape), self._dtype) for name, shape in self._shapes.items()}

@@ -114,7 +114,7 @@ class Independent(Step):
         return (np.log(self._totals) + peak)[:, 0], self.clique.static[1]
 
     def joint(self, outer: np.ndarray) -> np.ndarray:
-        return self._weights * (outer[:, None] / self._totals)
+        return self._weights * (outer[:, None] / self._totals).astype(self._weights.dtype)
 
     def draw(self, particles: Particles, noise: Noise) -> None:
         (copies,), weights, outer = self.summed, self._weights, self._outer_values(particles)
