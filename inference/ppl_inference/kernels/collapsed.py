@@ -27,6 +27,8 @@ class Kind(NamedTuple):
     gated: bool  # some values are not allowed
     # For weights of 0 or 1, so many entries are multiplied before a log is taken. For other weights it is 0.
     group: int
+    # Its entries read rows of their own, which never overlap. It then shows where an element's own counts lie.
+    has_rows: bool
 
 
 @jax.tree_util.register_dataclass
@@ -78,7 +80,10 @@ def exact_scan(
     share a cell, which the draw does not see. If that can happen, it has to be `tested` as a Metropolis proposal.
     """
     uniforms, tests = streams.uniform(stream, (2, len(values)), base.dtype)
+    lane = lax.optimization_barrier(jnp.arange(base.shape[1]))
     num_kinds = len(entries.kinds)
+    # Most elements keep their value, so where their own counts can be left out in reading, those are not moved.
+    stays_in = not tested and all(kind.has_rows for kind in entries.kinds)
 
     @fused
     def bounds(element: Array, values: Array) -> tuple[Array, Array, Array]:
@@ -87,7 +92,10 @@ def exact_scan(
 
     @fused
     def propose(counts: Array, element: Array, old: Array) -> tuple[Array, Any]:
-        gains = reduce(jnp.add, (_gains(counts, priors, entries, element, n) for n in range(num_kinds)))
+        counted = lane == old if stays_in else None
+        gains = reduce(
+            jnp.add, (_gains(counts, priors, entries, element, n, counted) for n in range(num_kinds))
+        )
         own = at(base, at(order, element))
         logs = jnp.where(own == -jnp.inf, own, own + gains)
         peak = jnp.clip(logs, -1e9, 1e9).astype(jnp.int32).max()  # a maximum of floats is not vectorised
@@ -97,11 +105,17 @@ def exact_scan(
     def visit(element: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
         counts, values = state
         first, stop, old = bounds(element, values)
-        counts = _moved(counts, entries, first, stop, old, -1)
+        if stays_in:
+            new = propose(counts, element, old)[0]
+            changes = ((old, -1), (new, 1))
+            return _moved(counts, entries, first, jnp.where(new == old, first, stop), *changes), put(
+                values, element, new
+            )
+        counts = _moved(counts, entries, first, stop, (old, -1))
         new, threshold = propose(counts, element, old)
         if tested:
             counts, new = _tested(counts, priors, entries, (first, stop), (old, new), threshold)
-        return _moved(counts, entries, first, stop, new, 1), put(values, element, new)
+        return _moved(counts, entries, first, stop, (new, 1)), put(values, element, new)
 
     return fused(lambda *state: lax.fori_loop(span[0], span[1], visit, state))(counts, values)
 
@@ -112,20 +126,31 @@ def _entry(entries: Entries, number: Array, value: Array) -> tuple[Array, Array]
     )
 
 
-def _moved(counts: Array, entries: Entries, first: Array, stop: Array, value: Array, sign: int) -> Array:
+def _moved(counts: Array, entries: Entries, first: Array, stop: Array, *changes: tuple[Array, int]) -> Array:
+    """Each change is a value of the element, and the sign with which its entries are counted there."""
+
     def one(number: Array, counts: Array) -> Array:
-        cell, weight = _entry(entries, number, value)
-        return bump(counts, cell, sign * weight)
+        for value, sign in changes:
+            cell, weight = _entry(entries, number, value)
+            counts = bump(counts, cell, sign * weight)
+        return counts
 
     return lax.fori_loop(first, stop, one, counts)
 
 
-def _gains(counts: Array, priors: Priors, entries: Entries, element: Array, number: int) -> Array:
-    """For each value, the log of the factor by which the element's entries of one kind would raise the joint."""
+def _gains(
+    counts: Array, priors: Priors, entries: Entries, element: Array, number: int, is_in: Array | None
+) -> Array:
+    """For each value, the log of the factor by which the element's entries of one kind would raise the joint.
+
+    `is_in` marks the value, if any, at which the counts still hold them.
+    """
     kind, lanes = entries.kinds[number], entries.steps.shape[1]
     first, stop = (at(entries.starts, element * len(entries.kinds) + number + end) for end in (0, 1))
 
-    def mass(entry: Array) -> Array:
+    dtype, is_whole = priors.by_cell.dtype, jnp.issubdtype(counts.dtype, jnp.integer)
+
+    def mass(entry: Array, own: Array, earlier: Any = 0) -> Array:
         def row(array: Array) -> Array:
             cell = at(entries.cell, entry)
             return (
@@ -133,16 +158,23 @@ def _gains(counts: Array, priors: Priors, entries: Entries, element: Array, numb
             )
 
         shared = priors.by_kind[number]
-        return _mass(row(priors.by_cell) if shared is None else shared, row(counts))
+        change = earlier if is_in is None else jnp.where(is_in, -own, earlier)
+        others = row(counts).astype(dtype) + change
+        return posterior(
+            row(priors.by_cell) if shared is None else shared, others if is_whole else jnp.maximum(others, 0)
+        )
 
     def factor(entry: Array) -> Array:
-        counted = (entry < stop) & (at(entries.weight, entry) > 0)
-        return jnp.where(counted, mass(entry) + at(entries.repeat, entry), 1)
+        counted = ((entry < stop) & (at(entries.weight, entry) > 0)).astype(dtype)
+        # A cell that holds the entries gives the same factors, counted down.
+        repeat = at(entries.repeat, entry)
+        return mass(entry, repeat + 1, repeat) * counted + (1 - counted)  # a `where` would become a branch
 
     def add(state: tuple[Array, Array]) -> tuple[Array, Array]:
         entry, total = state
         if not kind.group:
-            return entry + 1, total + log_rising(mass(entry), at(entries.weight, entry).astype(total.dtype))
+            weight = at(entries.weight, entry).astype(dtype)
+            return entry + 1, total + log_rising(mass(entry, weight), weight)
         product = reduce(jnp.multiply, (factor(entry + offset) for offset in range(kind.group)))
         return entry + kind.group, total + jnp.log(product)
 
@@ -183,7 +215,7 @@ def _tested(
             return put(state[0], cell, count), surplus
 
         counts, surplus = lax.fori_loop(first, stop, one, (counts, surplus))
-        return left - 1, _moved(counts, entries, first, stop, value, -1), surplus
+        return left - 1, _moved(counts, entries, first, stop, (value, -1)), surplus
 
     _, counts, surplus = lax.while_loop(lambda s: s[0] > 0, trial, (2 * (new != old), counts, -threshold))
     # A start that is impossible must be free to move, so a NaN accepts.

@@ -297,7 +297,8 @@ def _parts(
         merge = weight is not None or (tally.of_totals and len(first) < len(cell))
         group = 0 if merge else _GROUP if is_safe and not updated.is_aligned else 1
         contiguous = np.array_equal(step, np.arange(len(step)))
-        kind = Kind(-1 if tally.of_totals else 1, contiguous, updated.allowed is not None, group)
+        has_rows = contiguous and packings[source.name].block == len(step)
+        kind = Kind(-1 if tally.of_totals else 1, contiguous, updated.allowed is not None, group, has_rows)
         varying = None
         if others:
             lookup = lookups.lookup(cell, [replace(t, step=place(t.step)) for t in others], weight, sizes)

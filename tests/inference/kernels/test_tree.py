@@ -36,9 +36,10 @@ def make_case(groups="none", tables="dense", seed=0):
     likelihood = rng.normal(size=(len(PARENTS), NUM_STATES))
     if tables == "zeros":
         initial[0, 1] = transition[0, 0, 1:] = transition[-1, 1, 0] = likelihood[2, 1] = -np.inf
-    if tables == "tiny":  # entries that underflow float32, under evidence strong enough to need them
-        transition -= 200 * (1 - np.eye(NUM_STATES))
-        likelihood[[2, 5, 6], [0, 1, 2]] += 200
+    if depth := {"small": 100, "tiny": 200}.get(tables):
+        # Entries that underflow float32, under evidence strong enough to need them.
+        transition -= depth * (1 - np.eye(NUM_STATES))
+        likelihood[[2, 5, 6], [0, 1, 2]] += depth
     group = None if groups == "none" else rng.integers(num_groups, size=len(PARENTS))
     if groups == "weighted":
         group = rng.dirichlet(np.ones(num_groups), size=len(PARENTS))
@@ -93,7 +94,7 @@ def test_posterior_matches_enumeration(groups, tables):
         assert result.group_log_likelihood is None
 
 
-@pytest.mark.parametrize("tables", TABLES)
+@pytest.mark.parametrize("tables", [*TABLES, "small"])
 @pytest.mark.parametrize("groups", ["none", "hard", "weighted"])
 def test_sampled_paths_match_enumeration(groups, tables):
     case, num_draws = make_case(groups, tables), 20_000

@@ -18,6 +18,8 @@ from ppl_inference.kernels.tree import float64_sums
 # Beliefs below exp(-87) underflow in float32. Next to a transition of exp(-55) or more, they are far
 # below rounding error.
 _LARGEST_SCALED_LOG = 55.0
+# Lifted by this, only what is below exp(-127) underflows, which is below rounding error next to exp(-110).
+_LIFT, _LARGEST_LIFTED_SPREAD = 40.0, 110.0
 
 
 class Expectations(NamedTuple):
@@ -114,6 +116,25 @@ class ScaledEdges(NamedTuple):
             return weights
         member = jax.nn.one_hot(group, len(self.upward) // len(self.downward), dtype=weights.dtype)
         return (member[:, :, None] * weights[:, None, :]).reshape(len(weights), -1)
+
+
+class LiftedEdges(NamedTuple):
+    """Only sends, and only up to a constant. Beliefs and tables are lifted into the upper half of float32's range,
+    which suits the tiny transitions of a table drawn from a sparse prior.
+    """
+
+    scaled: ScaledEdges
+
+    @classmethod
+    def from_logs(cls, log_transition: Array) -> "LiftedEdges":
+        return cls(ScaledEdges.from_logs(log_transition - log_transition.max() + _LIFT))
+
+    @staticmethod
+    def suits(log_transition: Array) -> Array:
+        return jnp.ptp(log_transition) <= _LARGEST_LIFTED_SPREAD
+
+    def send(self, belief: Array, group: Array | None) -> Array:
+        return self.scaled.send(belief + _LIFT, group) - 2 * _LIFT
 
 
 Edges = LogEdges | ScaledEdges

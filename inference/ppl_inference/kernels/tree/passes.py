@@ -22,7 +22,7 @@ from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero, custom_vjp_primal_tree_values
 
 from ppl_inference.kernels.tree import edge_messages, float64_sums
-from ppl_inference.kernels.tree.edge_messages import Edges, LogEdges, ScaledEdges
+from ppl_inference.kernels.tree.edge_messages import Edges, LiftedEdges, LogEdges, ScaledEdges
 from ppl_inference.kernels.tree.forest import Blocks, Schedule
 
 # Scaled products do the work of every group for every node, so with many groups they lose to logs.
@@ -71,7 +71,9 @@ def sample(
 ) -> Array:
     """One exact draw of all the states from their joint posterior."""
     problem = _problem(schedule, log_initial, log_transition, log_likelihood, group)
-    beliefs = _with_edges(problem, lambda edges: _collect(problem, edges.send, lambda belief: belief)[0])
+    beliefs = _with_edges(
+        problem, lambda edges: _collect(problem, edges.send, lambda belief: belief)[0], LiftedEdges
+    )
     uniforms = jax.random.uniform(key, (schedule.num_nodes,), beliefs.dtype)
     return _label(problem, beliefs, lambda logits, node: _draw(logits, _rows(uniforms, node)))
 
@@ -141,13 +143,13 @@ def _sum_product_backward(result: Posterior, cotangent: Posterior) -> tuple[_Pro
 _sum_product.defvjp(_sum_product_forward, _sum_product_backward, symbolic_zeros=True)
 
 
-def _with_edges[Result](problem: _Problem, run: Callable[[Edges], Result]) -> Result:
+def _with_edges[Result](problem: _Problem, run: Callable[[Any], Result], scaled: Any = ScaledEdges) -> Result:
     """Run on scaled probabilities where the tables make that exact, and on logs otherwise."""
     tables = problem.log_transition
     if edge_messages.is_weighted(problem.group) or len(tables) > _MAX_SCALED_GROUPS:
         return run(LogEdges(tables))
     return lax.cond(
-        ScaledEdges.suits(tables), lambda: run(ScaledEdges.from_logs(tables)), lambda: run(LogEdges(tables))
+        scaled.suits(tables), lambda: run(scaled.from_logs(tables)), lambda: run(LogEdges(tables))
     )
 
 
