@@ -7,6 +7,7 @@ import os
 import socket
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -109,7 +110,11 @@ def test_the_command_on_two_processes_agrees_with_one(pair):
     )
     two, one = ppl.load(pair.folder / "fit.nc"), alone(pair, num_draws=program.DRAWS)
     assert two.corpus.fingerprint() == one.corpus.fingerprint() and two.corpus.table.equals(one.corpus.table)
-    assert two.schema.sites == one.schema.sites and two.chain().recurrence["z"].min() > 0.95
+    sites = [
+        {name: replace(site, kernels=()) for name, site in fit.schema.sites.items()} for fit in (two, one)
+    ]
+    assert sites[0] == sites[1] and "collapsed scan" in two.schema.plan
+    assert two.chain().recurrence["z"].min() > 0.95
     order = matched(two.topic_word(), one.topic_word())[0]
     for site in ("beta", "theta"):
         np.testing.assert_allclose(

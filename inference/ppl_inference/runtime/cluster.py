@@ -76,10 +76,15 @@ class Cluster:
         """(process, ...): everyone's numbers, in full precision."""
         values = np.asarray(numbers, np.float64)
         # Every length of message compiles a sum of its own.
-        table = np.zeros((self.size, max(2 ** (values.size - 1).bit_length(), _MIN_NUMBERS)))
-        table[self.index, : values.size] = values.ravel()
-        every = np.asarray(self.total(table.view(np.int32))).copy().view(np.float64)
-        return every[:, : values.size].reshape(self.size, *values.shape)
+        padded = np.zeros(max(2 ** (values.size - 1).bit_length(), _MIN_NUMBERS))
+        padded[: values.size] = values.ravel()
+        return self.stacked(padded)[:, : values.size].reshape(self.size, *values.shape)
+
+    def stacked(self, array: np.ndarray) -> np.ndarray:
+        """(process, ...): everyone's array, bit for bit. All have one shape, and a whole number of 32-bit words."""
+        table = np.zeros((self.size, array.size), array.dtype)
+        table[self.index] = array.ravel()
+        return np.array(self.total(table.view(np.int32))).view(array.dtype).reshape(self.size, *array.shape)
 
     def send(self, message: bytes, sender: int, receiver: int | None = None) -> bytes:
         """The sender's message on the receiver, or on all. Others take part a piece at a time, and keep nothing."""
@@ -116,6 +121,10 @@ class Sharing:
     @property
     def index(self) -> int:
         return self.cluster.index if self.cluster else 0
+
+    @property
+    def size(self) -> int:
+        return self.cluster.size if self.cluster else 1
 
     def counts(self, counts: Mapping[str, Any]) -> dict[str, Any]:
         return {
@@ -171,3 +180,6 @@ class Sharing:
         """Where this process's `size` rows begin among all, and how many there are in all."""
         sizes = self.each(size).astype(int)
         return int(sizes[: self.index].sum()), int(sizes.sum())
+
+
+ALONE = Sharing()

@@ -12,11 +12,12 @@ from ppl_inference.errors import refusal
 from ppl_inference.graph.factor_graph import Factor, Graph, RateSum, Summary
 from ppl_inference.graph.recorded import Recorded
 from ppl_inference.runtime.cluster import Cluster, Sharing
-from ppl_inference.sampling.plan import Plan
+from ppl_inference.sampling.plan import Plan, suits_token_scan
 from ppl_inference.updates import Update, blocks
 from ppl_inference.updates.continuous import exact_updates
 from ppl_inference.updates.mixing import FurtherRounds
 from ppl_inference.updates.shared import SharedElements, SharedHamiltonian, SharedMaximise, shared_blocks
+from ppl_inference.updates.token_scan import TokenScan
 
 _REMEDY = "Fit in one process"
 _MAX_COORDINATES = 100_000
@@ -92,14 +93,25 @@ def _updates(plan: Plan, graph: Graph, sharing: Sharing) -> tuple[Update, ...]:
     further = [update for update in plan.updates if isinstance(update, FurtherRounds)]
     for update in plan.updates:
         if update not in further and {*update.sites} <= directed | graph.latents.keys():
-            is_shared = update.sites[0] in sharing.sites
-            updates.append(SharedElements(graph, update.sites[0]) if is_shared else update)
+            if (name := update.sites[0]) in sharing.sites:
+                updates.append(SharedElements(graph, name))
+            else:
+                updates.append(_scan(plan, graph, name, sharing) or update)
     again = sorted({name for update in further for name in update.sites if name not in sharing.sites})
     if sharing.is_common(again) and again:
         updates.append(
             FurtherRounds([update for update in updates if {*update.sites} <= {*again}], _FURTHER_ROUNDS)
         )
     return tuple(updates)
+
+
+def _scan(plan: Plan, graph: Graph, name: str, sharing: Sharing) -> TokenScan | None:
+    """Of the collapsed scans, this one alone suits several processes."""
+    is_directed = (
+        name in plan.directives.kernels or plan.directives.rules or plan.directives.collapse is not None
+    )
+    suits = name in graph.latents and not is_directed and suits_token_scan(graph, name, plan.directives)
+    return None if sharing.total(not suits) else TokenScan.of(graph, name, sharing)
 
 
 def _outline(graph: Graph, lengths: Mapping[str, int]) -> Graph:

@@ -118,19 +118,24 @@ def is_plain(graph: Graph, directives: Directives) -> bool:
     return not (directives.maximised(graph) or kept_deterministic(graph))
 
 
+def suits_token_scan(graph: Graph, name: str, directives: Directives) -> bool:
+    tables = {factor.source for factor, _ in graph.touching(name)}
+    is_wanted = (
+        all(map(graph.can_sum_out, graph.latents))
+        if directives.collapse is None
+        else tables <= {*directives.collapse}
+    )
+    return is_wanted and not tables & directives.maximised(graph)
+
+
 def _tokens(graph: Graph, name: str, directives: Directives) -> Sequence[Update] | None:
     """A small model has a scan of its own, or none, since its chain compiles nothing."""
-    if name not in graph.latents or not directives.sequential:
+    if not (name in graph.latents and directives.sequential and suits_token_scan(graph, name, directives)):
         return None
-    tables = {factor.source for factor, _ in graph.touching(name)}
     if directives.collapse is None and Stacking.of(graph):
-        small = is_plain(graph, directives) and StackedScan.of(graph, name)
-        return [small] if small else None
-    if directives.collapse is None:
-        suits = all(map(graph.can_sum_out, graph.latents))
+        scan: Update | None = StackedScan.of(graph, name) if is_plain(graph, directives) else None
     else:
-        suits = tables <= {*directives.collapse}
-    scan = suits and not tables & directives.maximised(graph) and TokenScan.of(graph, name)
+        scan = TokenScan.of(graph, name)
     return [scan] if scan else None
 
 

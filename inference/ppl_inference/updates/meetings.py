@@ -6,6 +6,7 @@ Shards share no counts, so they run side by side.
 """
 
 import heapq
+import math
 from collections.abc import Sequence
 from functools import cached_property, reduce
 from typing import Any
@@ -20,7 +21,7 @@ from ppl_inference.updates import lookups
 
 # The scan is not worth its empty places if they add more than this share.
 MAX_EMPTY = 0.6
-_PIECE = 2**22
+MAX_MEETINGS, _PIECE = 2**16, 2**22
 
 
 class Side:
@@ -72,13 +73,15 @@ def dealt(weights: np.ndarray, num_groups: int) -> tuple[np.ndarray, np.ndarray]
 
 
 class Meetings:
-    """Which tokens meet in each (block, group of documents, slot), given each token's two groups."""
+    """Which tokens meet in each (block, group of documents, slot), given each token's two groups.
 
-    def __init__(self, documents: np.ndarray, words: np.ndarray, shards: int, slots: int) -> None:
-        shard, slot = np.divmod(np.arange(shards * slots), slots)
-        by_groups = (np.add.outer(shard * shards, shard) * slots + slot[:, None]) * slots + slot
-        self._of_token = by_groups.astype(np.uint16).ravel()[documents * len(slot) + words]
-        self._sizes = np.bincount(self._of_token, minlength=by_groups.size).reshape(-1, slots, slots)
+    There are so many `shards` of the documents and of the words, and a block for each pair of those.
+    """
+
+    def __init__(self, documents: np.ndarray, words: np.ndarray, shards: tuple[int, int], slots: int) -> None:
+        numbers = np.arange(math.prod(shards) * slots**2, dtype=np.uint16).reshape(*shards, slots, slots)
+        self._of_token = numbers.swapaxes(1, 2).ravel()[documents * (shards[1] * slots) + words]
+        self._sizes = np.bincount(self._of_token, minlength=numbers.size).reshape(-1, slots, slots)
         self._steps = np.maximum(*(self._sizes.sum(axis=axis).max(axis=1) for axis in (1, 2))).astype(
             np.int32
         )

@@ -70,7 +70,7 @@ class StackedScan(Elements):
         document = documents.row()
         piece = (np.cumsum(pieces) - pieces)[document] + np.arange(len(document)) % pieces[document]
         groups, self._parts = (dealt(weights, _SLOTS)[0] for weights in (np.bincount(piece), words.weights))
-        self.meetings = Meetings(groups[piece], self._parts[words.row()], 1, _SLOTS)
+        self.meetings = Meetings(groups[piece], self._parts[words.row()], (1, 1), _SLOTS)
         self._rows = [side.row() + place.first_row for side, place in zip(sides, self._places)]
         self._num_passes = max(_TOKENS_A_SWEEP // stacking.size, 1)
         self.description = description(sides) + f", {self._num_passes} times" * (self._num_passes > 1)

@@ -17,11 +17,13 @@ from ppl_inference.graph.factor_graph import Graph
 from ppl_inference.kernels import wavefront
 from ppl_inference.kernels.chunks import lanes_for, rounded_up, take
 from ppl_inference.kernels.wavefront import Block, Counts, Priors
+from ppl_inference.runtime.cluster import ALONE, Sharing
 from ppl_inference.runtime.compiling import compiled, is_nested
 from ppl_inference.runtime.threads import spread
 from ppl_inference.updates.elements import Elements
 from ppl_inference.updates.meetings import (
     MAX_EMPTY,
+    MAX_MEETINGS,
     Meetings,
     Side,
     dealt,
@@ -32,7 +34,7 @@ from ppl_inference.updates.sweep import Sweep
 from ppl_inference.updates.thin_tables import is_thin
 
 _SLOTS = (16, 8)
-# With fewer tokens where a group meets a part, their numbers differ so much that many places stay empty.
+# With fewer tokens where a group meets a part, arranging them takes longer than it saves.
 _MIN_MEETING, _MAX_SHARDS = 100, 8
 _TOKENS_A_SHARD = 2_000_000
 
@@ -67,32 +69,48 @@ class _Held(NamedTuple):
 
 
 class TokenScan:
-    """Both of the latent's tables are integrated out, so that no sweep needs to draw them."""
+    """Both of the latent's tables are integrated out, so that no sweep needs to draw them.
 
-    def __init__(self, graph: Graph, name: str, sides: Sequence[Side], shards: int, slots: int) -> None:
-        self.sites, self.graph, self._sides, self._shape = (name,), graph, sides, (shards, slots)
-        self.tables = [side.table.name for side in sides]
-        self.description = description(sides)
+    Each process has so many `shards` of documents. The vocabulary has as many for each process, and those are passed
+    round the processes in every sweep.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        name: str,
+        sides: Sequence[Side],
+        shards: int,
+        slots: int,
+        sharing: Sharing = ALONE,
+    ) -> None:
+        self.sites, self.graph, self._sides, self._sharing = (name,), graph, sides, sharing
+        self._shards, self._slots = (shards, shards * sharing.size), slots
+        self.tables, self.description = [side.table.name for side in sides], description(sides)
         self._with_tables_drawn = Elements(graph, name)
         self._held: WeakKeyDictionary[Sweep, _Held] = WeakKeyDictionary()
 
     @classmethod
-    def of(cls, graph: Graph, name: str) -> Self | None:
+    def of(cls, graph: Graph, name: str, sharing: Sharing = ALONE) -> Self | None:
         """None unless the latent is like LDA's, and has enough documents and words to fill the slots."""
-        if not (sides := sides_of(graph, name)):
+        sides = sides_of(graph, name)
+        if sharing.total(not sides) or sides[0].table.name in sharing.tables:
             return None
-        size = graph.latents[name].size
-        heaviest = max(side.weights.max() for side in sides)
-        most = min(2 * -(-size // (2 * _TOKENS_A_SHARD)), _MAX_SHARDS)
+        documents, words = sides
+        words.weights = np.asarray(sharing.summed(words.weights))
+        sizes, longest = sharing.each([graph.latents[name].size, documents.weights.max()]).T
+        # The most groups that a process can fill on either side.
+        room = (1 + MAX_EMPTY) * min((sizes / longest).min(), sizes.mean() / words.weights.max())
+        most = min(2 * -(-int(sizes.min()) // (2 * _TOKENS_A_SHARD)), _MAX_SHARDS)
         for shards, slots in itertools.product((*range(most, 0, -2), 1), _SLOTS):
-            groups = shards * slots
-            if groups * heaviest <= (1 + MAX_EMPTY) * size and groups**2 * _MIN_MEETING <= size:
-                return cls(graph, name, sides, shards, slots)
+            meetings = (shards * slots) ** 2 * sharing.size
+            if shards * slots <= room and meetings <= min(sizes.min() / _MIN_MEETING, MAX_MEETINGS):
+                return cls(graph, name, sides, shards, slots, sharing)
         return None
 
     @cached_property
     def _dealt(self) -> list[_Dealt]:
-        return [_Dealt.of(side, *self._shape) for side in self._sides]
+        return [_Dealt.of(side, shards, self._slots) for side, shards in zip(self._sides, self._shards)]
 
     @cached_property
     def _meetings(self) -> Meetings:
@@ -100,7 +118,11 @@ class TokenScan:
             (one.position // one.shape[2]).astype(np.uint16)[side.row()]
             for one, side in zip(self._dealt, self._sides)
         )
-        return Meetings(documents, words, *self._shape)
+        return Meetings(documents, words, self._shards, self._slots)
+
+    @cached_property
+    def _is_even(self) -> bool:
+        return not self._sharing.total(not self._meetings.are_even)
 
     @cached_property
     def _schedule(self) -> _Schedule:
@@ -115,19 +137,39 @@ class TokenScan:
 
     def __call__(self, sweep: Sweep) -> None:
         # A caller's `jit` would trace the work that is done on the host here.
-        if is_nested() or not self._meetings.are_even:
+        if is_nested() or not self._is_even:
             return self._with_tables_drawn(sweep)
-        (name,), schedule, shards = self.sites, self._schedule, self._shape[0]
-        _, (documents, words), totals, values, priors = held = self._current(sweep)
-        (document_priors, _), (word_priors, prior_totals) = priors
-        masses = _masses(sweep.stream(), totals, prior_totals)
+        (name,), schedule, held, sharing = self.sites, self._schedule, self._current(sweep), self._sharing
+        masses = _masses(sweep.common_stream(), held.totals, held.priors[1][1])
+        for turn in range(sharing.size):
+            self._scan_with(sweep, held, masses, (sharing.index + turn) % sharing.size)
+            if sharing.cluster:
+                self._hand_on(held, turn)
+        # The counts of a thin table are mostly zeros, and are not written out unless something asks for them.
+        dense = {
+            side.table.name: partial(_unpacked, parts, position, side.table.matrix, side.transposed)
+            for side, parts, position in zip(self._sides, held.tables, schedule.row_positions)
+            if sharing.cluster or not is_thin(self.graph, side.table)
+        }
+        calls = [partial(_in_order, held.values, schedule.position), *dense.values()]
+        latent, *counts = spread(calls, sweep.threaded)
+        sweep.set_latent(name, latent)
+        sweep.set_counts(dict(zip(dense, counts)))
+        sweep.forget(self.tables)
+        self._held[sweep] = held._replace(latents=dict(sweep.latents))
+
+    def _scan_with(self, sweep: Sweep, held: _Held, masses: np.ndarray, lot: int) -> None:
+        """Every shard of the documents meets each of the vocabulary's shards in one process's `lot`."""
+        _, (documents, words), totals, values, ((document_priors, _), (word_priors, prior_totals)) = held
+        shards, word_shards = self._shards
         for shift in range(shards):
-            pairs = [(d, (d + shift) % shards, d * shards + (d + shift) % shards) for d in range(shards)]
+            partners = [lot * shards + (d + shift) % shards for d in range(shards)]
+            pairs = [(d, w, d * word_shards + w) for d, w in enumerate(partners)]
             calls = [
                 partial(
                     _scan,
                     sweep.stream(),
-                    schedule.blocks[block],
+                    self._schedule.blocks[block],
                     Counts(documents[d], words[w], totals[w], values[block]),
                     Priors(document_priors[d], word_priors[w], prior_totals[w]),
                     masses[w],
@@ -136,18 +178,15 @@ class TokenScan:
             ]
             for (d, w, block), new in zip(pairs, spread(calls, sweep.threaded)):
                 documents[d], words[w], totals[w], values[block] = new
-        # The counts of a thin table are mostly zeros, and are not written out unless something asks for them.
-        dense = {
-            side.table.name: partial(_unpacked, parts, position, side.table.matrix, side.transposed)
-            for side, parts, position in zip(self._sides, held.tables, schedule.row_positions)
-            if not is_thin(self.graph, side.table)
-        }
-        calls = [partial(_in_order, values, schedule.position), *dense.values()]
-        latent, *counts = spread(calls, sweep.threaded)
-        sweep.set_latent(name, latent)
-        sweep.set_counts(dict(zip(dense, counts)))
-        sweep.forget(self.tables)
-        self._held[sweep] = held._replace(latents=dict(sweep.latents))
+
+    def _hand_on(self, held: _Held, turn: int) -> None:
+        """Every process gets the words' counts as each of the others has left them in this turn."""
+        cluster, shards = self._sharing.cluster, self._shards[0]
+        assert cluster is not None
+        first = (cluster.index + turn) % cluster.size * shards
+        for arrays in (held.tables[1], held.totals):
+            lots = np.roll(cluster.stacked(np.stack(arrays[first : first + shards])), turn, axis=0)
+            arrays[:] = jax.device_put([shard.copy() for lot in lots for shard in lot])
 
     def _current(self, sweep: Sweep) -> _Held:
         """What the last sweep left, with whatever other updates have changed since then made anew."""

@@ -1,5 +1,7 @@
 """The collapsed scan of tokens against enumeration, and the chain for thin tables against the plain one."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 
 import jax
@@ -12,13 +14,14 @@ from numpyro import sample
 from ppl_inference.compiler.trace import trace
 from ppl_inference.kernels import native
 from ppl_inference.runtime import compiling
+from ppl_inference.runtime.cluster import Cluster, Sharing
 from ppl_inference.sampling import gibbs
 from ppl_inference.sampling.gibbs import Chain
 from ppl_inference.sampling.plan import Directives, plan
 from ppl_inference.sampling.stacked_chain import chain_for
 from ppl_inference.sampling.thin_chain import ThinChain
 from ppl_inference.updates import meetings, stacked_scan, stacking, thin_tables
-from ppl_inference.updates.sweep import State, Sweep
+from ppl_inference.updates.sweep import Layout, State, Sweep
 from ppl_inference.updates.token_scan import TokenScan
 from tests.inference import oracle, tiny
 from tests.inference.tiny import DOC, WORD, table
@@ -43,7 +46,7 @@ def copies():
 def scanned(model, shards, slots, start, sweeps):
     own = plan(trace(model), Directives())
     scan = TokenScan(own.graph, "z", meetings.sides_of(own.graph, "z"), shards, slots)
-    scan._meetings.are_even = True  # so few tokens leave most places empty
+    scan._is_even = True  # so few tokens leave most places empty
     work = Sweep(own.layout, State({"z": jnp.array(start, np.int32)}, {}, {}), np.array([1, 2], np.uint32))
     draws = []
     for number in range(sweeps):
@@ -100,13 +103,64 @@ def test_a_stacked_scan_goes_on_as_if_unbroken_and_serves_other_corpora(monkeypa
     assert kernels[0] == kernels[1]
 
 
+class Threads(Cluster):
+    """Two threads that stand for processes."""
+
+    def __init__(self, index, barrier, parts):
+        self.size, self.index, self._barrier, self._parts = 2, index, barrier, parts
+
+    def total(self, array):
+        self._parts[self.index] = np.array(array)
+        self._barrier.wait()
+        total = sum(self._parts)
+        self._barrier.wait()
+        return jnp.asarray(total)
+
+
+@needs_native_loops
+def test_a_scan_on_two_processes_follows_the_posterior():
+    barrier, parts = threading.Barrier(2, timeout=60), [0, 0]
+
+    def run(index):
+        def share():
+            z = sample("z", dist.Categorical(table("theta", 1, 2)[np.zeros((index == DOC).sum(), int)]))
+            sample("w", dist.Categorical(table("beta", 2, 3)[z]), obs=WORD[index == DOC])
+
+        graph, sharing = (
+            plan(trace(share), Directives()).graph,
+            Sharing(Threads(index, barrier, parts), ["beta"]),
+        )
+        sides = meetings.sides_of(graph, "z")
+        sides[1].weights = np.bincount(WORD)
+        scan = TokenScan(graph, "z", sides, 1, 2, sharing)
+        scan._is_even = True
+        start = State({"z": jnp.ones(graph.latents["z"].size, np.int32)}, {}, {})
+        work, draws = Sweep(Layout(graph, sharing), start, np.array([1, 2], np.uint32)), []
+        for number in range(2000):
+            work.begin(number)
+            scan(work)
+            draws.append(np.array(work.latents["z"]))
+        return np.array(draws), work.counts(["beta"])["beta"]
+
+    with ThreadPoolExecutor(2) as pool:
+        shares, counts = zip(*pool.map(run, range(2)))
+    draws = np.hstack(shares)
+    np.testing.assert_array_equal(counts, [np.bincount(3 * draws[-1] + WORD, minlength=6)] * 2)
+
+    def whole():
+        z = sample("z", dist.Categorical(table("theta", 2, 2)[DOC]))
+        sample("w", dist.Categorical(table("beta", 2, 3)[z]), obs=WORD)
+
+    assert oracle.distance(*oracle.enumerated(whole), {"z": draws}) < 0.06
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_no_step_has_a_group_twice_and_none_is_wasted(seed):
     rng, shards, slots = np.random.default_rng(seed), 1 + seed % 2, 4
     documents, words = (
         rng.choice(shards * slots, 300, p=rng.dirichlet(np.ones(shards * slots))) for _ in "dw"
     )
-    met = meetings.Meetings(documents, words, shards, slots)
+    met = meetings.Meetings(documents, words, (shards, shards), slots)
     position = met.positions(met.longest)
     block, step, slot = np.unravel_index(position, (shards**2, met.longest, slots))
     assert len({*position}) == len({*zip(block, step, documents)}) == 300
