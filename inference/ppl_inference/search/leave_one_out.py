@@ -27,6 +27,8 @@ _TRACED_PASSES = 100
 _TOLERANCE = 1e-4
 # With fewer draws than this for each cell, as with short documents or many topics, the last gains come slowly.
 _FEW_DRAWS, _FINE_TOLERANCE = 2, 3e-5
+# With fewer draws than this from each row of shares, as in single messages, they come more slowly still.
+_SHORT_ROW, _FINEST_TOLERANCE = 40, 3e-6
 # Small problems start several times, as long as all starts together stay below this many tokens x topics.
 _RESTART_WORK, _MAX_STARTS = 8_000_000, 6
 
@@ -94,14 +96,19 @@ def from_random_counts(
         runs.append(_converge(passes, random_counts(graph, jax.device_get(sharing.counts(noise))), progress))
     best = max(runs, key=lambda run: run[0])[1]
     draws, cells = sum(z.size for z in graph.latents.values()), sum(t.size for t in graph.tables.values())
-    is_thin = sharing.total(draws < _FEW_DRAWS * cells)
-    return _converge(passes, best, progress, _FINE_TOLERANCE)[1] if is_thin and not is_rough else best
+    if is_rough or not sharing.total(draws < _FEW_DRAWS * cells):
+        return best
+    is_short = sharing.total(draws < _SHORT_ROW * sum(graph.sources[name].rows for name in _shares(graph)))
+    return _converge(passes, best, progress, _FINEST_TOLERANCE if is_short else _FINE_TOLERANCE)[1]
+
+
+def _shares(graph: Graph) -> set[str]:
+    return {factor.source for factor in graph.factors if factor.site in graph.latents}
 
 
 def random_counts(graph: Graph, noise: Mapping[str, Any]) -> dict[str, Any]:
     """Sparse shares set the topics apart at once; mild noise elsewhere leaves seeded priors in charge."""
-    shares = {factor.source for factor in graph.factors if factor.site in graph.latents}
-    return {n: e**3 if n in shares else e * np.median(graph.priors[n]) for n, e in noise.items()}
+    return {n: e**3 if n in _shares(graph) else e * np.median(graph.priors[n]) for n, e in noise.items()}
 
 
 def from_traced_key(graph: Graph, key: Array) -> dict[str, Array]:
