@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from ppl_inference.kernels import native
-from ppl_inference.kernels.chunks import add_at, flatwise, take
+from ppl_inference.kernels.chunks import add_at, flatwise, pairwise_sum, take
 from ppl_inference.kernels.sparse import sum_rows
 from ppl_inference.runtime import hardware
 
@@ -110,6 +110,7 @@ def run(bags: Bags, start: Point, priors: Array, effort: Effort) -> tuple[Array,
     """
     overshoot, momentum = (OVERSHOOT, MOMENTUM) if bags.units is None else _UNIT_RATES
     floor = jnp.maximum(priors, _TINY)
+    ones = lax.optimization_barrier(jnp.ones(len(floor), floor.dtype))  # XLA's own sums are not vectorised
 
     def step(number: Array, state: Any) -> Any:
         _, before, last, beliefs = state
@@ -118,7 +119,7 @@ def run(bags: Bags, start: Point, priors: Array, effort: Effort) -> tuple[Array,
         result = flatwise(jnp.log, counts + floor)
         gradient, travel = result - before, result - last
         # Momentum stops once it points downhill (O'Donoghue and Candes 2015).
-        goes_on = ((mass * gradient * travel).sum(axis=0).sum() > 0) & ((number > 0) | ~effort.is_fresh)
+        goes_on = ((ones @ (mass * gradient * travel)).sum() > 0) & ((number > 0) | ~effort.is_fresh)
         ahead = jnp.maximum(result + goes_on * (overshoot * gradient + momentum * travel), log_floor)
         return objective, ahead, result, beliefs
 
@@ -174,20 +175,24 @@ def _scattered_counts(tokens: Tokens, rows: Array, counts: Array) -> tuple[Array
 
     @native.fused
     def expected_in(step: Array) -> tuple[Array, ...]:
-        documents, words, count = lax.optimization_barrier(
-            [native.at(column, step) for column in tokens[1:4]]
+        documents, words = (native.unsigned(native.at(column, step)) for column in tokens[1:3])
+        lifts, count = (
+            take(rows, words).reshape(len(documents), -1, rows.shape[1]),
+            native.at(tokens.counts, step),
         )
-        lifts = take(rows, words).reshape(len(documents), -1, rows.shape[1])
-        product = native.vectorised(lifts * take(rows, documents)[:, None]).reshape(len(words), -1)
-        product = lax.optimization_barrier(product)
-        totals = lax.optimization_barrier(jnp.maximum(product.sum(axis=1), 1e-20))
-        documents = jnp.repeat(documents, lifts.shape[1])
-        return documents, words, product, count / totals, (jnp.log(totals) * count).sum()
+        blocks = lax.optimization_barrier(native.vectorised(lifts * take(rows, documents)[:, None]))
+        product = blocks.reshape(len(words), -1)
+        totals = lax.optimization_barrier(jnp.maximum(native.row_sums(product), 1e-20))
+        scale = lax.optimization_barrier(count / totals)
+        # Added one by one, each of a block's entries would wait for the one before to be stored.
+        scales = scale.reshape(len(blocks), -1, 1)
+        by_block = pairwise_sum([blocks[:, entry] * scales[:, entry] for entry in range(blocks.shape[1])])
+        return documents, by_block, words, product, scale, (jnp.log(totals) * count).sum()
 
     def visit(step: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
-        documents, words, product, scale, likelihood = expected_in(step)
+        documents, by_block, words, product, scale, likelihood = expected_in(step)
         (counts,) = native.add_rows([state[1]], [words], product, scale)
-        (counts,) = native.add_rows([counts], [documents], product, scale)
+        (counts,) = native.add_rows([counts], [documents], by_block)
         return native.put(state[0], step, likelihood), counts
 
     start = (jnp.zeros(len(tokens.words), rows.dtype), counts)

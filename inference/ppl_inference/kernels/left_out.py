@@ -8,13 +8,13 @@ from jax import Array, lax
 
 from ppl_inference.kernels.admixture import MOMENTUM, OVERSHOOT
 from ppl_inference.kernels.chunks import lane_sums
-from ppl_inference.kernels.native import vectorised
+from ppl_inference.kernels.native import row_sums, vectorised
 
 
 def product_and_total(factors: Sequence[Array]) -> tuple[Array, Array]:
     """Of arrays of (element, lane). The total is never 0."""
     product = lax.optimization_barrier(vectorised(reduce(jnp.multiply, factors)))
-    total = lane_sums(product).sum(axis=1)
+    total = row_sums(lane_sums(product))
     return product, lax.optimization_barrier(jnp.maximum(total, jnp.finfo(product.dtype).tiny))
 
 

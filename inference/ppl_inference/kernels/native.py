@@ -20,10 +20,10 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.experimental.xla_metadata import xla_metadata_call
 
-from ppl_inference.kernels.chunks import add_at
+from ppl_inference.kernels.chunks import add_at, pairwise_sum
 from ppl_inference.runtime import hardware
 
-_STEP = 32
+_STEP, _QUARTET = 32, 4
 
 
 def is_available() -> bool:
@@ -47,36 +47,56 @@ def vectorised(weights: Array) -> Array:
     return jnp.clip(weights, 0, jnp.finfo(weights.dtype).max)
 
 
+def unsigned(index: Any) -> Array:
+    """XLA keeps such an index in bounds with half the instructions."""
+    return jnp.asarray(index).astype(jnp.uint32)
+
+
+def row_sums(rows: Array) -> Array:
+    """LLVM would load each number alone to sum short rows, so shifted copies of the flat array are added first."""
+    if not is_available() or (width := rows.shape[1]) % _QUARTET:
+        return rows.sum(axis=1)
+    flat, length = rows.ravel(), rows.size - width + _QUARTET
+    sums = lax.optimization_barrier(
+        pairwise_sum([flat[shift:][:length] for shift in range(0, width, _QUARTET)])
+    )
+    return pairwise_sum([sums[column::width] for column in range(_QUARTET)])
+
+
 def at(array: Array, index: Any) -> Array:
-    return lax.dynamic_index_in_dim(array, index, keepdims=False, allow_negative_indices=False)
+    return lax.dynamic_index_in_dim(array, unsigned(index), keepdims=False, allow_negative_indices=False)
 
 
 def run_at(array: Array, start: Any, length: int) -> Array:
-    return lax.dynamic_slice_in_dim(array, start, length, allow_negative_indices=False)
+    return lax.dynamic_slice_in_dim(array, unsigned(start), length, allow_negative_indices=False)
 
 
 def put(array: Array, index: Any, value: Any) -> Array:
     value = jnp.asarray(value, array.dtype)
-    return lax.dynamic_update_index_in_dim(array, value, index, 0, allow_negative_indices=False)
+    return lax.dynamic_update_index_in_dim(array, value, unsigned(index), 0, allow_negative_indices=False)
 
 
 def bump(array: Array, index: Any, amount: Any) -> Array:
     return put(array, index, at(array, index) + jnp.asarray(amount, array.dtype))
 
 
-def add_rows(tallies: Sequence[Any], rows: Sequence[Array], weights: Array, scale: Array) -> list[Any]:
+def add_rows(
+    tallies: Sequence[Any], rows: Sequence[Array], weights: Array, scale: Array | None = None
+) -> list[Any]:
     """`weights * scale[:, None]` added to its `rows` of each tally that is not None."""
 
     def to_each(tallies: Sequence[Any], add: Callable[[Array, Array], Array]) -> list[Any]:
         return [None if tally is None else add(tally, row) for tally, row in zip(tallies, rows)]
 
     def one(number: Array, tallies: Sequence[Any]) -> list[Any]:
-        amounts = vectorised(at(weights, number) * at(scale, number))
+        amounts = vectorised(at(weights, number) * (1 if scale is None else at(scale, number)))
         return to_each(tallies, lambda tally, row: bump(tally, at(row, number), amounts))
 
     if is_available():
         return lax.fori_loop(0, len(weights), one, list(tallies))
-    return to_each(tallies, lambda tally, row: add_at(tally, row, weights * scale[:, None]))
+    return to_each(
+        tallies, lambda tally, row: add_at(tally, row, weights if scale is None else weights * scale[:, None])
+    )
 
 
 def redraw(weights: Array, old: Array, uniform: Array) -> Array:

@@ -238,7 +238,8 @@ def _pass(
 
     @native.fused
     def expected_in(step: Array) -> tuple[list[Array], Array, Array, Array]:
-        *rows, repeats = lax.optimization_barrier([native.at(column, step) for column in columns])
+        *rows, repeats = [native.at(column, step) for column in columns]
+        rows = lax.optimization_barrier([*map(native.unsigned, rows)])
         used = without = plain = product_and_total([take(t.probability, row) for t, row in zip(tables, rows)])
         if any(table.unit is not None for table in tables):
             share = plain[0] * lax.optimization_barrier(1 / plain[1])[:, None]
