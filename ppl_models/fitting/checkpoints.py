@@ -22,7 +22,7 @@ from ppl_models.record.record import Record
 from ppl_models.record.settings import Method
 
 _CHECKPOINT_SECONDS = 60.0
-_FIRST_STRETCH = 5  # sweeps, to learn the pace
+_MIN_STRETCH = 5  # sweeps at first, to learn the pace
 
 
 def own_checkpoint(checkpoint: Location, index: int) -> Location:
@@ -75,8 +75,10 @@ def sample(
 ) -> Record:
     """In stretches of about a minute if there is a checkpoint, which is itself a fit with fewer draws."""
     seconds = float(os.environ.get("PPL_MODELS_CHECKPOINT_SECONDS", _CHECKPOINT_SECONDS))
-    stretch, seed = total if checkpoint is None else _FIRST_STRETCH, base.settings.seed
-    due, team = began + seconds / 2, Team(plan.sharing.cluster)
+    due, team, seed = began + seconds / 2, Team(plan.sharing.cluster), base.settings.seed
+    # A warm-up that has just been run shows the least that the pace can be.
+    pace = 0 if estimates[0].num_draws else estimates[0].num_warmup / (time.monotonic() - began)
+    stretch = total if checkpoint is None else team.send(max(int(seconds * pace / 2), _MIN_STRETCH), sender=0)
     # A whole fit from which the user goes on must not lose its text.
     is_whole = checkpoint is not None and exists(checkpoint) and storage.holds_words(checkpoint)
     digest = cache(lambda: None if is_whole else Digest(predicts_without_words(base)))

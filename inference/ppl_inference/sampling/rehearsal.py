@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from ppl_inference.runtime.threads import num_cores
+from ppl_inference.sampling.estimate import Estimate
 from ppl_inference.sampling.plan import Plan
 from ppl_inference.sampling.stacked_chain import chain_for
 from ppl_inference.updates.elements import Elements
@@ -57,4 +58,4 @@ def _rehearse(plan: Plan, report: Callable[[str], None], wide: bool) -> None:
     with jax.enable_x64(wide), suppress(Exception):
         num_sweeps = 1 if all(isinstance(update, Elements) for update in plan.updates) else _SWEEPS
         chain = chain_for(plan, seed=0, progress=report)
-        chain.sample(chain.warm_up(State(jax.device_put(latents), {}, {}), 0), num_sweeps)
+        chain.sample(Estimate(state=State(latents, {}, {})), num_sweeps)

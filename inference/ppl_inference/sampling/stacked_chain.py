@@ -120,7 +120,7 @@ class _StackedSweep(Sweep):
 class _ScannedSweep(_StackedSweep):
     """Its tables are drawn only for the sweeps that keep them, and a longer backlog evens that out."""
 
-    backlog = 4
+    backlog = 2
 
     def __init__(self, scan: StackedScan, *others: Any) -> None:
         super().__init__(*others)

@@ -141,9 +141,9 @@ def _by_word(pairs: Pairs, room: int, num_rows: int) -> Rows:
 
 
 def _rounded(size: int, least: int) -> int:
-    """Small sizes go up to one of two, so that small corpora share their kernels, and others by a quarter at most."""
+    """Small sizes go up to one of three, so that small corpora share their kernels, and others by a quarter at most."""
     step = 2 ** max(size.bit_length() - 3, 0)
-    return next((few * least for few in (1, 8) if size <= few * least), -(-size // step) * step)
+    return next((few * least for few in (1, 8, 16) if size <= few * least), -(-size // step) * step)
 
 
 def _room(size: int, least: int) -> int:
