@@ -254,7 +254,7 @@ def _expect_units(
     shares = jnp.maximum(take(mass, units.document) - beliefs, take(priors, units.document))
     evidence = jnp.where(shares > 0, evidence / temperature, -1e30)
     evidence, shares = lax.optimization_barrier((evidence, shares))
-    peak = evidence.max(axis=1, keepdims=True)
+    peak = native.near_maximum(evidence)[:, None]
     weights = shares * flatwise(jnp.exp, evidence - peak)
     total = jnp.maximum(weights.sum(axis=1, keepdims=True), _TINY)
     likelihood = temperature * (peak + jnp.log(total / jnp.maximum(shares.sum(axis=1, keepdims=True), _TINY)))

@@ -15,7 +15,7 @@ from jax import Array, lax
 from ppl_inference.kernels import categorical, streams
 from ppl_inference.kernels.chunks import add_at, take
 from ppl_inference.kernels.dirichlet import log_rising, posterior
-from ppl_inference.kernels.native import at, bump, fused, put, redraw, run_at
+from ppl_inference.kernels.native import at, bump, fused, near_maximum, put, redraw, run_at
 from ppl_inference.kernels.sparse import finite, sum_rows
 
 
@@ -98,8 +98,7 @@ def exact_scan(
         )
         own = at(base, at(order, element))
         logs = jnp.where(own == -jnp.inf, own, own + gains)
-        peak = jnp.clip(logs, -1e9, 1e9).astype(jnp.int32).max()  # a maximum of floats is not vectorised
-        new = redraw(jnp.exp(logs - peak), old, at(uniforms, element))
+        new = redraw(jnp.exp(logs - near_maximum(logs)), old, at(uniforms, element))
         return new, at(gains, new) - at(gains, old) + jnp.log(1 - at(tests, element)) if tested else None
 
     def visit(element: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:

@@ -63,6 +63,11 @@ def row_sums(rows: Array) -> Array:
     return pairwise_sum([sums[column::width] for column in range(_QUARTET)])
 
 
+def near_maximum(logs: Array) -> Array:
+    """Within 1 of the largest along the last axis, if that is above -1e9. A maximum of floats is not vectorised."""
+    return jnp.clip(logs, -1e9, 1e9).astype(jnp.int32).max(axis=-1).astype(logs.dtype)
+
+
 def at(array: Array, index: Any) -> Array:
     return lax.dynamic_index_in_dim(array, unsigned(index), keepdims=False, allow_negative_indices=False)
 

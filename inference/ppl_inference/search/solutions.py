@@ -230,5 +230,4 @@ def _sampled_rows(
     shares += [] if solution.beliefs is None else [solution.beliefs[problem.units.owner[in_units]]]
     word = np.concatenate([problem.tokens.word[loose], problem.units.word[in_units]])
     table = topic_words(problem, solution.counts.words + problem.priors.words[:, solution.classes])
-    order = rng.permutation(_SAMPLED_TOKENS)
-    return np.concatenate(shares)[order], table[word[order]]
+    return np.concatenate(shares), table[word]
