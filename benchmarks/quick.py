@@ -21,7 +21,7 @@ from benchmarks.completion import add_corpus_options, messages
 from benchmarks.measuring import command, timed
 from ppl_models.corpus.languages import stop_list
 
-_MESSAGES, _POSTS, _UNSEEN_SLICES = 5000, 100, 3
+_MESSAGES, _POSTS, _UNSEEN_SLICES = 5000, 100, 9
 _DECLARATION = """
 import jax.numpy as jnp, numpyro, numpyro.distributions as dist
 

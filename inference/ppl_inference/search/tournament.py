@@ -44,8 +44,6 @@ _FULL_WORK, _MAX_WORK = 1.2e8, 3.2e9
 _FULL_PAIRS, _FREE_PAIRS = 600_000, 5_000
 # Passes cost by the pair and sweeps by the token, so the swaps also get fewer below this many tokens a pair.
 _FULL_REPEATS = 1.85
-# A pass also costs by the document, which tells below this many tokens a document.
-_FULL_LENGTH = 60
 # With fewer passes than this, a side would only measure what the other does.
 _MIN_PASSES_APART = 100
 # A pair in a unit costs as much as this many loose ones.
@@ -95,9 +93,8 @@ def play(
 
 def _share_of_passes(problem: Problem) -> float:
     wanted = max((problem.size / _FULL_PAIRS) ** 2, _FREE_PAIRS / problem.size)
-    tokens = np.inf if problem.units.size else problem.totals.sum()
-    affordable = min(tokens / problem.size / _FULL_REPEATS, tokens / problem.num_documents / _FULL_LENGTH)
-    return min(wanted, _FULL_WORK / _work(problem), affordable, 1)
+    repeats = np.inf if problem.units.size else problem.totals.sum() / problem.size
+    return min(wanted, _FULL_WORK / _work(problem), repeats / _FULL_REPEATS, 1)
 
 
 def _work(problem: Problem) -> float:
