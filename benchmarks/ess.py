@@ -1,7 +1,7 @@
 """Effective samples a second of LDA's log joint and topic sizes, against tomotopy on two workers.
 
-On real text, even thousands of sweeps give so few effective samples that their number is rough. How soon the
-topics' sizes move a given distance can be measured well, so that is compared too.
+On real text it takes a small corpus and tens of thousands of sweeps to count them. How soon the topics' sizes move
+a given distance can be measured on any corpus, so that is compared too.
 """
 
 import argparse
@@ -17,12 +17,13 @@ from benchmarks.completion import Task, add_corpus_options
 _LAG = 100
 
 
-def _ours(task: Task, topics: int, sweeps: int) -> tuple[float, np.ndarray]:
+def _ours(task: Task, topics: int, sweeps: int, seed: int) -> tuple[float, np.ndarray]:
     warm = ppl.fit(
         ppl.zoo.lda,
         task.train,
         num_topics=topics,
         search=False,
+        seed=seed,
         num_warmup=sweeps,
         num_draws=1,
         progress=False,
@@ -32,9 +33,9 @@ def _ours(task: Task, topics: int, sweeps: int) -> tuple[float, np.ndarray]:
     return time.perf_counter() - began, np.column_stack([chain.scores, chain.usage_traces["beta"]])[1:]
 
 
-def _tomotopy(task: Task, topics: int, sweeps: int) -> tuple[float, np.ndarray]:
+def _tomotopy(task: Task, topics: int, sweeps: int, seed: int) -> tuple[float, np.ndarray]:
     """Single sweeps are slower than a long run, so it is charged the time of its warm-up, which is as long."""
-    model = peers.tomotopy_model(topics)
+    model = peers.tomotopy_model(topics, seed)
     (warm,) = peers.tomotopy(task, model, step=sweeps, last=sweeps)
     series = []
     for _ in range(sweeps):
@@ -54,13 +55,14 @@ def main(argv: list[str]) -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks ess", description=__doc__)
     add_corpus_options(parser)
     parser.add_argument("--topics", type=int, default=15, metavar="K")
-    parser.add_argument("--sweeps", type=int, default=2000, help="thrown away, and then as many kept")
+    parser.add_argument("--sweeps", type=int, default=20_000, help="thrown away, and then as many kept")
+    parser.add_argument("--seed", type=int, default=1)
     args = parser.parse_args(argv)
     task = Task.of(args)
     print(f"{task}, K={args.topics}\n| | time | log joint | a second | median topic size | a second |")
     runs = []
     for name, run in (("ppl-models", _ours), ("tomotopy", _tomotopy)):
-        seconds, series = run(task, args.topics, args.sweeps)
+        seconds, series = run(task, args.topics, args.sweeps, args.seed)
         joint, *sizes = effective_sample_size(series[None].astype(float))
         cells = (f"{ess:.1f} | {ess / seconds:.2f}" for ess in (joint, np.median(sizes)))
         print(f"| {name} | {seconds:.1f} s | {' | '.join(cells)} |", flush=True)

@@ -208,8 +208,8 @@ def main(argv: list[str]) -> int:
     parser.add_argument(
         "--processes", type=Path, metavar="FILE", help="two processes against one, on such copies"
     )
-    parser.add_argument("--copies", type=int, help=f"default: {_COPIES} for --memory, and 2 for --processes")
-    parser.add_argument("--draws", type=int, default=400, help="for --processes (default: 400)")
+    parser.add_argument("--copies", type=int, help=f"default: {_COPIES} for --memory, and 4 for --processes")
+    parser.add_argument("--draws", type=int, default=1000, help="for --processes (default: 1000)")
     parser.add_argument("--search", action="store_true", help="for --processes; it takes some minutes more")
     args = parser.parse_args(argv)
     with tempfile.TemporaryDirectory() as folder:
@@ -217,7 +217,7 @@ def main(argv: list[str]) -> int:
             _memory(args.memory, Path(folder), args.copies or _COPIES)
         if args.processes:
             options = ["--draws", str(args.draws), *([] if args.search else ["--no-search"])]
-            _processes(args.processes, Path(folder), args.copies or 2, options)
+            _processes(args.processes, Path(folder), args.copies or 4, options)
     if args.cases or not (args.memory or args.processes):
         print("| model | K | tokens | threads | words | warm-up | a sweep | peak memory |", flush=True)
         with _pool() as pool:

@@ -28,12 +28,13 @@ def _pool(workers: int) -> ProcessPoolExecutor:
 
 
 def _write_data(file: str | None, threads: int, folder: Path) -> None:
-    """Where the messages lack them, they get two sites and random embeddings, for the models that need those."""
+    """Where the messages lack them, they get two sites, links and random embeddings, for the models that need those."""
     from benchmarks.completion import messages
 
     table = messages(argparse.Namespace(file=file, threads=threads or None))
     made_up = {
         "site": "site " + (pl.col("thread_id").rank("dense") % 2).cast(pl.String),
+        "links": pl.concat_list(pl.col("thread_id").shift(100)).list.drop_nulls(),
         "embedding": pl.Series(np.random.default_rng(0).standard_normal((len(table), 64), np.float32)),
     }
     table = table.with_columns(**{name: column for name, column in made_up.items() if name not in table})

@@ -176,10 +176,8 @@ def _scattered_counts(tokens: Tokens, rows: Array, counts: Array) -> tuple[Array
     @native.fused
     def expected_in(step: Array) -> tuple[Array, ...]:
         documents, words = (native.unsigned(native.at(column, step)) for column in tokens[1:3])
-        lifts, count = (
-            take(rows, words).reshape(len(documents), -1, rows.shape[1]),
-            native.at(tokens.counts, step),
-        )
+        count = native.at(tokens.counts, step)
+        lifts = take(rows, words).reshape(len(documents), -1, rows.shape[1])
         blocks = lax.optimization_barrier(native.vectorised(lifts * take(rows, documents)[:, None]))
         product = blocks.reshape(len(words), -1)
         totals = lax.optimization_barrier(jnp.maximum(native.row_sums(product), 1e-20))

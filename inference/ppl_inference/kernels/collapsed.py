@@ -27,7 +27,7 @@ class Kind(NamedTuple):
     gated: bool  # some values are not allowed
     # For weights of 0 or 1, so many entries are multiplied before a log is taken. For other weights it is 0.
     group: int
-    # Its entries read rows of their own, which never overlap. It then shows where an element's own counts lie.
+    # Two entries read the same row of lanes or rows that do not overlap, so an element's own counts lie in one lane.
     has_rows: bool
 
 
@@ -106,10 +106,8 @@ def exact_scan(
         first, stop, old = bounds(element, values)
         if stays_in:
             new = propose(counts, element, old)[0]
-            changes = ((old, -1), (new, 1))
-            return _moved(counts, entries, first, jnp.where(new == old, first, stop), *changes), put(
-                values, element, new
-            )
+            counts = _moved(counts, entries, first, jnp.where(new == old, first, stop), (old, -1), (new, 1))
+            return counts, put(values, element, new)
         counts = _moved(counts, entries, first, stop, (old, -1))
         new, threshold = propose(counts, element, old)
         if tested:
@@ -146,10 +144,11 @@ def _gains(
     """
     kind, lanes = entries.kinds[number], entries.steps.shape[1]
     first, stop = (at(entries.starts, element * len(entries.kinds) + number + end) for end in (0, 1))
-
     dtype, is_whole = priors.by_cell.dtype, jnp.issubdtype(counts.dtype, jnp.integer)
 
     def mass(entry: Array, own: Array, earlier: Any = 0) -> Array:
+        """Prior plus counts: less `own` where the counts hold the element, and with `earlier` entries elsewhere."""
+
         def row(array: Array) -> Array:
             cell = at(entries.cell, entry)
             return (
@@ -159,9 +158,8 @@ def _gains(
         shared = priors.by_kind[number]
         change = earlier if is_in is None else jnp.where(is_in, -own, earlier)
         others = row(counts).astype(dtype) + change
-        return posterior(
-            row(priors.by_cell) if shared is None else shared, others if is_whole else jnp.maximum(others, 0)
-        )
+        prior = row(priors.by_cell) if shared is None else shared
+        return posterior(prior, others if is_whole else jnp.maximum(others, 0))
 
     def factor(entry: Array) -> Array:
         counted = ((entry < stop) & (at(entries.weight, entry) > 0)).astype(dtype)

@@ -17,14 +17,13 @@ from jax import Array, lax
 
 from ppl_inference.kernels import categorical, dirichlet, streams
 from ppl_inference.kernels.chunks import LANES, lane_sums, pairwise_sum, take
-from ppl_inference.kernels.native import at, bump, fused, put
+from ppl_inference.kernels.native import at, bump, fused, put, unsigned
 
 _barrier = lax.optimization_barrier
 # A token's place in its cumulative distribution is turned by a share of the whole that lies between these.
 _TURNS = (0.4, 0.6)
 _STEPS_AT_ONCE, _STRIDE = 2**9, 4
-# XLA keeps an unsigned index in bounds with half the instructions.
-_Index = jnp.uint32
+_Index = jnp.uint32  # see `native.unsigned`
 
 
 class Block(NamedTuple):
@@ -70,7 +69,7 @@ def scan(stream: Array, block: Block, counts: Counts, priors: Priors, masses: Ar
         own = lane == old[:, None]
 
         def mass(prior: Array, flat: Array, column: Array) -> Array:
-            rows = at(column, step).astype(_Index)
+            rows = unsigned(at(column, step))
             others = take(flat.reshape(-1, lanes), rows) - own
             return dirichlet.posterior(take(prior, rows) if prior.ndim else prior, others).astype(dtype)
 
@@ -84,8 +83,8 @@ def scan(stream: Array, block: Block, counts: Counts, priors: Priors, masses: Ar
         first, old, new = draw(step, noise, *state)
 
         def move(slot: Array, tables: tuple[Array, ...]) -> tuple[Array, ...]:
-            rows = (at(column.ravel(), first + slot).astype(_Index) * lanes for column in block[:2])
-            before, after = (at(values, slot).astype(_Index) for values in (old, new))
+            rows = (unsigned(at(column.ravel(), first + slot)) * lanes for column in block[:2])
+            before, after = (unsigned(at(values, slot)) for values in (old, new))
             # An empty place takes a count off one cell, and puts it back there.
             return tuple(
                 bump(bump(flat, row + before, -1), row + after, 1) for flat, row in zip(tables, rows)
@@ -101,7 +100,7 @@ def scan(stream: Array, block: Block, counts: Counts, priors: Priors, masses: Ar
         steps = (number * _STEPS_AT_ONCE, jnp.minimum((number + 1) * _STEPS_AT_ONCE, num_steps))
         return fused(lambda *state: lax.fori_loop(*steps, partial(visit, noise=noise), state))(*state)
 
-    num_steps = block.num_steps.astype(_Index)
+    num_steps = unsigned(block.num_steps)
     start = (counts.documents.ravel(), counts.words.ravel(), counts.totals, counts.values)
     end = lax.fori_loop(_Index(0), (num_steps + _STEPS_AT_ONCE - 1) // _STEPS_AT_ONCE, stretch, start)
     return Counts(*(new.reshape(old.shape) for new, old in zip(end, counts)))
@@ -116,7 +115,7 @@ def _drawn(weights: Array, old: Array, uniforms: Sequence[Array], turn: Array, u
     slots, width = len(weights), len(up_to)
     sums, num_blocks = lane_sums(weights), weights.shape[1] // width
     running = _barrier(pairwise_sum([sums[:, column, None] * up_to[column] for column in range(width)]))
-    cell, total = jnp.arange(slots, dtype=_Index) * width + old.astype(_Index) % width, running[:, -1]
+    cell, total = jnp.arange(slots, dtype=_Index) * width + unsigned(old) % width, running[:, -1]
     place = take(running.ravel(), cell) - uniforms[0] * take(sums.ravel(), cell) + turn * total
     new = _barrier(_passed(running, _barrier(jnp.where(place < total, place, place - total))))
     if num_blocks > 1:
@@ -124,8 +123,8 @@ def _drawn(weights: Array, old: Array, uniforms: Sequence[Array], turn: Array, u
         column = _barrier(
             take(weights.ravel(), cells + width * jnp.arange(num_blocks, dtype=_Index)[:, None])
         )
-        new += width * categorical.search(column.T, uniforms[1])[0].astype(_Index)
-    return jnp.where(total > categorical.MIN_TOTAL, new, old.astype(_Index))
+        new += width * unsigned(categorical.search(column.T, uniforms[1])[0])
+    return jnp.where(total > categorical.MIN_TOTAL, new, unsigned(old))
 
 
 def _passed(running: Array, place: Array) -> Array:

@@ -73,22 +73,19 @@ def averages(problem: Problem, queries: Sequence[Query]) -> list[np.ndarray]:
         part = averager(members)
         part.add(part.sampled(num_particles), answers)
 
-    entries, read = (
-        _ENTRIES_WITH_SITES if problem.free_sites else _ENTRIES_A_BATCH,
-        [*problem.evidence, *pieces],
-    )
+    read = [*problem.evidence, *pieces]
+    entries = _ENTRIES_WITH_SITES if problem.free_sites else _ENTRIES_A_BATCH
     counts = _PARTICLES_WITH_SITES if problem.moving else _PARTICLES
     particles = np.array([*counts.values()])[np.searchsorted([*counts], problem.lengths(), side="right") - 1]
     batches, left = list(problem.batches(read, entries, is_asked[:-1])), np.zeros(problem.num_units, bool)
     for members, solved in zip(batches, spread([partial(is_solved, members) for members in batches])):
         left |= members & (not solved)
-    spread(
-        [
-            partial(sample, some, count)
-            for count in np.unique(particles[left])
-            for some in problem.batches(read, entries / count, left & (particles == count))
-        ]
-    )
+    samplings = [
+        partial(sample, some, count)
+        for count in np.unique(particles[left])
+        for some in problem.batches(read, entries / count, left & (particles == count))
+    ]
+    spread(samplings)
     return answers
 
 

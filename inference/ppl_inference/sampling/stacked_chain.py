@@ -19,7 +19,7 @@ from ppl_inference.sampling.gibbs import Chain
 from ppl_inference.sampling.plan import Plan, is_plain
 from ppl_inference.sampling.thin_chain import ThinChain, thin_in
 from ppl_inference.updates.elements import Elements
-from ppl_inference.updates.stacked_scan import StackedScan
+from ppl_inference.updates.stacked_scan import Run, StackedScan
 from ppl_inference.updates.stacking import Recycling, Stacking
 from ppl_inference.updates.sweep import State, Sweep
 
@@ -105,11 +105,9 @@ class _StackedSweep(Sweep):
         """This sweep's draw, of the stack as far as these reach. No row's draw depends on how far that is."""
         rows = max(self.stacking.places[name].rows.stop for name in names)
         if self._drawn is None or self._drawn[0] < rows:
-            stream, stack = streams.for_use(self._stream, self.number, _TABLES), self.stacking.stack
-            self._drawn = (
-                rows,
-                self._draw_tables(stream, stack._replace(num_rows=np.int32(rows)), self._parts),
-            )
+            stream = streams.for_use(self._stream, self.number, _TABLES)
+            stack = self.stacking.stack._replace(num_rows=np.int32(rows))
+            self._drawn = rows, self._draw_tables(stream, stack, self._parts)
         return self._drawn[1]
 
     def _forget(self) -> None:
@@ -124,17 +122,13 @@ class _ScannedSweep(_StackedSweep):
 
     def __init__(self, scan: StackedScan, *others: Any) -> None:
         super().__init__(*others)
-        self._scan, self._held = scan, scan.begin(self.latents, np.asarray(self._parts[0]))
-        self._swept = Recycling(self._sweep, [self.stacking.counts_like] * 2, self.backlog + 1)
+        self._run = Run(scan, self.latents, np.asarray(self._parts[0]))
+        self._swept = Recycling(self._run, [self.stacking.counts_like] * 2, self.backlog + 1)
 
     def advance(self) -> None:
         self._forget()
         self._parts = self._swept(streams.for_use(self._stream, self.number, _VALUES))
-        self.latents = self._scan.latents(self._held)
-
-    def _sweep(self, out: Any, stream: Any) -> Any:
-        parts, self._held = self._scan.advance(out, self._held, stream)
-        return parts
+        self.latents = self._run.latents
 
 
 class _AllElements:
@@ -157,11 +151,9 @@ class _StackedChain(Chain):
 
     def _workspace(self, state: State) -> Sweep:
         parts = (self._stacking, self.plan, state, self._stream)
-        return (
-            _ScannedSweep(self._first, *parts)
-            if isinstance(self._first, StackedScan)
-            else _StackedSweep(*parts)
-        )
+        if isinstance(self._first, StackedScan):
+            return _ScannedSweep(self._first, *parts)
+        return _StackedSweep(*parts)
 
     def _backlog_length(self, work: Any) -> int:
         return work.backlog if self._stacking.is_large else 0

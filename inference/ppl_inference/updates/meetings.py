@@ -21,7 +21,9 @@ from ppl_inference.updates import lookups
 
 # The scan is not worth its empty places if they add more than this share.
 MAX_EMPTY = 0.6
-MAX_MEETINGS, _PIECE = 2**16, 2**22
+# Meetings are numbered in 16 bits, which NumPy sorts by radix.
+MAX_MEETINGS = 2**16
+_PIECE = 2**22
 
 
 class Side:
@@ -82,9 +84,8 @@ class Meetings:
         numbers = np.arange(math.prod(shards) * slots**2, dtype=np.uint16).reshape(*shards, slots, slots)
         self._of_token = numbers.swapaxes(1, 2).ravel()[documents * (shards[1] * slots) + words]
         self._sizes = np.bincount(self._of_token, minlength=numbers.size).reshape(-1, slots, slots)
-        self._steps = np.maximum(*(self._sizes.sum(axis=axis).max(axis=1) for axis in (1, 2))).astype(
-            np.int32
-        )
+        of_documents, of_words = (self._sizes.sum(axis=axis).max(axis=1) for axis in (2, 1))
+        self._steps = np.maximum(of_documents, of_words).astype(np.int32)
         self._slots, self.longest = slots, int(self._steps.max())
         self.are_even = int(self._steps.sum()) * slots <= (1 + MAX_EMPTY) * len(self._of_token)
 

@@ -18,13 +18,7 @@ from ppl_inference.kernels.stacked import SILENT, Stack
 from ppl_inference.kernels.wavefront import Block, Counts, Priors
 from ppl_inference.runtime.compiling import compiled
 from ppl_inference.updates.elements import Elements
-from ppl_inference.updates.meetings import (
-    Meetings,
-    Side,
-    dealt,
-    description,
-    sides_of,
-)
+from ppl_inference.updates.meetings import Meetings, Side, dealt, description, sides_of
 from ppl_inference.updates.stacking import Stacking
 
 _SLOTS, _MAX_STEPS = 16, 2**16
@@ -39,7 +33,7 @@ _PIECES_A_SLOT = 4
 _OVERWHELMING = 2.0**60
 
 
-class Held(NamedTuple):
+class _Held(NamedTuple):
     """What a chain keeps between sweeps. The documents' counts and priors, and the words' counts, are whole stacks."""
 
     counts: Counts
@@ -55,11 +49,11 @@ class _Fixed(NamedTuple):
 
 
 class StackedScan(Elements):
-    """A stacked chain runs it with `begin` and `advance`. On any other workspace, it draws the tables."""
+    """A stacked chain takes it through a `Run`. On any other workspace, it draws the tables."""
 
     def __init__(self, stacking: Stacking, name: str, sides: list[Side]) -> None:
         super().__init__(stacking.graph, name)
-        self._stacking, self._places = stacking, [stacking.places[side.table.name] for side in sides]
+        self.stacking, self._places = stacking, [stacking.places[side.table.name] for side in sides]
         documents, words = sides
         pieces = np.where(
             documents.weights * _SLOTS > stacking.size,
@@ -85,30 +79,22 @@ class StackedScan(Elements):
         scan = cls(stacking, name, sides)
         return scan if scan.meetings.are_even else None
 
-    def begin(self, latents: dict[str, Any], counts: np.ndarray) -> Held:
-        """For these latents, and the stack of their counts."""
+    def held(self, latents: dict[str, Any], counts: np.ndarray) -> _Held:
         documents, words = np.zeros_like(counts), np.zeros_like(counts)
         for part, place in zip((documents, words), self._places):
             part[place.rows] = counts[place.rows]
-        values = self.meetings.laid_out(latents[self.sites[0]], self._positions, _MAX_STEPS, -1, np.int16)[0]
-        prior = np.array(self._stacking.stack.prior)
-        return jax.device_put(Held(Counts(documents, words, self._by_part(counts), values), prior))
-
-    def advance(self, out: Any, held: Held, stream: Any) -> tuple[Any, Held]:
-        """The new counts, copied into `out` as the two parts of a stack, and what the next sweep needs."""
-        return _sweep(out, held, stream, self._stacking.stack, self._fixed)
-
-    def latents(self, held: Held) -> dict[str, np.ndarray]:
-        return {self.sites[0]: np.asarray(held.counts.values).ravel().take(self._positions).astype(np.int32)}
+        values = self.meetings.laid_out(latents[self.sites[0]], self.positions, _MAX_STEPS, -1, np.int16)[0]
+        prior = np.array(self.stacking.stack.prior)
+        return jax.device_put(_Held(Counts(documents, words, self._by_part(counts), values), prior))
 
     @cached_property
-    def _positions(self) -> np.ndarray:
+    def positions(self) -> np.ndarray:
         return self.meetings.positions(_MAX_STEPS).astype(np.intp)
 
     @cached_property
-    def _fixed(self) -> _Fixed:
-        rows = (self.meetings.laid_out(row, self._positions, _MAX_STEPS, 0, np.uint16) for row in self._rows)
-        prior, of_words = self._stacking.stack.prior, self._stacking.graph.priors[self._places[1].table.name]
+    def fixed(self) -> _Fixed:
+        rows = (self.meetings.laid_out(row, self.positions, _MAX_STEPS, 0, np.uint16) for row in self._rows)
+        prior, of_words = self.stacking.stack.prior, self.stacking.graph.priors[self._places[1].table.name]
         of_words = prior if of_words.ndim else of_words.astype(prior.dtype)
         long = np.pad(self._long, (0, _SLOTS - len(self._long)), constant_values=SILENT).astype(np.int32)
         block, part_priors = self.meetings.blocks(*rows)[0], self._by_part(np.asarray(prior))
@@ -121,16 +107,33 @@ class StackedScan(Elements):
         return np.array(sums, stack.dtype)
 
 
+class Run:
+    """One chain's sweeps, from these latents and the stack of their counts."""
+
+    def __init__(self, scan: StackedScan, latents: dict[str, Any], counts: np.ndarray) -> None:
+        self._scan, self._held = scan, scan.held(latents, counts)
+
+    def __call__(self, out: Any, stream: Any) -> Any:
+        """Take a sweep, and copy its counts into `out`, as the two parts of a stack."""
+        parts, self._held = _sweep(out, self._held, stream, self._scan.stacking.stack, self._scan.fixed)
+        return parts
+
+    @property
+    def latents(self) -> dict[str, np.ndarray]:
+        values = np.asarray(self._held.counts.values).ravel()
+        return {self._scan.sites[0]: values.take(self._scan.positions).astype(np.int32)}
+
+
 @compiled(donate_argnames=("out", "held"), short_rows=True)
-def _sweep(out: Any, held: Held, stream: Array, stack: Stack, fixed: _Fixed) -> tuple[Any, Held]:
-    def one_pass(number: Array, held: Held) -> Held:
+def _sweep(out: Any, held: _Held, stream: Array, stack: Stack, fixed: _Fixed) -> tuple[Any, _Held]:
+    def one_pass(number: Array, held: _Held) -> _Held:
         return _pass(held, streams.inner(stream, 2 * _STREAMS * number), stack, fixed)
 
     held = lax.fori_loop(0, fixed.num_passes, one_pass, held)
     return stacked.copied(out, [held.counts.documents, held.counts.words], stack.num_rows), held
 
 
-def _pass(held: Held, stream: Array, stack: Stack, fixed: _Fixed) -> Held:
+def _pass(held: _Held, stream: Array, stack: Stack, fixed: _Fixed) -> _Held:
     of_parts = dirichlet.posterior(fixed.part_priors, held.counts.totals)
     of_long = dirichlet.posterior(stack.prior[fixed.long], held.counts.documents[fixed.long])
     shapes = jnp.stack([of_parts, of_long]).astype(stack.prior.dtype)
@@ -140,4 +143,4 @@ def _pass(held: Held, stream: Array, stack: Stack, fixed: _Fixed) -> Held:
     masses /= jnp.maximum(masses.sum(axis=1, keepdims=True), 1)
     shares = jnp.exp(categorical.centred(logs[1])) * _OVERWHELMING
     priors = Priors(held.document_priors.at[fixed.long].set(shares), fixed.word_priors, fixed.part_priors)
-    return Held(wavefront.scan(stream, fixed.block, held.counts, priors, masses.T), priors.documents)
+    return _Held(wavefront.scan(stream, fixed.block, held.counts, priors, masses.T), priors.documents)

@@ -119,8 +119,10 @@ class ScaledEdges(NamedTuple):
 
 
 class LiftedEdges(NamedTuple):
-    """Only sends, and only up to a constant. Beliefs and tables are lifted into the upper half of float32's range,
-    which suits the tiny transitions of a table drawn from a sparse prior.
+    """For sampling, which needs messages only up to a constant.
+
+    Beliefs and tables are lifted into the upper half of float32's range, which makes room for the tiny transitions
+    of a table drawn from a sparse prior.
     """
 
     scaled: ScaledEdges
