@@ -64,7 +64,7 @@ class AutoGibbs(MCMCKernel):
         rules: Sequence[Rule] = (),
     ) -> None:
         self.model, self._keep = model, (keep,) if isinstance(keep, str) else tuple(keep)
-        self._directives = Directives(maximize, collapse, kernels or {}, rules)
+        self._directives = Directives(maximize, collapse, kernels or {}, rules, is_traced=True)
         self._plan: Plan | None = None
         self._reported: list[str] = []
         self._sample_fn: Any = None

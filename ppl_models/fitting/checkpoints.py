@@ -19,6 +19,7 @@ from ppl_models.prediction.without_words import predicts_without_words
 from ppl_models.record import sealing, storage
 from ppl_models.record.digest import Digest
 from ppl_models.record.record import Record
+from ppl_models.record.schema import Kind, Schema
 from ppl_models.record.settings import Method
 
 _CHECKPOINT_SECONDS = 60.0
@@ -76,7 +77,7 @@ def sample(
     """In stretches of about a minute if there is a checkpoint, which is itself a fit with fewer draws."""
     seconds = float(os.environ.get("PPL_MODELS_CHECKPOINT_SECONDS", _CHECKPOINT_SECONDS))
     due, team, seed = began + seconds / 2, Team(plan.sharing.cluster), base.settings.seed
-    # A warm-up that has just been run shows the least that the pace can be.
+    # A warm-up that has just been run gives a cautious guess at the pace, since its time includes the start.
     pace = 0 if estimates[0].num_draws else estimates[0].num_warmup / (time.monotonic() - began)
     stretch = total if checkpoint is None else team.send(max(int(seconds * pace / 2), _MIN_STRETCH), sender=0)
     # A whole fit from which the user goes on must not lose its text.
@@ -125,13 +126,19 @@ def is_in_step(checkpoint: Location, team: Team) -> bool:
     return bool(common)
 
 
+def _essence(schema: Schema) -> tuple[list[str], list[Any]]:
+    """The plan, but for how latents and tables are drawn. Only the updates of continuous sites keep any tuning."""
+    lines = [line for line in schema.plan.splitlines() if not line.lstrip().startswith("kernel:")]
+    return lines, [site.kernels for site in schema.sites.values() if site.kind is Kind.CONTINUOUS]
+
+
 def resumed(
     wanted: Record, plan: Plan, checkpoint: Location, num_chains: int, num_draws: int
 ) -> list[Estimate]:
     earlier = storage.load(checkpoint)
     same = {
         "settings": earlier.settings == wanted.settings,
-        "model": earlier.schema.plan == wanted.schema.plan,
+        "model": _essence(earlier.schema) == _essence(wanted.schema),
         "number of chains": earlier.num_chains == num_chains,
         "data": earlier.corpus.fingerprint() == wanted.corpus.fingerprint(),
         "number of draws": earlier.num_draws <= num_draws,

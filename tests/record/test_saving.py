@@ -19,6 +19,7 @@ import xarray as xr
 from polars.testing import assert_frame_equal
 
 import ppl_models as ppl
+from ppl_inference.updates.stacked_scan import StackedScan
 from ppl_models.cli import main
 from ppl_models.record.settings import Settings, restored
 from tests.zoo import planted
@@ -79,6 +80,15 @@ def test_a_checkpoint_is_refused_after_an_edit_of_the_model(corpus, tmp_path):
     eta = 0.02
     with pytest.raises(ppl.InputError, match="has changed since"):
         ppl.fit(model, corpus, num_draws=3, checkpoint=checkpoint, resume=True)
+
+
+def test_a_checkpoint_goes_on_where_its_latents_would_now_be_drawn_in_another_way(tmp_path, monkeypatch):
+    forum, options = planted.corpus("lda"), {"num_topics": planted.K, "search": False}
+    with monkeypatch.context() as patch:
+        patch.setattr(StackedScan, "of", lambda *_: None)
+        (first := ppl.fit("lda", forum, num_draws=2, **options)).save(tmp_path / "fit.nc")
+    later = ppl.fit("lda", forum, num_draws=3, checkpoint=tmp_path / "fit.nc", resume=True, **options)
+    assert later.schema.plan != first.schema.plan and later.chain().scores[1] == first.chain().scores[1]
 
 
 def test_keywords_come_back_as_they_were_or_are_asked_for():

@@ -13,6 +13,8 @@ from ppl_inference.sampling.plan import Plan
 from ppl_inference.updates.collapsed import CollapsedScan
 from ppl_inference.updates.collapsed_numbers import CollapsedNumbers
 from ppl_inference.updates.conjugate import OnStatistics
+from ppl_inference.updates.stacked_scan import StackedScan
+from ppl_inference.updates.token_scan import TokenScan
 
 
 def explain_plan(plan: Plan) -> str:
@@ -54,7 +56,8 @@ def kernel_names(plan: Plan, name: str) -> list[str]:
         return [_on_statistics(plan, found)]
     if name not in plan.graph.tables:
         return [update.description for update in plan.updates if name in update.sites] or ["given"]
-    scans = [u.sites[0] for u in plan.updates if isinstance(u, CollapsedScan) and name in u.tables]
+    collapsing = (u for u in plan.updates if isinstance(u, CollapsedScan | TokenScan | StackedScan))
+    scans = [update.sites[0] for update in collapsing if name in update.tables]
     scans += sorted(plan.graph.tables[name].inputs & plan.graph.continuous.keys())
     return ["conjugate draw" + (f"; integrated out while updating {', '.join(scans)}" if scans else "")]
 

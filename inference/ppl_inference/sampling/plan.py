@@ -43,7 +43,8 @@ _TREE_PERIOD = 8
 class Directives:
     """`collapse=None` collapses the tables of latents that emit many draws, whose chains would freeze.
 
-    That takes a `sequential` scan, which suits one CPU process alone. Elsewhere those tables are drawn.
+    That takes a `sequential` scan, which suits one CPU process alone. Elsewhere those tables are drawn. The scans of
+    tokens do some work on the host, so a plan that `is_traced` by a caller's `jit` has none.
     """
 
     maximize: Collection[str] = ()
@@ -51,6 +52,7 @@ class Directives:
     kernels: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
     rules: Sequence[Rule] = ()
     sequential: bool = field(default_factory=lambda: hardware.current().is_cpu)
+    is_traced: bool = False
 
     def __post_init__(self) -> None:
         for name in ("maximize", "collapse"):
@@ -129,8 +131,9 @@ def suits_token_scan(graph: Graph, name: str, directives: Directives) -> bool:
 
 
 def _tokens(graph: Graph, name: str, directives: Directives) -> Sequence[Update] | None:
-    """A small model has a scan of its own, or none, since its chain compiles nothing."""
-    if not (name in graph.latents and directives.sequential and suits_token_scan(graph, name, directives)):
+    """A small model gets the scan that serves every corpus, or none: compiling the other would not pay."""
+    can_scan = directives.sequential and not directives.is_traced
+    if not (name in graph.latents and can_scan and suits_token_scan(graph, name, directives)):
         return None
     if directives.collapse is None and Stacking.of(graph):
         scan: Update | None = StackedScan.of(graph, name) if is_plain(graph, directives) else None

@@ -10,7 +10,7 @@ from ppl_inference.sampling.estimate import Estimate
 
 
 class Series:
-    """Goes on from an estimate. Every other draw goes, until at most `max_kept` of `num_draws` will be left."""
+    """Goes on from an estimate. The thinning doubles until at most `max_kept` of `num_draws` will be kept."""
 
     def __init__(self, estimate: Estimate, max_kept: int, num_draws: int) -> None:
         self.thin, self._scores = estimate.thin, list(estimate.scores)

@@ -1,4 +1,4 @@
-"""The chain of a small model like LDA, on kernels that serve every corpus. It takes the steps of any other chain."""
+"""The chain of a small model like LDA, on kernels that serve every corpus."""
 
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace

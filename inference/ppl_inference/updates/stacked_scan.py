@@ -67,6 +67,7 @@ class StackedScan(Elements):
         self.meetings = Meetings(groups[piece], self._parts[words.row()], (1, 1), _SLOTS)
         self._rows = [side.row() + place.first_row for side, place in zip(sides, self._places)]
         self._num_passes = max(_TOKENS_A_SWEEP // stacking.size, 1)
+        self.tables = [side.table.name for side in sides]
         self.description = description(sides) + f", {self._num_passes} times" * (self._num_passes > 1)
         self.description += f", given the most used rows of {documents.table.name}" * bool(len(self._long))
 

@@ -18,7 +18,7 @@ from ppl_inference.kernels import wavefront
 from ppl_inference.kernels.chunks import lanes_for, rounded_up, take
 from ppl_inference.kernels.wavefront import Block, Counts, Priors
 from ppl_inference.runtime.cluster import ALONE, Sharing
-from ppl_inference.runtime.compiling import compiled, is_nested
+from ppl_inference.runtime.compiling import compiled
 from ppl_inference.runtime.threads import spread
 from ppl_inference.updates.elements import Elements
 from ppl_inference.updates.meetings import (
@@ -136,8 +136,7 @@ class TokenScan:
         return jax.device_put(_Schedule(blocks, position, [one.position for one in self._dealt]))
 
     def __call__(self, sweep: Sweep) -> None:
-        # A caller's `jit` would trace the work that is done on the host here.
-        if is_nested() or not self._is_even:
+        if not self._is_even:
             return self._with_tables_drawn(sweep)
         (name,), schedule, held, sharing = self.sites, self._schedule, self._current(sweep), self._sharing
         masses = _masses(sweep.common_stream(), held.totals, held.priors[1][1])

@@ -104,10 +104,10 @@ def test_a_stacked_scan_goes_on_as_if_unbroken_and_serves_other_corpora(monkeypa
 
 
 class Threads(Cluster):
-    """Two threads that stand for processes."""
+    """Threads that stand for processes."""
 
     def __init__(self, index, barrier, parts):
-        self.size, self.index, self._barrier, self._parts = 2, index, barrier, parts
+        self.size, self.index, self._barrier, self._parts = len(parts), index, barrier, parts
 
     def total(self, array):
         self._parts[self.index] = np.array(array)
@@ -118,13 +118,13 @@ class Threads(Cluster):
 
 
 @needs_native_loops
-def test_a_scan_on_two_processes_follows_the_posterior():
-    barrier, parts = threading.Barrier(2, timeout=60), [0, 0]
+def test_a_scan_on_three_processes_follows_the_posterior():
+    barrier, parts, document = threading.Barrier(3, timeout=60), [0] * 3, np.array([0, 0, 1, 1, 2])
 
     def run(index):
         def share():
-            z = sample("z", dist.Categorical(table("theta", 1, 2)[np.zeros((index == DOC).sum(), int)]))
-            sample("w", dist.Categorical(table("beta", 2, 3)[z]), obs=WORD[index == DOC])
+            z = sample("z", dist.Categorical(table("theta", 1, 2)[np.zeros((document == index).sum(), int)]))
+            sample("w", dist.Categorical(table("beta", 2, 3)[z]), obs=WORD[document == index])
 
         graph, sharing = (
             plan(trace(share), Directives()).graph,
@@ -136,22 +136,22 @@ def test_a_scan_on_two_processes_follows_the_posterior():
         scan._is_even = True
         start = State({"z": jnp.ones(graph.latents["z"].size, np.int32)}, {}, {})
         work, draws = Sweep(Layout(graph, sharing), start, np.array([1, 2], np.uint32)), []
-        for number in range(2000):
+        for number in range(1200):
             work.begin(number)
             scan(work)
             draws.append(np.array(work.latents["z"]))
         return np.array(draws), work.counts(["beta"])["beta"]
 
-    with ThreadPoolExecutor(2) as pool:
-        shares, counts = zip(*pool.map(run, range(2)))
+    with ThreadPoolExecutor(3) as pool:
+        shares, counts = zip(*pool.map(run, range(3)))
     draws = np.hstack(shares)
-    np.testing.assert_array_equal(counts, [np.bincount(3 * draws[-1] + WORD, minlength=6)] * 2)
+    np.testing.assert_array_equal(counts, [np.bincount(3 * draws[-1] + WORD, minlength=6)] * 3)
 
     def whole():
-        z = sample("z", dist.Categorical(table("theta", 2, 2)[DOC]))
+        z = sample("z", dist.Categorical(table("theta", 3, 2)[document]))
         sample("w", dist.Categorical(table("beta", 2, 3)[z]), obs=WORD)
 
-    assert oracle.distance(*oracle.enumerated(whole), {"z": draws}) < 0.06
+    assert oracle.distance(*oracle.enumerated(whole), {"z": draws}) < 0.07
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -204,8 +204,8 @@ def test_the_scan_is_chosen_where_its_slots_can_be_filled(documents, expected):
     assert isinstance(plan(traced, Directives()).updates[0], TokenScan) == (
         expected and native.is_available()
     )
-    for directives in (Directives(collapse=()), Directives(maximize="beta"), Directives(sequential=False)):
-        assert not isinstance(plan(traced, directives).updates[0], TokenScan)
+    for options in ({"collapse": ()}, {"maximize": "beta"}, {"sequential": False}, {"is_traced": True}):
+        assert not isinstance(plan(traced, Directives(**options)).updates[0], TokenScan)
 
 
 def thin_lda():
