@@ -51,7 +51,10 @@ class Cluster:
         summed = jax.shard_map(
             lambda x: jax.lax.psum(x[0], _AXIS), mesh=mesh, in_specs=split, out_specs=PartitionSpec()
         )
-        self._sum = jax.jit(summed)
+        gathered = jax.shard_map(
+            lambda x: jax.lax.all_gather(x[0], _AXIS), mesh=mesh, in_specs=split, out_specs=split
+        )
+        self._sum, self._gather = jax.jit(summed), jax.jit(gathered)
         self.wait()  # the transport waits only half a minute for its first exchange
 
     def wait(self) -> None:
@@ -60,13 +63,16 @@ class Cluster:
 
     def total(self, array: Any) -> jax.Array:
         """The sum over processes, which must all ask in the same order."""
+        return self._together(self._sum, array)
+
+    def _together(self, collective: Any, array: Any) -> jax.Array:
         on_device = jax.device_put(array[None], jax.local_devices()[0])
         stacked = jax.make_array_from_single_device_arrays(
             (self.size, *array.shape), self._sharding, [on_device]
         )
         try:
             with kernel_cache():
-                return self._sum(stacked).addressable_data(0).block_until_ready()
+                return collective(stacked).addressable_data(0).block_until_ready()
         except (jax.errors.JaxRuntimeError, ValueError) as error:
             raise ClusterError(
                 "another process of this fit has stopped or cannot be reached. Start all of them again."
@@ -75,16 +81,15 @@ class Cluster:
     def each(self, numbers: Any) -> np.ndarray:
         """(process, ...): everyone's numbers, in full precision."""
         values = np.asarray(numbers, np.float64)
-        # Every length of message compiles a sum of its own.
+        # Every length of message compiles an exchange of its own.
         padded = np.zeros(max(2 ** (values.size - 1).bit_length(), _MIN_NUMBERS))
         padded[: values.size] = values.ravel()
-        return self.stacked(padded)[:, : values.size].reshape(self.size, *values.shape)
+        return self.stacked(padded)[:, : values.size].reshape(self.size, *values.shape).copy()
 
     def stacked(self, array: np.ndarray) -> np.ndarray:
         """(process, ...): everyone's array, bit for bit. All have one shape, and a whole number of 32-bit words."""
-        table = np.zeros((self.size, array.size), array.dtype)
-        table[self.index] = array.ravel()
-        return np.array(self.total(table.view(np.int32))).view(array.dtype).reshape(self.size, *array.shape)
+        words = np.asarray(self._together(self._gather, array.ravel().view(np.int32)))
+        return words.view(array.dtype).reshape(self.size, *array.shape)
 
     def send(self, message: bytes, sender: int, receiver: int | None = None) -> bytes:
         """The sender's message on the receiver, or on all. Others take part a piece at a time, and keep nothing."""

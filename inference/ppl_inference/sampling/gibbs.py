@@ -243,4 +243,4 @@ def checked_log_joint(work: Sweep) -> float:
             raise refusal(
                 site, "has probability 0 in every state that the chain found", "Check its zeros and its data"
             )
-    return sum(parts.values()) + work.layout.sharing.total(work.graph.log_constant)
+    return sum(parts.values()) + work.layout.log_constant

@@ -57,6 +57,11 @@ class Layout:
         self.inputs = {name: distinct[id(array)] for name, array in graph.inputs.items()}
         self.is_large = sum(map(len, graph.factors)) > _MIN_THREADED
 
+    @cached_property
+    def log_constant(self) -> float:
+        """Of all processes' graphs."""
+        return self.sharing.total(self.graph.log_constant)
+
 
 @compiled_unless_small(static_argnames=("tables", "shapes"))
 def _declared(logs: Any, values: Any, tables: Any, shapes: Any) -> dict[str, Array]:
@@ -213,7 +218,7 @@ class Sweep:
 
     def log_joint(self) -> float:
         """With all tables integrated out."""
-        return sum(self.log_joint_parts().values()) + self.layout.sharing.total(self.graph.log_constant)
+        return sum(self.log_joint_parts().values()) + self.layout.log_constant
 
     def log_joint_parts(self, without: Collection[str] = ()) -> dict[str, float]:
         """By site and source, but for the tables in `without`."""

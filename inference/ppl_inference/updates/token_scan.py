@@ -183,9 +183,16 @@ class TokenScan:
         cluster, shards = self._sharing.cluster, self._shards[0]
         assert cluster is not None
         first = (cluster.index + turn) % cluster.size * shards
-        for arrays in (held.tables[1], held.totals):
-            lots = np.roll(cluster.stacked(np.stack(arrays[first : first + shards])), turn, axis=0)
-            arrays[:] = jax.device_put([shard.copy() for lot in lots for shard in lot])
+        # One message, since every exchange makes the processes wait for each other.
+        own = [
+            np.asarray(array) for arrays in (held.tables[1], held.totals) for array in arrays[first:][:shards]
+        ]
+        lots = cluster.stacked(np.concatenate([array.ravel().view(np.uint8) for array in own]))
+        for index in {*range(cluster.size)} - {cluster.index}:
+            parts = np.split(lots[index], np.cumsum([array.nbytes for array in own])[:-1])
+            theirs = [part.view(like.dtype).reshape(like.shape).copy() for part, like in zip(parts, own)]
+            lot = slice(first := (index + turn) % cluster.size * shards, first + shards)
+            held.tables[1][lot], held.totals[lot] = jax.device_put((theirs[:shards], theirs[shards:]))
 
     def _current(self, sweep: Sweep) -> _Held:
         """What the last sweep left, with whatever other updates have changed since then made anew."""

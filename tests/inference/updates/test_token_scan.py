@@ -109,12 +109,15 @@ class Threads(Cluster):
     def __init__(self, index, barrier, parts):
         self.size, self.index, self._barrier, self._parts = len(parts), index, barrier, parts
 
-    def total(self, array):
+    def stacked(self, array):
         self._parts[self.index] = np.array(array)
         self._barrier.wait()
-        total = sum(self._parts)
+        parts = np.stack(self._parts)
         self._barrier.wait()
-        return jnp.asarray(total)
+        return parts
+
+    def total(self, array):
+        return jnp.asarray(self.stacked(array).sum(axis=0))
 
 
 @needs_native_loops
