@@ -1,5 +1,6 @@
 """A fit's scores and shares of new threads: right, seeded, and the same in any company."""
 
+import gc
 from dataclasses import replace
 
 import jax
@@ -9,6 +10,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from benchmarks.oracles import lda_shares
+from ppl_inference.predict.steps import Step
 from ppl_models.diagnostics.variants import by_held_out
 from ppl_models.prediction import folding
 
@@ -35,6 +37,17 @@ def test_a_thread_gets_the_same_answers_alone(fit, new):
         np.testing.assert_allclose(
             alone.select(numbers), among.sort("thread_id", maintain_order=True).select(numbers), 1e-4
         )
+
+
+def test_scoring_frees_its_arrays_without_a_search_for_cycles(fit, new):
+    """The command seldom makes one."""
+    gc.collect()
+    gc.disable()
+    try:
+        fit.score(new)
+        assert not any(type(thing) in Step.__subclasses__() for thing in gc.get_objects())
+    finally:
+        gc.enable()
 
 
 def test_many_threads_are_taken_in_parts(fit, new, monkeypatch):

@@ -1,7 +1,6 @@
 """Exact inference on discrete latents, given everything else, by summing them out in turn."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from functools import cache
 
 import numpy as np
 
@@ -71,19 +70,19 @@ class Elimination:
 
     def beliefs(self) -> Iterator[np.ndarray]:
         """For each piece that was asked about, the joint posterior of its free latents."""
-        consumers = {link.potential: (step, link) for step in self.steps for link in step.clique.links}
+        joints: dict[Step, np.ndarray] = {}
+        return (self._marginal(question, joints) for question in self._questions)
 
-        @cache
-        def joint(step: Step) -> np.ndarray:
-            return step.joint(marginal(step))
-
-        def marginal(potential: Potential) -> np.ndarray:
-            if not potential.scope:
-                return np.ones((1, len(potential.unit)), np.float32)
-            step, link = consumers[potential]
-            return link.marginal(joint(step))
-
-        return map(marginal, self._questions)
+    def _marginal(self, potential: Potential, joints: dict[Step, np.ndarray]) -> np.ndarray:
+        """As a closure this would refer to itself, and keep the large `joints` until Python looked for cycles."""
+        if not potential.scope:
+            return np.ones((1, len(potential.unit)), np.float32)
+        step, link = next(
+            (step, link) for step in self.steps for link in step.clique.links if link.potential is potential
+        )
+        if step not in joints:
+            joints[step] = step.joint(self._marginal(step, joints))
+        return link.marginal(joints[step])
 
 
 def _next_step(
