@@ -1,5 +1,6 @@
 """Fixtures that the tests of several folders share."""
 
+import functools
 from collections.abc import Callable
 from pathlib import Path
 
@@ -47,6 +48,7 @@ def fits(monkeypatch):
     """The name and options of each fit that a suite runs."""
     made, fit = [], fitting.fit
 
+    @functools.wraps(fit)  # a suite reads the options from its signature when it is first imported
     def counted(model, corpus, **options):
         made.append((model.name, options))
         return fit(model, corpus, **options)
