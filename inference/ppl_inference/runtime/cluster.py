@@ -96,12 +96,10 @@ class Cluster:
         return self.exchange(message if self.index == sender else b"", receiver)[sender]
 
     def exchange(self, message: bytes, receiver: int | None = None) -> list[bytes]:
-        """Everyone's message, on the receiver or on all. Short ones take a single sum."""
-        heads = np.zeros((self.size, _HEADER_BYTES + _HEAD_BYTES), np.uint8)
-        head = len(message).to_bytes(_HEADER_BYTES) + message[:_HEAD_BYTES]
-        heads[self.index, : len(head)] = np.frombuffer(head, np.uint8)
+        """Everyone's message, on the receiver or on all. Short ones take a single exchange."""
+        head = len(message).to_bytes(_HEADER_BYTES) + message[:_HEAD_BYTES].ljust(_HEAD_BYTES, b"\0")
         messages = []
-        for sender, row in enumerate(np.asarray(self.total(heads.view(np.int32)))):
+        for sender, row in enumerate(self.stacked(np.frombuffer(head, np.uint8))):
             head, keeps = row.tobytes(), sender != self.index and receiver in (None, self.index)
             size, pieces = int.from_bytes(head[:_HEADER_BYTES]), [head[_HEADER_BYTES:]]
             for start in range(_HEAD_BYTES, size, _PIECE_BYTES):

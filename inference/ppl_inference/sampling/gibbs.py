@@ -81,8 +81,6 @@ class Chain:
         series, done = Series(estimate, self._max_kept, num_draws), estimate.num_draws
         small = [name for name, size in self._sizes.items() if size <= MAX_TRACED]
 
-        counted = [name for name in self.plan.graph.sources if name not in self._kept_apart]
-
         def record(sweep: Sweep, before: Any, number: int) -> None:
             nonlocal running
             running, statistics = self._observe(sweep, running, before, number)
@@ -95,12 +93,17 @@ class Chain:
                 work.begin(estimate.num_warmup + done)
                 self.plan.run(work)
                 done += 1
-                later(partial(record, work.snapshot(counted) if length else work, before, done))
+                later(partial(record, work.snapshot(self._counted) if length else work, before, done))
                 self.progress("draws")
         running, state = jax.device_get((running, work.state))
         running["beliefs"] = {n: t.astype(np.float32) / max(done, 1) for n, t in running["beliefs"].items()}
         running["sparse_layouts"] = sparse_dirichlet.layouts(self.plan.graph)
         return replace(estimate, **running, **series.stacked(), thin=series.thin, num_draws=done, state=state)
+
+    @property
+    def _counted(self) -> list[str]:
+        """The sources whose counts each sweep's record reads."""
+        return [name for name in self.plan.graph.sources if name not in self._kept_apart]
 
     def _backlog_length(self, work: Sweep) -> int:
         """How many sweeps may wait to be recorded. Processes must take their sums in one order, so for them none."""
@@ -115,7 +118,7 @@ class Chain:
     def _observe(self, work: Sweep, running: Any, before: Any, number: int) -> tuple[Any, dict[str, Any]]:
         """The running means with this sweep in them, and its statistics."""
         graph = self.plan.graph
-        counts = work.counts(name for name in graph.sources if name not in self._kept_apart)
+        counts = work.counts(self._counted)
         tables = {name: (work.prior(name), counts[name]) for name in graph.tables if name in counts}
         sparse = {
             n: sparse_dirichlet.excess(t, work.inputs, counts[n]) for n, t in graph.sparse_tables.items()

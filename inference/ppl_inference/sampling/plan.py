@@ -14,7 +14,7 @@ from ppl_inference.graph.families.sparse_dirichlet import sparse_candidates, wit
 from ppl_inference.graph.recorded import Recorded, kept_deterministic
 from ppl_inference.graph.sites import Trace
 from ppl_inference.runtime import hardware
-from ppl_inference.runtime.cluster import Sharing
+from ppl_inference.runtime.cluster import ALONE, Sharing
 from ppl_inference.updates import Update, blocks
 from ppl_inference.updates.collapsed import CollapsedScan, RoughScan
 from ppl_inference.updates.collapsed_numbers import CollapsedNumbers, collapsed_numbers
@@ -154,7 +154,7 @@ class Plan:
     graph: Graph
     directives: Directives
     updates: tuple[Update, ...]
-    sharing: Sharing = field(default_factory=Sharing)
+    sharing: Sharing = ALONE
     # On several processes, that of the whole graph, so that all shares keep the same arrays.
     recorded: Recorded | None = None
 

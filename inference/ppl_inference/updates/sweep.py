@@ -22,7 +22,7 @@ from ppl_inference.graph.families.dirichlet import (
     log_mean,
 )
 from ppl_inference.kernels import streams
-from ppl_inference.runtime.cluster import Sharing
+from ppl_inference.runtime.cluster import ALONE, Sharing
 from ppl_inference.runtime.compiling import compiled
 from ppl_inference.runtime.host import are_small, compiled_unless_small, library
 from ppl_inference.runtime.threads import spread
@@ -42,8 +42,8 @@ class State(NamedTuple):
 class Layout:
     """A graph's arrays on the device."""
 
-    def __init__(self, graph: Graph, sharing: Sharing | None = None) -> None:
-        self.graph, self.sharing = graph, sharing or Sharing()
+    def __init__(self, graph: Graph, sharing: Sharing = ALONE) -> None:
+        self.graph, self.sharing = graph, sharing
         sizes = {name: latent.size for name, latent in graph.latents.items()}
         self.lookups = {
             name: jax.device_put(
